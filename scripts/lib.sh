@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# What the scripts share: where things are, and how tools get installed.
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+# Downloads are kept here between runs and checkouts.
+tools=${FLOCKINIT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/flockinit}
+readonly root tools
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+need_root() {
+  ((EUID == 0)) || die "needs root, $1; run it with sudo"
+}
+
+# need_debian PACKAGE...
+need_debian() {
+  local status apt=(env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=120 -qq)
+  command -v apt-get >/dev/null || die "needs Debian or a relative, to install: $*"
+  status=$(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>&1 | sort -u) || true
+  [[ $status != installed ]] || return 0
+  ((EUID == 0)) || apt=(sudo "${apt[@]}")
+  "${apt[@]}" update >&2
+  "${apt[@]}" install --no-install-recommends "$@" >&2
+}
+
+# conda_prefix NAME ARG...: installs conda-forge packages once, and prints where they are.
+conda_prefix() {
+  local prefix=$tools/$1
+  if [[ ! -e $prefix/complete ]]; then
+    command -v micromamba >/dev/null || die "needs micromamba on PATH, to install from conda-forge: ${*:2}"
+    rm -rf "$prefix"
+    mkdir -p "$tools"
+    # micromamba also writes under HOME.
+    HOME=$tools MAMBA_ROOT_PREFIX=$tools/mamba micromamba create -q -y -p "$prefix" -c conda-forge "${@:2}" >&2 ||
+      die "unable to install ${*:2}"
+    touch "$prefix/complete"
+  fi
+  echo "$prefix"
+}
+
+readonly K8S_VERSION=1.34.3 ETCD_VERSION=3.4.16
+
+etcd_prefix() {
+  conda_prefix "etcd-$ETCD_VERSION" "etcd=$ETCD_VERSION"
+}
+
+kubernetes_prefix() {
+  conda_prefix "kubernetes-$K8S_VERSION" "kubernetes-server=$K8S_VERSION" "kubernetes-client=$K8S_VERSION"
+}
+
+# The flock that ours is compared with.
+reference_flock() {
+  local prefix
+  prefix=$(conda_prefix util-linux-2.42 'util-linux=2.42') && echo "$prefix/bin/flock"
+}
+
+# Prints the path of the binary to test: FLOCKINIT_BIN, or a fresh build of the shipped one.
+shipped_binary() {
+  if [[ -n ${FLOCKINIT_BIN-} ]]; then
+    realpath -e "$FLOCKINIT_BIN"
+  else
+    "$root/scripts/release" amd64 >&2 && echo "$root/dist/amd64/flockinit"
+  fi
+}

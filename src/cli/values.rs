@@ -1,0 +1,234 @@
+//! The values of the native options. Each error says what was expected.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::Path;
+use std::time::Duration;
+
+use nix::sys::socket::UnixAddr;
+use tracing::Level;
+
+use crate::files::path_of;
+use crate::plan::{Dependency, Endpoint};
+use crate::report::Style;
+use crate::signals;
+use crate::sys::signal::Signal;
+use crate::text::{number, split_once, split_while};
+
+pub type Parsed<T> = Result<T, &'static str>;
+
+const COMMA: &str = "a comma is ambiguous; write a fraction with a point, as in 1.5, and no thousands separator";
+
+/// The meaning of a word in any case. Each entry lists its spellings, with spaces between them.
+fn lookup<T: Copy>(word: &[u8], meanings: &[(&str, T)]) -> Option<T> {
+    meanings.iter().find(|(spellings, _)| is_one_of(word, spellings)).map(|(_, meaning)| *meaning)
+}
+
+fn is_one_of(word: &[u8], spellings: &str) -> bool {
+    spellings.split_ascii_whitespace().any(|spelling| word.trim_ascii().eq_ignore_ascii_case(spelling.as_bytes()))
+}
+
+fn split_number(text: &[u8]) -> (&[u8], &[u8]) {
+    split_while(text, |byte| matches!(byte, b'0'..=b'9' | b'.'))
+}
+
+/// A decimal such as `1.5`, times `unit`, rounded up so that only zero gives zero.
+fn scaled(decimal: &[u8], unit: u64) -> Option<u64> {
+    let (whole, fraction) = split_once(decimal, ".").unwrap_or((decimal, b""));
+    let whole = if whole.is_empty() && !fraction.is_empty() { 0 } else { number(whole, 10)? };
+    let fraction =
+        fraction.iter().try_rfold(0_u64, |lower, digit| Some((number(&[*digit], 10)? * unit + lower).div_ceil(10)))?;
+    whole.checked_mul(unit)?.checked_add(fraction)
+}
+
+pub fn duration(text: &[u8]) -> Parsed<Duration> {
+    const SECOND: u64 = 1_000_000_000;
+    const EXPECTED: &str = "give seconds or use units, as in 30, 0.5, 300ms, 1m30s or 2h (at most 500 years)";
+    const UNITS: &[(&str, u64)] = &[
+        ("ns", 1),
+        ("us \u{b5}s \u{3bc}s", 1000),
+        ("ms", 1_000_000),
+        ("s sec secs second seconds", SECOND),
+        ("m min mins minute minutes", 60 * SECOND),
+        ("h hr hour hours", 3600 * SECOND),
+        ("d day days", 86_400 * SECOND),
+    ];
+    if text.contains(&b',') {
+        return Err(COMMA);
+    }
+    let text = text.trim_ascii();
+    let mut rest = text.strip_prefix(b"+").unwrap_or(text);
+    if let Some(nanoseconds) = scaled(rest, SECOND) {
+        return Ok(Duration::from_nanos(nanoseconds));
+    }
+    let mut total = 0_u64;
+    loop {
+        let (amount, after) = split_number(rest);
+        let (unit, after) = split_while(after, |byte| !matches!(byte, b'0'..=b'9' | b'.'));
+        let part = lookup(unit, UNITS).and_then(|unit| scaled(amount, unit));
+        total = part.and_then(|part| total.checked_add(part)).ok_or(EXPECTED)?;
+        rest = after;
+        if rest.is_empty() {
+            return Ok(Duration::from_nanos(total));
+        }
+    }
+}
+
+/// A Kubernetes quantity, to which people often add a B.
+pub fn size(text: &[u8]) -> Parsed<u64> {
+    if text.contains(&b',') {
+        return Err(COMMA);
+    }
+    let text = text.trim_ascii();
+    let (amount, suffix) = split_number(text.strip_prefix(b"+").unwrap_or(text));
+    let suffix = suffix.trim_ascii();
+    if suffix == b"m" {
+        return Err("in a Kubernetes quantity m means thousandths; write M or Mi");
+    }
+    let power = |letter| b"kmgtpe".iter().position(|&known| known == letter).map(|index| index as u32 + 1);
+    let suffix = suffix.to_ascii_lowercase();
+    let unit = match suffix.strip_suffix(b"b").unwrap_or(&suffix) {
+        [] => Some(1),
+        [letter] => power(*letter).map(|power| 1000_u64.pow(power)),
+        [letter, b'i'] => power(*letter).map(|power| 1024_u64.pow(power)),
+        [b'e', exponent @ ..] => {
+            number(exponent, 10).filter(|&power| power <= 18).map(|power| 10_u64.pow(power as u32))
+        }
+        _ => None,
+    };
+    unit.and_then(|unit| scaled(amount, unit)).ok_or("give bytes or a Kubernetes quantity, as in 100Ki, 10M or 1.5Gi")
+}
+
+pub fn exit_status(text: &[u8]) -> Parsed<u8> {
+    number(text.trim_ascii(), 10).and_then(|status| status.try_into().ok()).ok_or("give a number from 0 to 255")
+}
+
+pub fn mode(text: &[u8]) -> Parsed<u32> {
+    let text = text.trim_ascii();
+    let mode = number(text.strip_prefix(b"0o").unwrap_or(text), 8).filter(|&mode| mode <= 0o777);
+    mode.map(|mode| mode as u32).ok_or("give an octal mode of at most 0777, as in 0644")
+}
+
+pub fn port(text: &[u8]) -> Parsed<u16> {
+    let port = number(text.trim_ascii(), 10).and_then(|port| port.try_into().ok());
+    port.filter(|&port| port != 0).ok_or("give a port number from 1 to 65535")
+}
+
+pub fn path(text: &'static [u8]) -> Parsed<&'static Path> {
+    if text.is_empty() { Err("give a path") } else { Ok(path_of(text)) }
+}
+
+pub fn boolean(text: &[u8]) -> Parsed<bool> {
+    lookup(text, &[("true t 1 yes on", true), ("false f 0 no off", false)]).ok_or("give true or false")
+}
+
+pub fn style(text: &[u8]) -> Parsed<Style> {
+    lookup(text, &[("text", Style::Text), ("json", Style::Json)]).ok_or("give text or json")
+}
+
+pub fn level(text: &[u8]) -> Parsed<Level> {
+    let levels =
+        [("error", Level::ERROR), ("warn warning", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG)];
+    lookup(text, &levels).ok_or("give error, warn, info or debug")
+}
+
+const UNKNOWN_SIGNAL: &str = "give a signal's name, as in TERM or RTMIN+3, or its number from 1 to 64";
+
+pub fn signal(text: &[u8]) -> Parsed<Signal> {
+    signals::parse(text).filter(|&signal| signal != 0).ok_or(UNKNOWN_SIGNAL)
+}
+
+pub fn rewrite(text: &[u8]) -> Parsed<(Signal, Signal)> {
+    let (from, to) = split_once(text, ":").ok_or("give two signals, as in TERM:QUIT, or TERM:0 to drop one")?;
+    match signal(from)? {
+        libc::SIGKILL | libc::SIGSTOP | libc::SIGCHLD => {
+            Err("KILL, STOP and CHLD are never forwarded, so they cannot be rewritten")
+        }
+        from => Ok((from, signals::parse(to).ok_or(UNKNOWN_SIGNAL)?)),
+    }
+}
+
+pub fn dependency(text: &'static [u8]) -> Parsed<Dependency> {
+    const EXPECTED: &str = "give file:PATH, unix:PATH or tcp:ADDRESS:PORT";
+    let (scheme, place) = split_once(text, ":").ok_or(EXPECTED)?;
+    // As in the URL of a KMS provider, unix:///run/kms.sock.
+    let place = place.strip_prefix(b"//").unwrap_or(place);
+    let endpoint = if is_one_of(scheme, "file") {
+        Endpoint::File(path(place)?)
+    } else if is_one_of(scheme, "unix") {
+        let address = match place.strip_prefix(b"@").or(place.strip_prefix(b"/@")) {
+            Some(name) => UnixAddr::new_abstract(name),
+            None => UnixAddr::new(path(place)?),
+        };
+        Endpoint::Unix(path_of(place), address.or(Err("a socket's path can have at most 107 bytes"))?)
+    } else if is_one_of(scheme, "tcp") {
+        let colon = place.iter().rposition(|&byte| byte == b':').ok_or(EXPECTED)?;
+        let port = port(&place[colon + 1..])?;
+        Endpoint::Tcp(addresses(&place[..colon])?.into_iter().map(|address| (address, port).into()).collect())
+    } else {
+        return Err(EXPECTED);
+    };
+    Ok(Dependency { text, endpoint })
+}
+
+fn addresses(host: &[u8]) -> Parsed<Vec<IpAddr>> {
+    if is_one_of(host, "localhost") {
+        return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+    }
+    let literal = host.strip_prefix(b"[").and_then(|host| host.strip_suffix(b"]")).unwrap_or(host);
+    let address = str::from_utf8(literal).ok().and_then(|literal| literal.parse().ok());
+    Ok(vec![address.ok_or("give an IP address, as in 10.0.0.1 or [::1], or localhost; other names are not looked up")?])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_have_their_exact_value() {
+        for (text, milliseconds) in [
+            ("30", 30_000),
+            ("0.5", 500),
+            (".5", 500),
+            ("5.", 5000),
+            ("300ms", 300),
+            ("1m30s", 90_000),
+            ("2h", 7_200_000),
+            ("1.5h", 5_400_000),
+            (" 30 S\n", 30_000),
+            ("1m 30s", 90_000),
+            ("5 minutes", 300_000),
+            ("7d", 604_800_000),
+            ("0", 0),
+            ("0s", 0),
+            ("2000\u{b5}s", 2),
+            ("+1", 1000),
+        ] {
+            assert_eq!(duration(text.as_bytes()), Ok(Duration::from_millis(milliseconds)), "{text}");
+        }
+        for text in ["", ".", "s", "-1", "1m30", "1.2.3", "1x", "1,5", "1e3", "99999999999h", "1 2"] {
+            assert!(duration(text.as_bytes()).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn sizes_are_kubernetes_quantities() {
+        for (text, bytes) in [
+            ("100Ki", 102_400),
+            ("10M", 10_000_000),
+            ("1.5Gi", 1_610_612_736),
+            ("1k", 1000),
+            ("1K", 1000),
+            ("512", 512),
+            ("1e6", 1_000_000),
+            ("10MiB", 10_485_760),
+            ("10 MB", 10_000_000),
+            ("0", 0),
+            ("1E", 10_u64.pow(18)),
+        ] {
+            assert_eq!(size(text.as_bytes()), Ok(bytes), "{text}");
+        }
+        for text in ["", "M", "10m", "-1", "1,5M", "1X", "99Ei", "1e99"] {
+            assert!(size(text.as_bytes()).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! Everything that a wait has in common: one deadline, the signals that end it, and its messages.
+
+mod endpoint;
+pub mod port;
+
+use std::fmt::{self, Display, Formatter};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+use nix::errno::Errno;
+use signal_hook::flag::register_conditional_shutdown;
+use tracing::Level;
+
+use crate::plan::{Dependency, Endpoint, Job, Patience, Plan, Signals};
+use crate::report::{self, About, Failure, Kind, Result};
+use crate::started::WaitingName;
+use crate::sys::signal::{self, Disposition, SignalSet};
+use crate::sys::time::{Timer, nap, now};
+use crate::text::{Seconds, Shown, cause, show};
+use crate::{diagnose, files};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy)]
+pub enum Awaited {
+    Lock(&'static Path),
+    /// Its position among the `--wait-for` options, how it was written, and its path if it has one.
+    Dependency(usize, &'static [u8], About),
+    Port(u16),
+}
+
+impl Awaited {
+    pub fn dependency(index: usize, dependency: &Dependency) -> Self {
+        let about = match dependency.endpoint {
+            Endpoint::File(path) | Endpoint::Unix(path, _) => About::File(path),
+            Endpoint::Tcp(_) => About::Nothing,
+        };
+        Self::Dependency(index, dependency.text, about)
+    }
+
+    fn about(self) -> About {
+        match self {
+            Self::Lock(path) => About::Lock(path),
+            Self::Dependency(_, _, about) => about,
+            Self::Port(_) => About::Nothing,
+        }
+    }
+}
+
+impl Display for Awaited {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        match *self {
+            Self::Lock(path) => write!(out, "the lock {}", show(path)),
+            Self::Dependency(_, text, _) => Shown(text).fmt(out),
+            Self::Port(port) => write!(out, "port {}", u32::from(port)),
+        }
+    }
+}
+
+pub struct Waiter<'a> {
+    plan: &'a Plan,
+    started: Duration,
+    name: Option<WaitingName>,
+    has_handlers: bool,
+    /// The command exists, but we have yet to look inside it, which only a wait makes worthwhile.
+    inspection_due: bool,
+    /// What we last said that we wait for, and when.
+    current: Option<(Awaited, Duration)>,
+}
+
+impl<'a> Waiter<'a> {
+    pub fn new(plan: &'a Plan) -> Result<Self> {
+        let name = plan.waiting.attentive.then(WaitingName::assume);
+        let mut waiter = Self { plan, started: now(), name, has_handlers: false, inspection_due: false, current: None };
+        // A pause that never has to wait answers TERM with 0 from the start.
+        if !matches!(plan.job, Job::Pause(_)) {
+            waiter.let_signals_end_it()?;
+        }
+        Ok(waiter)
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        now().saturating_sub(self.started)
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        match self.plan.waiting.patience {
+            Patience::Limited(limit) => Some(self.started + limit),
+            Patience::None | Patience::Unlimited => None,
+        }
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.deadline().is_some_and(|deadline| now() >= deadline)
+    }
+
+    fn let_signals_end_it(&mut self) -> Result<()> {
+        if self.plan.signals == Signals::Managed && !std::mem::replace(&mut self.has_handlers, true) {
+            exit_on_signals()?;
+        }
+        Ok(())
+    }
+
+    /// Fails now, and not at the hand-over, if the command is missing or not executable.
+    pub fn check_command(&mut self) -> Result<()> {
+        if let (true, Some(command)) = (self.plan.waiting.attentive, self.plan.job.command()) {
+            diagnose::locate(command)?;
+            self.inspection_due = true;
+        }
+        Ok(())
+    }
+
+    /// Whether we need to know that there will be a wait before we start one.
+    pub fn asks_first(&self) -> bool {
+        self.plan.signals == Signals::Managed || self.plan.waiting.patience == Patience::None
+    }
+
+    /// Starts a wait and says so, or fails if we may not wait. `obstacle` says what is in the way.
+    pub fn begin(&mut self, awaited: Awaited, obstacle: &dyn Fn() -> String) -> Result<()> {
+        if self.plan.waiting.patience == Patience::None {
+            return Err(self.conflict(awaited, &obstacle()));
+        }
+        if self.current.is_some() {
+            return Ok(());
+        }
+        self.current = Some((awaited, now()));
+        self.let_signals_end_it()?;
+        if let (true, Some(command)) = (std::mem::take(&mut self.inspection_due), self.plan.job.command()) {
+            diagnose::foresee(command)?;
+        }
+        self.show_in_name(awaited);
+        if report::is_enabled(Level::INFO) {
+            report::info(awaited.about(), format_args!("waiting for {awaited}: {}", obstacle()));
+        }
+        Ok(())
+    }
+
+    fn show_in_name(&self, awaited: Awaited) {
+        if let Some(name) = &self.name {
+            name.show(awaited);
+        }
+    }
+
+    /// Ends the wait that `begin` started, if it started one.
+    pub fn got_it(&mut self) {
+        let Some((awaited, since)) = self.current.take() else { return };
+        // What was sent to a waiter is not meant for a command that did not exist yet.
+        while signal::discard(SignalSet::ALL) {}
+        report::info(awaited.about(), format_args!("got {awaited} after {}", Seconds(now().saturating_sub(since))));
+    }
+
+    /// Repeats a blocking call until it answers or the deadline passes.
+    pub fn block_on(&self, awaited: Awaited, call: &dyn Fn() -> nix::Result<()>) -> Result<nix::Result<()>> {
+        let timer_failure = |errno| Failure::system("time the wait", errno);
+        let alarm = self.deadline().map(Alarm::start).transpose().map_err(timer_failure)?;
+        let answer = loop {
+            match call() {
+                Err(Errno::EINTR) if self.is_overdue() => {
+                    return Err(self.timeout(awaited, "still held by another process"));
+                }
+                Err(Errno::EINTR) => {}
+                answer => break answer,
+            }
+        };
+        alarm.map(Alarm::stop).transpose().map_err(timer_failure)?;
+        Ok(answer)
+    }
+
+    /// Sleeps between two looks at something that is not ready, or fails if time is up.
+    fn doze(&self, awaited: Awaited, obstacle: &str) -> Result<()> {
+        if self.is_overdue() {
+            return Err(self.timeout(awaited, obstacle));
+        }
+        nap(POLL_INTERVAL);
+        Ok(())
+    }
+
+    pub fn conflict(&self, awaited: Awaited, obstacle: &str) -> Failure {
+        let kind = Kind::Conflict(self.plan.waiting.conflict_status);
+        Failure::new(kind, awaited.about(), format_args!("unable to get {awaited} at once"), obstacle)
+            .with_hint(format_args!("give --timeout in place of --nonblock to wait for it"))
+            .in_flock_words(format_args!("failed to get lock"))
+    }
+
+    fn timeout(&self, awaited: Awaited, obstacle: &str) -> Failure {
+        let kind = Kind::Conflict(self.plan.waiting.conflict_status);
+        let attempt = format_args!("timed out after {} waiting for {awaited}", Seconds(self.elapsed()));
+        Failure::new(kind, awaited.about(), attempt, obstacle)
+            .with_hint(format_args!("see to that, or raise --timeout"))
+            .in_flock_words(format_args!("timeout while waiting to get lock"))
+    }
+
+    /// From here on, every signal stays pending for the supervisor.
+    pub fn finish(self) -> Result<()> {
+        signal::set_mask(SignalSet::ALL).map_err(|errno| Failure::system("block signals", errno))?;
+        if let Some(name) = self.name {
+            name.give_up();
+        }
+        Ok(())
+    }
+}
+
+/// Lets TERM, INT, HUP and QUIT end us with 128+n, unless they were inherited as ignored, and lets
+/// Ctrl-Z stop us. The handlers exit by themselves: a flag could be set just before a blocking call.
+pub fn exit_on_signals() -> Result<()> {
+    let install = || {
+        let always = Arc::new(AtomicBool::new(true));
+        let mut blocked = SignalSet::ALL.without(SIGTSTP);
+        for ending in [SIGTERM, SIGINT, SIGHUP, SIGQUIT] {
+            if !signal::is_ignored(ending)? {
+                register_conditional_shutdown(ending, 128 + ending, always.clone()).map_err(files::errno_of)?;
+                blocked = blocked.without(ending);
+            }
+        }
+        signal::set_mask(blocked).map(drop)
+    };
+    install().map_err(|errno| Failure::system("handle signals", errno))
+}
+
+/// Interrupts blocking calls from the deadline on. It repeats, so that a tick which falls just
+/// before a call delays the timeout by one interval and no more.
+struct Alarm {
+    timer: Timer,
+    mask: SignalSet,
+    disposition: Disposition,
+}
+
+impl Alarm {
+    fn start(deadline: Duration) -> nix::Result<Self> {
+        let disposition = Disposition::interrupt().apply_to(SIGALRM)?;
+        let mask = signal::unblock(SignalSet::of(SIGALRM))?;
+        Ok(Self { timer: Timer::start(deadline, Duration::from_millis(10))?, mask, disposition })
+    }
+
+    fn stop(self) -> nix::Result<()> {
+        self.timer.stop()?;
+        signal::set_mask(self.mask)?;
+        self.disposition.apply_to(SIGALRM).map(drop)
+    }
+}
+
+pub fn for_dependencies(dependencies: &[Dependency], waiter: &mut Waiter) -> Result<()> {
+    // With no second look to come, a distant server gets time to answer the first.
+    let only_look = waiter.plan.waiting.patience == Patience::None;
+    let answer_time = if only_look { Duration::from_secs(1) } else { POLL_INTERVAL / 2 };
+    for (index, dependency) in dependencies.iter().enumerate() {
+        let awaited = Awaited::dependency(index, dependency);
+        let mut probe = endpoint::Probe::default();
+        while let Err(errno) = probe.look(&dependency.endpoint, answer_time) {
+            waiter.begin(awaited, &|| cause(errno).to_owned())?;
+            waiter.doze(awaited, cause(errno))?;
+        }
+        waiter.got_it();
+    }
+    Ok(())
+}
+
+/// Waits until all the ports are free at the same time.
+pub fn for_free_ports(ports: &[u16], waiter: &mut Waiter) -> Result<()> {
+    const OBSTACLE: &str = "in use by another process";
+    let mut unchecked = ports;
+    while let Some((&port, rest)) = unchecked.split_first() {
+        let awaited = Awaited::Port(port);
+        unchecked = rest;
+        while !port::is_free(port)? {
+            waiter.begin(awaited, &|| OBSTACLE.to_owned())?;
+            waiter.doze(awaited, OBSTACLE)?;
+            unchecked = ports;
+        }
+        waiter.got_it();
+    }
+    Ok(())
+}
