@@ -1,14 +1,15 @@
 //! Start the command, by exec or as a child, with the state that we were started with.
 
+use std::cell::Cell;
 use std::ffi::{CStr, CString};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 
 use nix::errno::Errno;
 use nix::unistd::{Pid, dup2_stderr, dup2_stdout, getpid, setpgid};
 
 use crate::output::Output;
 use crate::plan::Command;
-use crate::report::{Failure, Result};
+use crate::report::{self, Failure, Result};
 use crate::supervise::Terminal;
 use crate::sys::signal::{self, Disposition, SignalSet};
 use crate::sys::{self, process, start};
@@ -97,44 +98,8 @@ pub fn candidates(name: &CStr) -> Vec<CString> {
     found
 }
 
-/// Why a process did not become the command.
-#[derive(Clone, Copy)]
-enum Setback {
-    Setup(Errno),
-    /// With the position of the candidate to blame.
-    Exec(usize, Errno),
-}
-
-impl Setback {
-    fn explain(self, command: &Command, candidates: &[CString]) -> Failure {
-        match self {
-            Self::Setup(errno) => Failure::system("prepare the command's process", errno),
-            Self::Exec(index, errno) => {
-                diagnose::exec_failure(command, candidates.get(index).map(|path| files::path_of_word(path)), errno)
-            }
-        }
-    }
-
-    /// A child reports through a pipe, because under qemu-user it does not share our memory.
-    fn send(self, pipe: BorrowedFd) {
-        let (position, errno) = match self {
-            Self::Setup(errno) => (u8::MAX, errno),
-            Self::Exec(index, errno) => (index.min(usize::from(u8::MAX - 1)) as u8, errno),
-        };
-        let _ = files::write_all(pipe, &[position, errno as u8]);
-    }
-
-    fn receive(pipe: BorrowedFd) -> Option<Self> {
-        let mut report = [0; 2];
-        if files::read(pipe, &mut report) != Ok(report.len()) {
-            return None;
-        }
-        let errno = Errno::from_raw(report[1].into());
-        Some(if report[0] == u8::MAX { Self::Setup(errno) } else { Self::Exec(report[0].into(), errno) })
-    }
-}
-
-fn become_command(command: &Command, candidates: &[CString], setup: &Setup) -> Setback {
+fn become_command(command: &Command, setup: &Setup) -> Failure {
+    let candidates = candidates(command.words[0]);
     let mut environment: Vec<&CStr> = start::environment().collect();
     let own_listen_pid;
     if setup.takes_over_sockets {
@@ -146,19 +111,21 @@ fn become_command(command: &Command, candidates: &[CString], setup: &Setup) -> S
         }
     }
     if let Err(errno) = setup.apply(command) {
-        return Setback::Setup(errno);
+        return Failure::system("prepare the command's process", errno);
     }
 
-    let mut setback = Setback::Exec(0, Errno::ENOENT);
-    for (index, path) in candidates.iter().enumerate() {
-        match exec_file(path, command, &environment) {
-            // As in a shell, the search goes on past a file that is denied or incomplete.
-            Errno::EACCES => setback = Setback::Exec(index, Errno::EACCES),
-            Errno::ENOENT => {}
-            errno => return Setback::Exec(index, errno),
+    let (mut blamed, mut reason) = (candidates.first(), Errno::ENOENT);
+    for path in &candidates {
+        let errno = exec_file(path, command, &environment);
+        if errno != Errno::ENOENT {
+            (blamed, reason) = (Some(path), errno);
+        }
+        // As in a shell, the search goes on past a file that is denied or lacks its interpreter.
+        if !matches!(errno, Errno::ENOENT | Errno::EACCES) {
+            break;
         }
     }
-    setback
+    diagnose::exec_failure(command, blamed.map(|path| files::path_of_word(path)), reason)
 }
 
 fn exec_file(path: &CStr, command: &Command, environment: &[&CStr]) -> Errno {
@@ -174,38 +141,47 @@ fn exec_file(path: &CStr, command: &Command, environment: &[&CStr]) -> Errno {
 /// Becomes the command, and returns only if that fails.
 pub fn exec(command: &Command, setup: &Setup) -> Failure {
     let own_stderr = setup.output.and_then(|_| sys::fd::duplicate(sys::fd::STDERR).ok());
-    let candidates = candidates(command.words[0]);
-    let setback = become_command(command, &candidates, setup);
+    let failure = become_command(command, setup);
     // Our message belongs on our own stderr, and a broken one must not cost the exit status.
     let _ = signal::set_mask(SignalSet::ALL);
     if let Some(stderr) = own_stderr {
         let _ = dup2_stderr(stderr);
     }
-    setback.explain(command, &candidates)
+    failure
+}
+
+pub enum Spawned {
+    Running(Pid),
+    /// The child has said why, and has exited with this status.
+    Failed(u8),
 }
 
 /// Starts the command as a child, and returns once it has been executed.
-pub fn spawn(command: &Command, setup: &Setup) -> Result<Pid> {
-    let failure = |errno| Failure::system("start a process", errno);
-    let candidates = candidates(command.words[0]);
-    let (reader, writer) = files::pipe().map_err(failure)?;
+pub fn spawn(command: &Command, setup: &Setup) -> Result<Spawned> {
+    // The child reports its own failure. Under qemu-user it cannot set this, and then passes for
+    // a command that failed in the same way.
+    let failed = Cell::new(None);
     let child = process::spawn(&|| {
-        become_command(command, &candidates, setup).send(writer.as_fd());
-        127
+        let status = report::fatal(&exec(command, setup));
+        failed.set(Some(status));
+        status
     })
-    .map_err(failure)?;
-    drop(writer);
-    let Some(setback) = Setback::receive(reader.as_fd()) else { return Ok(child) };
+    .map_err(|errno| Failure::system("start a process", errno))?;
+    let Some(status) = failed.get() else { return Ok(Spawned::Running(child)) };
     let _ = process::wait_for_exit(child);
     if let Some(terminal) = setup.terminal {
         terminal.take_back_from(child);
     }
-    Err(setback.explain(command, &candidates))
+    Ok(Spawned::Failed(status))
 }
 
 pub fn run_to_end(command: &Command, inherited: Inherited) -> Result<u8> {
-    let child = spawn(command, &Setup::new(inherited.watch_children()?, None))?;
-    process::wait_for_exit(child).map_err(|errno| Failure::system("wait for the command", errno))
+    match spawn(command, &Setup::new(inherited.watch_children()?, None))? {
+        Spawned::Running(child) => {
+            process::wait_for_exit(child).map_err(|errno| Failure::system("wait for the command", errno))
+        }
+        Spawned::Failed(status) => Ok(status),
+    }
 }
 
 /// Runs a helper program, and passes on each line of its output. Returns its exit status.

@@ -7,7 +7,7 @@ use std::path::Path;
 use fs2::FileExt;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
-use nix::sys::stat::{FileStat, Mode, fstat, umask};
+use nix::sys::stat::{FileStat, fstat};
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, fstatfs};
 use tracing::Level;
 
@@ -96,10 +96,7 @@ fn open(path: &Path, access: OFlag, creation: Creation) -> nix::Result<OwnedFd> 
             Err(Errno::ENOENT) => {}
             opened => return opened,
         }
-        let inherited_umask = umask(Mode::empty());
-        let created = files::open(path, access | OFlag::O_CREAT | OFlag::O_EXCL, mode);
-        umask(inherited_umask);
-        match created {
+        match sys::without_umask(|| files::open(path, access | OFlag::O_CREAT | OFlag::O_EXCL, mode)) {
             // A rival created it first, unless it is a symlink that leads nowhere.
             Err(Errno::EEXIST) if !files::is_dangling(path) => {}
             // EISDIR means that the path ends in a slash, and we create no directories.

@@ -244,7 +244,8 @@ fn check_combinations(options: &[Given], choices: &Choices, operands: Words) -> 
     let has = |key| find(options, key).is_some();
     let other_form =
         options.iter().map(|given| given.option).find(|option| matches!(option.key, Check | Started | Install));
-    let lacks_lock = has(NoLock) || (has(Pause) && operands.is_empty());
+    let (execs, pauses) = (has(NoFork), has(Pause));
+    let lacks_lock = has(NoLock) || (pauses && operands.is_empty());
     for Given { option, .. } in options {
         let key = option.key;
         let needs_lock = matches!(key, Exclusive | Shared | Close | LockMode | UnlockOnPortFree);
@@ -255,10 +256,10 @@ fn check_combinations(options: &[Given], choices: &Choices, operands: Words) -> 
             _ if matches!(key, Verbose | Quiet | LoggingFormat | TerminationLog) => continue,
             Some(form) if form.key == key || (form.key == Check && key == SearchPath) => continue,
             Some(form) => &format!("cannot be used with --{}", form.name()),
-            None if has(NoFork) && (supervises_command || matches!(key, Pause | Subreaper | ParentDeathSignal)) => {
+            None if execs && (supervises_command || matches!(key, Pause | Subreaper | ParentDeathSignal)) => {
                 "needs a supervisor, so it cannot be used with -F (--no-fork)"
             }
-            None if has(Pause) && (supervises_command || matches!(key, LogFile | SearchPath)) => {
+            None if pauses && (supervises_command || matches!(key, LogFile | SearchPath)) => {
                 "needs a command, so it cannot be used with --pause"
             }
             None if needs_lock && lacks_lock => "needs a LOCK, so it cannot be used with --no-lock or without one",

@@ -122,7 +122,11 @@ fn read_lines(pipe: BorrowedFd, flags: Flags, deliver: &mut dyn FnMut(&[u8])) {
         }
         let length = match unistd::read(pipe, &mut buffer[held..]) {
             Err(Errno::EINTR) => continue,
-            Ok(0) | Err(_) => break,
+            Ok(0) => break,
+            Err(errno) => {
+                report::warn(About::Nothing, format_args!("unable to read the command's output: {}", cause(errno)));
+                break;
+            }
             Ok(length) => length,
         };
         owed = owed.map(|owed| owed.saturating_sub(length));

@@ -3,6 +3,7 @@
 use std::fmt::{Debug, Write};
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::poll::PollFlags;
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
@@ -116,9 +117,8 @@ fn push_escaped(line: &mut String, text: &str, style: Style) {
 fn write_unless_stalled(line: &[u8], level: Level) {
     let patience = if level == Level::ERROR { Duration::from_secs(1) } else { Duration::ZERO };
     for piece in line.chunks(libc::PIPE_BUF) {
-        if files::is_ready(STDERR, PollFlags::POLLOUT, patience) == Ok(false)
-            || files::write_all(STDERR, piece).is_err()
-        {
+        let is_stalled = matches!(files::is_ready(STDERR, PollFlags::POLLOUT, patience), Ok(false) | Err(Errno::EINTR));
+        if is_stalled || files::write_all(STDERR, piece).is_err() {
             return;
         }
     }

@@ -16,7 +16,7 @@ use early_unlock::EarlyUnlock;
 use machine::{Action, Event, Machine, TICK};
 pub use terminal::Terminal;
 
-use crate::launch::{self, Inherited, Setup};
+use crate::launch::{self, Inherited, Setup, Spawned};
 use crate::lock::Held;
 use crate::output::{Output, Pump};
 use crate::plan::{Adoption, Command, Pumping, Supervision};
@@ -89,7 +89,10 @@ pub fn run(
     setup.own_group = policy.signal_group;
     setup.terminal = terminal.as_ref().filter(|terminal| terminal.is_ours());
     setup.takes_over_sockets = launch::is_socket_activated();
-    let pid = launch::spawn(command, &setup)?;
+    let pid = match launch::spawn(command, &setup)? {
+        Spawned::Running(pid) => pid,
+        Spawned::Failed(status) => return Ok(status),
+    };
     drop(output);
     close_inherited_channels(lock);
     report::debug(

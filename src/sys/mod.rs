@@ -21,6 +21,15 @@ pub fn strerror(errno: Errno) -> &'static str {
     text.to_str().unwrap_or_default()
 }
 
+/// nix's umask panics if a seccomp filter makes the call fail.
+pub fn without_umask<T>(create: impl FnOnce() -> nix::Result<T>) -> nix::Result<T> {
+    // SAFETY: umask takes one integer and touches no memory.
+    let set_umask = |mask| Errno::result(unsafe { libc::umask(mask) } as i32);
+    let inherited = set_umask(0)?;
+    let created = create();
+    set_umask(inherited as libc::mode_t).and(created)
+}
+
 /// Whether the bounding set still has this capability.
 pub fn may_gain_capability(number: u32) -> nix::Result<bool> {
     // SAFETY: PR_CAPBSET_READ takes one integer and touches no memory.

@@ -34,7 +34,7 @@ pub fn spawn(child: &dyn Fn() -> u8) -> nix::Result<Pid> {
         // SAFETY: this points to `spawn`'s argument, and `spawn` is suspended until we are done.
         exit(unsafe { (*child.cast::<&dyn Fn() -> u8>())() })
     }
-    const STACK_SIZE: usize = 64 * 1024;
+    const STACK_SIZE: usize = 128 * 1024;
     let mut stack = Vec::<MaybeUninit<u8>>::with_capacity(STACK_SIZE);
     let top = stack.as_mut_ptr().wrapping_add(STACK_SIZE).map_addr(|address| address & !15);
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;

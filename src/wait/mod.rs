@@ -158,15 +158,16 @@ impl<'a> Waiter<'a> {
         let alarm = self.deadline().map(Alarm::start).transpose().map_err(timer_failure)?;
         let answer = loop {
             match call() {
-                Err(Errno::EINTR) if self.is_overdue() => {
-                    return Err(self.timeout(awaited, "still held by another process"));
-                }
-                Err(Errno::EINTR) => {}
+                Err(Errno::EINTR) if !self.is_overdue() => {}
                 answer => break answer,
             }
         };
         alarm.map(Alarm::stop).transpose().map_err(timer_failure)?;
-        Ok(answer)
+        if answer == Err(Errno::EINTR) {
+            Err(self.timeout(awaited, "still held by another process"))
+        } else {
+            Ok(answer)
+        }
     }
 
     /// Sleeps between two looks at something that is not ready, or fails if time is up.

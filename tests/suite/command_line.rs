@@ -1,0 +1,186 @@
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use crate::require;
+use crate::support::*;
+
+#[test]
+fn arguments_reach_the_command_byte_for_byte() {
+    let sandbox = Sandbox::new();
+    sandbox.link("hyperkube", std::env::current_exe().unwrap());
+    let arguments: [&[u8]; 8] = [b"", b"--", b"-h", b"--timeout=x", b"\xff\xfe", b"a b\n", b"$(HOME)", b"-F"];
+    for form in ["lock", "lock --", "-F lock", "--no-lock", "--no-lock --", "-w 5 -- lock --"] {
+        let mut command = sandbox.command(&format!("flockinit {form} ~/./hyperkube --puppet print-args"));
+        let process = spawn(command.args(arguments.map(OsStr::from_bytes)));
+        let name = sandbox.path("./hyperkube");
+        let expected = [name.as_os_str().as_bytes(), b"\0", &arguments.join(&0), b"\0"].concat();
+        assert_eq!((process.status(), process.stdout.whole()), (0, expected), "{form}");
+    }
+}
+
+#[test]
+fn it_works_under_any_name_but_flock() {
+    let sandbox = Sandbox::new();
+    for name in ["kube-apiserver", "flock2", "my-flock"] {
+        sandbox.link(name, binary());
+        sandbox.run(&format!("~/{name} --no-lock puppet say:ran")).is(0, "ran\n");
+    }
+}
+
+#[test]
+fn it_runs_in_an_empty_root_without_standard_streams() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("root");
+    for mode in ["", "-F", "-v -g", "--log-file /log --log-file-size 1Mi"] {
+        sandbox
+            .run(&format!("puppet pid-1 chroot:root close:0,1,2 exec /init {mode} /lock /app --puppet say:ran exit:7"))
+            .is(7, "");
+    }
+    assert_eq!((sandbox.read("root/lock").as_str(), sandbox.read("root/log").as_str()), ("", "ran\n"));
+}
+
+#[test]
+fn help_and_version_go_to_stdout() {
+    let sandbox = Sandbox::new();
+    let (short, long) = (sandbox.run("flockinit -h"), sandbox.run("flockinit --help"));
+    assert_eq!((short.status, long.status), (0, 0));
+    assert!(short.stdout.contains("--lock-mode OCTAL") && !short.stdout.contains("Examples"));
+    assert!(long.stdout.starts_with(&short.stdout) && long.stdout.contains("Examples") && long.stdout.contains("127"));
+    for flag in ["-V", "--version"] {
+        sandbox.run(&format!("flockinit {flag}")).is(0, concat!("flockinit ", env!("CARGO_PKG_VERSION"), "\n"));
+    }
+}
+
+#[test]
+fn options_are_accepted_as_people_write_them() {
+    let sandbox = Sandbox::new();
+    for options in [
+        "-w30",
+        "-w=30",
+        "--timeout=1m30s",
+        "--wait 0.5",
+        "-w '30 '",
+        "-xn",
+        "-nE0",
+        "-s -x -s",
+        "-w 1 -w 2h",
+        "--exec",
+        "--no-fork",
+        "--lock-mode 644",
+        "--lock-mode=0o600",
+        "-v -q",
+        "--rewrite sigterm:Quit",
+        "--rewrite RTMIN+3:15",
+        "--rewrite=winch:0",
+        "--also-stdout",
+        "--log-file=",
+        "--log-file-size=0",
+        "--redirect-stderr=False",
+        "-F --also-stdout=false",
+        "--logging-format JSON",
+    ] {
+        sandbox.run(&format!("flockinit {options} lock puppet say:ran")).is(0, "ran\n");
+    }
+}
+
+#[test]
+fn search_path_allows_bare_and_relative_commands() {
+    let sandbox = Sandbox::new();
+    sandbox.write("first/app", "not executable", 0o644);
+    sandbox.mkdir("second", 0o755);
+    sandbox.link("second/app", std::env::current_exe().unwrap());
+    sandbox.run("PATH=~/first:~/second flockinit --search-path lock app --puppet print-args").is(0, "app\0");
+    sandbox.run("flockinit --search-path -F lock second/app --puppet say:ran").is(0, "ran\n");
+    sandbox.run("PATH=~/first flockinit --search-path lock app").fails(126, &["first/app", "no execute bit"]);
+    sandbox.run("PATH=~/first flockinit --search-path lock absent").fails(127, &["absent", "PATH"]);
+}
+
+#[test]
+fn slips_in_manifests_are_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("bin/etcd", "#!/bin/sh\n", 0o755);
+    sandbox.mkdir("sbin", 0o755);
+    sandbox.link("sbin/etcd", binary());
+    let real_etcd = format!("write {}", sandbox.path("bin/etcd").display());
+    let cases: &[(&str, &[&str])] = &[
+        ("flockinit", &["missing LOCK"]),
+        ("flockinit --no-lock", &["missing COMMAND"]),
+        ("flockinit '' /bin/sh", &["LOCK is empty"]),
+        ("PATH=~/bin flockinit lock etcd", &["absolute", &real_etcd]),
+        ("PATH=~/sbin:~/bin ~/sbin/etcd lock etcd", &[&real_etcd]),
+        ("flockinit lock bin/etcd", &["absolute", &real_etcd]),
+        ("flockinit lock 'etcd --name a'", &["absolute", "list item"]),
+        ("flockinit '/lock /bin/etcd --name a'", &["whole command line"]),
+        ("flockinit '--timeout 30' lock /bin/sh", &["--timeout 30", "list item"]),
+        ("flockinit '-w 30 /lock' /bin/sh", &["list item"]),
+        ("flockinit lock --timeout=30 /bin/sh", &["--timeout=30", "before LOCK"]),
+        ("flockinit ~/bin/etcd", &["missing COMMAND", "--no-lock"]),
+        ("flockinit -- ~/bin/etcd --name=a", &["is a program", "--no-lock"]),
+        ("flockinit ~/bin/etcd serve", &["is a program", "--no-lock"]),
+        ("flockinit -w 1,5 lock /bin/sh", &["'1,5'", "1.5"]),
+        ("flockinit -w -1 lock /bin/sh", &["'-1'", "--timeout"]),
+        ("flockinit -w", &["missing value", "-w"]),
+        ("FLOCKINIT_TIMEOUT=soon flockinit lock /bin/sh", &["FLOCKINIT_TIMEOUT", "'soon'"]),
+        ("FLOCKINIT_LOG=loud flockinit lock /bin/sh", &["FLOCKINIT_LOG", "'loud'"]),
+        ("flockinit -E 256 lock /bin/sh", &["0 to 255"]),
+        ("flockinit --lock-mode 0689 lock /bin/sh", &["octal"]),
+        ("flockinit -n -w 1 --bogus -x lock /bin/sh", &["unknown option '--bogus'"]),
+        ("flockinit --time=3 lock /bin/sh", &["unknown option"]),
+        ("flockinit --shared=yes lock /bin/sh", &["unexpected value", "--shared=yes"]),
+        ("flockinit --fcntl lock /bin/sh", &["unknown option"]),
+        ("flockinit -log-file=/log --no-lock /bin/sh", &["two dashes: --log-file=/log"]),
+        ("flockinit --log-file=log --also-stdout false /bin/sh", &["--also-stdout=false"]),
+        ("flockinit --log-file --also-stdout lock /bin/sh", &["--log-file", "missing"]),
+        ("flockinit --log-file=log --log-file-size=10m lock /bin/sh", &["M or Mi"]),
+        ("flockinit --log-file-size=10M lock /bin/sh", &["needs --log-file"]),
+        ("flockinit --rewrite KILL:TERM lock /bin/sh", &["never forwarded"]),
+        ("flockinit --rewrite TERM:65 lock /bin/sh", &["1 to 64"]),
+        ("flockinit --wait-for /run/kms.sock lock /bin/sh", &["unix:PATH"]),
+        ("flockinit --wait-for tcp:etcd:2379 lock /bin/sh", &["not looked up"]),
+        ("flockinit --wait-port-free 80,,443 lock /bin/sh", &["1 to 65535"]),
+        ("flockinit --no-lock -s /bin/sh", &["--shared needs a LOCK"]),
+        ("flockinit --pause lock /bin/sh", &["runs no command"]),
+        ("flockinit --started --pause", &["cannot be used with --started"]),
+    ];
+    for (line, parts) in cases {
+        sandbox.run(line).fails(64, parts);
+    }
+    sandbox.run("flockinit lock '~/bin/etcd --name a'").fails(127, &["whole command line"]);
+    sandbox.run("flockinit ~/bin/etcd /etc/passwd").fails(126, &["is a program", "--no-lock"]);
+    assert!(!sandbox.path("lock").exists());
+}
+
+#[test]
+fn an_option_that_needs_a_supervisor_is_refused_with_exec() {
+    let sandbox = Sandbox::new();
+    for option in [
+        "-o",
+        "-g",
+        "--subreaper",
+        "--kill-after=1",
+        "--drain-timeout=1",
+        "--rewrite=1:2",
+        "--remap-exit=1",
+        "--parent-death-signal=TERM",
+        "--unlock-on-port-free=80",
+        "--also-stdout",
+        "--log-file-size=1M",
+        "--log-file-age=1h",
+    ] {
+        sandbox
+            .run(&format!("flockinit -F --log-file=log {option} lock puppet say:ran"))
+            .fails(64, &["needs a supervisor", "-F"]);
+    }
+    sandbox.run("flockinit -F --pause").fails(64, &["needs a supervisor"]);
+}
+
+#[test]
+fn an_odd_lock_path_draws_a_warning_and_is_used_as_written() {
+    let sandbox = Sandbox::new();
+    for (path, warning) in [("$(NODE).lock", "unexpanded variable"), ("lock ", "white space")] {
+        sandbox.run(&format!("flockinit '{path}' puppet")).fails(0, &["warning", warning]);
+        assert!(sandbox.path(path).exists());
+        sandbox.run(&format!("flockinit -q '{path}' puppet")).is(0, "");
+    }
+}

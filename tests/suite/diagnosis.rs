@@ -1,0 +1,121 @@
+use crate::require;
+use crate::support::*;
+
+/// Asserts the same diagnosis from a supervised start, from exec and from `--check`.
+#[track_caller]
+fn assert_diagnosis(sandbox: &Sandbox, prefix: &str, command: &str, status: i32, parts: &[&str]) {
+    let [supervised, exec, check] =
+        ["lock", "-F lock", "--check"].map(|form| sandbox.run(&format!("{prefix} flockinit {form} {command}")));
+    supervised.fails(status, parts);
+    assert_eq!((&exec, &check), (&supervised, &supervised));
+}
+
+/// Links a dynamic program that would leave a file behind if it ran.
+fn compile(sandbox: &Sandbox, name: &str, flags: &str) -> bool {
+    sandbox.write("main.c", "int creat(const char *, int); int main(void) { return creat(\"ran\", 0600) < 0; }", 0o644);
+    sandbox.run(&format!("cc main.c -o {name} {flags}")).status == 0
+}
+
+#[test]
+fn files_that_cannot_run_are_explained() {
+    let sandbox = Sandbox::new();
+    let program = std::fs::read(binary()).unwrap();
+    let mut foreign = program.clone();
+    // No binfmt_misc handler is likely for this one.
+    foreign[18..20].copy_from_slice(&4242_u16.to_ne_bytes());
+    sandbox.write("foreign", &foreign, 0o755);
+    sandbox.write("truncated", &program[..100], 0o755);
+    sandbox.write("no-bit", &program, 0o644);
+    sandbox.write("script", "#! /no/such/shell -e\n", 0o755);
+    sandbox.write("nested", format!("#!{}\n", sandbox.path("script").display()), 0o755);
+    sandbox.write("circular", format!("#!{}\n", sandbox.path("circular").display()), 0o755);
+    sandbox.write("crlf", "#!/bin/sh\r\necho\r\n", 0o755);
+    sandbox.write("marked", "\u{feff}#!/bin/sh\n", 0o755);
+    sandbox.write("text", "echo ran\n", 0o755);
+    sandbox.link("dangling", "nowhere");
+    sandbox.mkfifo("fifo");
+    for (name, status, part) in [
+        ("absent", 127, "No such file or directory"),
+        ("no/such", 127, "does not exist"),
+        ("dangling", 127, "dangling symlink to nowhere"),
+        ("script", 127, "#! interpreter /no/such/shell is missing"),
+        ("nested", 127, "/no/such/shell is missing"),
+        ("crlf", 127, "CRLF"),
+        ("circular", 126, "nested too deeply"),
+        ("marked", 126, "byte order mark"),
+        ("text", 126, "neither an ELF program nor a script"),
+        ("foreign", 126, "another architecture, ELF machine 4242"),
+        ("truncated", 126, "truncated"),
+        ("no-bit", 126, "no execute bit (mode 0644)"),
+        ("", 126, "is a directory"),
+        ("fifo", 126, "not a regular file"),
+    ] {
+        assert_diagnosis(&sandbox, "", &format!("~/{name}"), status, &[name, part]);
+    }
+}
+
+#[test]
+fn another_architecture_is_named() {
+    let sandbox = Sandbox::new();
+    let mut program = std::fs::read(binary()).unwrap();
+    let (machine, name) = if cfg!(target_arch = "aarch64") { (62_u16, "amd64") } else { (183, "arm64") };
+    program[18..20].copy_from_slice(&machine.to_ne_bytes());
+    sandbox.write("foreign", program, 0o755);
+    sandbox.run("flockinit --check ~/foreign").fails(126, &[&format!("another architecture, {name}")]);
+}
+
+#[test]
+fn a_missing_loader_is_named() {
+    let sandbox = Sandbox::new();
+    require!(compile(&sandbox, "app", "-Wl,--dynamic-linker=/lib/ld-absent.so.1"), "a C compiler");
+    assert_diagnosis(&sandbox, "", "~/app", 127, &["the file exists", "ELF loader /lib/ld-absent.so.1 is missing"]);
+}
+
+#[test]
+fn a_noexec_mount_is_named() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    sandbox.write("volume/script", "#!/bin/sh\n", 0o755);
+    assert_diagnosis(&sandbox, "puppet private-mounts noexec:volume exec", "~/volume/script", 126, &["mounted noexec"]);
+}
+
+#[test]
+fn a_dropped_file_capability_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("bin");
+    let honours_capabilities =
+        !nix::sys::statvfs::statvfs(&sandbox.path("")).unwrap().flags().contains(nix::sys::statvfs::FsFlags::ST_NOSUID);
+    require!(
+        honours_capabilities && sandbox.can("private-mounts set-capability:bin/app"),
+        "file capabilities in the temporary directory"
+    );
+    let prefix = "puppet private-mounts drop-capability:10 exec";
+    assert_diagnosis(&sandbox, prefix, "~/bin/app --puppet", 126, &["CAP_NET_BIND_SERVICE", "capabilities.add"]);
+    sandbox.run("puppet private-mounts exec flockinit --check ~/bin/app").is(0, "");
+}
+
+#[test]
+fn check_passes_a_good_program_without_running_it() {
+    let sandbox = Sandbox::new();
+    require!(compile(&sandbox, "app", ""), "a C compiler");
+    sandbox.write("script", "#!/bin/sh\n: >ran\n", 0o755);
+    for command in ["~/app", "~/script", "puppet say:ran", "--search-path sh"] {
+        sandbox.run(&format!("flockinit --check {command}")).is(0, "");
+    }
+    sandbox.run("flockinit --check sh").fails(64, &["absolute"]);
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn check_names_every_missing_library() {
+    let sandbox = Sandbox::new();
+    sandbox.mkdir("lib", 0o755);
+    let libraries = ["one", "two"].iter().all(|name| compile(&sandbox, &format!("lib/lib{name}.so"), "-shared -fPIC"));
+    require!(libraries && compile(&sandbox, "app", "-Llib -Wl,--no-as-needed -lone -ltwo"), "a C compiler");
+    sandbox.write("script", format!("#!{}\n", sandbox.path("app").display()), 0o755);
+    for command in ["~/app", "~/script"] {
+        sandbox.run(&format!("flockinit --check {command}")).fails(127, &["missing: libone.so libtwo.so;"]);
+    }
+    sandbox.run("LD_LIBRARY_PATH=~/lib flockinit --check ~/app").is(0, "");
+    assert!(!sandbox.path("ran").exists());
+}

@@ -1,0 +1,64 @@
+use libc::*;
+
+use crate::require;
+use crate::support::*;
+
+#[test]
+fn pid_1_keeps_the_lock_until_what_it_told_to_stop_is_gone() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    let leftover = "orphan:3 report-until:15 hold say:bye";
+    let mut process = sandbox
+        .start(&format!("puppet pid-1 exec flockinit -o --drain-timeout 1h lock puppet block:15 {leftover} exit:7"));
+    process.stdout.expect("signal 15");
+    assert!(sandbox.is_locked("lock"));
+    process.release();
+    process.finish().is(7, "signal 15\nbye\n");
+}
+
+#[test]
+fn a_stopped_leftover_is_continued() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    let mut process = sandbox.start(
+        "puppet pid-1 exec flockinit --drain-timeout 1h lock puppet block:15 orphan:2 raise:19 report-until:15 hold",
+    );
+    eventually("the leftover stops", || {
+        proc::descendants(process.pid()).into_iter().any(|pid| proc::state(pid) == Some('T'))
+    });
+    process.release();
+    process.finish().is(0, "signal 15\n");
+}
+
+#[test]
+fn what_ignores_term_is_killed_after_the_drain_timeout() {
+    require!(has_namespaces(), NAMESPACES);
+    let line = "puppet pid-1 exec flockinit --drain-timeout 50ms lock puppet ignore:15 orphan:1 linger exit:7";
+    Sandbox::new().run(line).is(7, "");
+}
+
+#[test]
+fn a_process_that_entered_the_namespace_is_waited_for_too() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    let mut init = sandbox.ready("puppet pid-1 exec flockinit --drain-timeout 1h lock puppet say:ready hold exit:7");
+    let mut visitor =
+        sandbox.ready(&format!("puppet join:{} block:15 say:ready report-until:15 hold say:bye", init.only_child()));
+    init.release();
+    visitor.stdout.expect("signal 15");
+    visitor.release();
+    visitor.stdout.expect("bye");
+    assert_eq!(init.status(), 7);
+}
+
+#[test]
+fn when_not_pid_1_no_other_process_is_signalled() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    let init = sandbox.ready("puppet pid-1 say:ready hold");
+    let join = format!("puppet join:{}", init.only_child());
+    let sibling = sandbox.ready(&format!("{join} block:all say:ready report-until:64"));
+    sandbox.run(&format!("{join} exec flockinit --subreaper -g --drain-timeout 0 lock puppet say:ran")).is(0, "ran\n");
+    send_signal(sibling.only_child(), SIGRTMAX());
+    sibling.finish().is(0, "ready\nsignal 64\n");
+}

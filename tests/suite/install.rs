@@ -1,0 +1,51 @@
+use std::fs;
+
+use crate::require;
+use crate::support::*;
+
+#[test]
+fn it_installs_to_a_path_or_into_a_directory() {
+    let sandbox = Sandbox::new();
+    sandbox.mkdir("bin", 0o755);
+    for destination in ["bin", "bin/", "bin/kube-apiserver"] {
+        sandbox.run(&format!("puppet umask:077 exec flockinit --install {destination}")).is(0, "");
+    }
+    assert_eq!(sandbox.list("bin"), ["flockinit", "kube-apiserver"]);
+    for copy in ["bin/flockinit", "bin/kube-apiserver"] {
+        assert!(fs::read(sandbox.path(copy)).unwrap() == fs::read(binary()).unwrap());
+        assert_eq!(sandbox.mode(copy), 0o755);
+    }
+}
+
+#[test]
+fn it_replaces_a_copy_that_is_running() {
+    let sandbox = Sandbox::new();
+    sandbox.run("flockinit --install copy").is(0, "");
+    let mut running = sandbox.ready("~/copy lock puppet say:ready hold exit:3");
+    sandbox.run("~/copy --install copy").is(0, "");
+    running.release();
+    assert_eq!(running.status(), 3);
+    sandbox.run("~/copy lock puppet say:ran").is(0, "ran\n");
+}
+
+#[test]
+fn a_failed_install_leaves_the_old_file_and_no_other() {
+    let sandbox = Sandbox::new();
+    sandbox.write("bin/copy", "old", 0o755);
+    sandbox.mkfifo("bin/fifo");
+    sandbox
+        .run("puppet limit-file-size:1000 exec flockinit --install bin/copy")
+        .fails(73, &["bin/copy", "File too large"]);
+    sandbox.run("flockinit --install bin/fifo").fails(73, &["not a regular file"]);
+    sandbox.run("flockinit --install bin/absent/").fails(73, &["the directory bin/absent does not exist"]);
+    assert_eq!((sandbox.list("bin"), sandbox.read("bin/copy")), (vec!["copy".into(), "fifo".into()], "old".into()));
+}
+
+#[test]
+fn it_installs_without_proc() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("root");
+    sandbox.run("puppet private-mounts chroot:root exec /init --install /").is(0, "");
+    sandbox.run("~/root/flockinit lock puppet say:ran").is(0, "ran\n");
+}

@@ -1,0 +1,249 @@
+use std::fs;
+
+use libc::SIGKILL;
+
+use crate::require;
+use crate::support::*;
+
+#[test]
+fn exclusive_and_shared_locks_conflict_as_flock_2_says() {
+    let sandbox = Sandbox::new();
+    sandbox.mkdir("directory", 0o755);
+    for lock in ["file", "directory"] {
+        for (first, second, status) in
+            [("", "", 1), ("-x", "-s", 1), ("-s", "-x", 1), ("-s", "-s", 0), ("-F", "", 1), ("-o", "", 1)]
+        {
+            let mut holder = sandbox.ready(&format!("flockinit -q {first} {lock} puppet say:ready hold"));
+            assert_eq!(
+                sandbox.run(&format!("flockinit -n {second} {lock} puppet")).status,
+                status,
+                "{first} {second} {lock}"
+            );
+            assert!(sandbox.is_locked(lock));
+            holder.release();
+            holder.finish().is(0, "ready\n");
+        }
+    }
+}
+
+#[test]
+fn it_excludes_and_is_excluded_by_the_systems_flock() {
+    require!(fs::exists("/usr/bin/flock").unwrap(), "/usr/bin/flock");
+    let sandbox = Sandbox::new();
+    let mut theirs = sandbox.ready("/usr/bin/flock lock puppet say:ready hold");
+    let mut ours = sandbox.waiting("flockinit lock puppet say:ready hold");
+    theirs.release();
+    ours.stdout.expect("ready");
+    sandbox.run("/usr/bin/flock -n lock puppet say:ran").is(1, "");
+}
+
+#[test]
+fn a_new_lock_file_has_the_asked_mode_whatever_the_umask() {
+    let sandbox = Sandbox::new();
+    for (name, umask, option, mode) in
+        [("a", "000", "", 0o600), ("b", "777", "", 0o600), ("c", "077", "--lock-mode 0644", 0o644)]
+    {
+        let outcome = sandbox.run(&format!("puppet umask:{umask} exec flockinit {option} {name} /bin/sh -c umask"));
+        outcome.is(0, &format!("0{umask}\n"));
+        assert_eq!(sandbox.mode(name), mode);
+    }
+}
+
+#[test]
+fn an_existing_lock_needs_only_read_access_and_is_left_as_it_is() {
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("bin");
+    sandbox.write("lock", "content", 0o444);
+    let modified = || fs::metadata(sandbox.path("lock")).unwrap().modified().unwrap();
+    let before = modified();
+    sandbox.run("puppet unprivileged exec ~/bin/init --lock-mode 0600 lock ~/bin/app --puppet say:ran").is(0, "ran\n");
+    assert_eq!((sandbox.read("lock").as_str(), sandbox.mode("lock"), modified()), ("content", 0o444, before));
+}
+
+#[test]
+fn on_a_read_only_mount_a_lock_can_be_taken_but_not_created() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    sandbox.write("volume/lock", "", 0o644);
+    let run =
+        |lock| sandbox.run(&format!("puppet private-mounts read-only:volume exec flockinit {lock} puppet say:ran"));
+    run("volume/lock").is(0, "ran\n");
+    run("volume").is(0, "ran\n");
+    run("volume/new").fails(73, &["volume/new", "Read-only file system", "writable volume"]);
+}
+
+#[test]
+fn a_fifo_does_not_hang_it_and_stays_locked() {
+    let sandbox = Sandbox::new();
+    sandbox.mkfifo("fifo");
+    for program in ["flockinit", "flock"] {
+        let mut holder = sandbox.ready(&format!("{program} -o fifo puppet say:ready hold"));
+        assert_eq!(sandbox.run("flockinit -n fifo puppet").status, 1);
+        holder.release();
+        assert_eq!(holder.status(), 0);
+    }
+}
+
+#[test]
+fn nothing_is_created_for_a_missing_directory_or_through_a_dangling_symlink() {
+    let sandbox = Sandbox::new();
+    sandbox.link("dangling", "target");
+    sandbox.link("var-lock", "run/lock");
+    sandbox.write("file", "", 0o644);
+    let before = sandbox.list("");
+    let run = |lock| sandbox.run(&format!("flockinit {lock} puppet say:ran"));
+    run("volume/deep/lock").fails(66, &["the directory volume does not exist", "is the volume mounted?"]);
+    run("volume/").fails(66, &["the directory volume does not exist"]);
+    run("dangling").fails(66, &["dangling is a dangling symlink to target"]);
+    run("var-lock/api.lock").fails(66, &["var-lock is a dangling symlink to run/lock"]);
+    run("file/lock").fails(66, &["file is not a directory"]);
+    assert_eq!(sandbox.list(""), before);
+}
+
+#[test]
+fn a_denied_lock_names_our_uid_and_the_owner_and_mode() {
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("bin");
+    sandbox.write("secret", "", 0o200);
+    sandbox.mkdir("closed", 0o555);
+    sandbox.mkdir("hidden", 0o600);
+    sandbox.link("shortcut", "hidden/lock");
+    let owner = nix::unistd::geteuid().as_raw();
+    let (us, owner) = (format!("uid {}", if is_root() { 65534 } else { owner }), format!("owner {owner}:"));
+    for (lock, action, mode) in [
+        ("secret", "open secret", "0200"),
+        ("closed/lock", "create files in closed", "0555"),
+        ("hidden/deep/lock", "search the directory hidden", "0600"),
+        ("shortcut", "hidden", "0600"),
+    ] {
+        sandbox
+            .run(&format!("puppet unprivileged exec ~/bin/init {lock} ~/bin/app"))
+            .fails(66, &[&us, action, &owner, mode]);
+    }
+}
+
+#[test]
+fn a_waiter_starts_again_when_the_lock_file_was_replaced() {
+    for program in ["flockinit", "flock"] {
+        let sandbox = Sandbox::new();
+        let old = sandbox.hold("lock");
+        let mut waiter = sandbox.start(&format!("{program} lock puppet say:ready hold"));
+        eventually("it queues", || proc::is_queued_for_lock(waiter.pid()));
+        fs::remove_file(sandbox.path("lock")).unwrap();
+        let new = sandbox.hold("lock");
+        drop(old);
+        let has_new_file = || proc::descriptors(waiter.pid()).iter().any(|target| target.ends_with("/lock"));
+        eventually("it queues for the new file", || has_new_file() && proc::is_queued_for_lock(waiter.pid()));
+        fs::remove_file(sandbox.path("lock")).unwrap();
+        drop(new);
+        waiter.stdout.expect("ready");
+        assert!(sandbox.is_locked("lock"));
+        waiter.release();
+        assert_eq!(waiter.finish().stderr.matches("waiting for").count(), usize::from(program == "flockinit"));
+    }
+}
+
+#[test]
+fn the_lock_outlasts_closed_descriptors_unless_we_exec() {
+    for (option, is_held) in [("", true), ("-o", true), ("-F", false)] {
+        let sandbox = Sandbox::new();
+        let _holder = sandbox.ready(&format!("flockinit {option} lock puppet close-above-2 say:ready hold"));
+        assert_eq!(sandbox.is_locked("lock"), is_held, "{option}");
+    }
+}
+
+#[test]
+fn the_lock_outlasts_a_killed_supervisor_unless_it_held_it_alone() {
+    for (option, is_held) in [("", true), ("-o", false), ("-o --log-file log --also-stdout", false)] {
+        let sandbox = Sandbox::new();
+        let holder = sandbox.ready(&format!("flockinit {option} lock puppet say:ready hold"));
+        holder.signal(SIGKILL);
+        holder.status();
+        assert_eq!(sandbox.is_locked("lock"), is_held, "{option}");
+    }
+}
+
+#[test]
+fn the_lock_is_on_the_lowest_descriptor_above_the_standard_streams() {
+    let sandbox = Sandbox::new();
+    for program in ["flockinit", "flockinit -F", "flock", "flock -F"] {
+        sandbox.run(&format!("{program} lock puppet descriptors")).is(0, "open [0, 1, 2, 3]\n");
+        sandbox.run(&format!("puppet close:0,2 exec {program} lock puppet descriptors")).is(0, "open [1, 3]\n");
+        sandbox
+            .run(&format!("puppet open:3,w,other exec {program} lock puppet descriptors"))
+            .is(0, "open [0, 1, 2, 3, 4]\n");
+    }
+    sandbox.run("flockinit -o lock puppet descriptors").is(0, "open [0, 1, 2]\n");
+}
+
+/// Each successor becomes the holder that the next round kills.
+fn hand_over_a_port_by_kill(prefix: &str, victim: fn(&Process) -> i32) {
+    let (sandbox, port) = (Sandbox::new(), free_port());
+    let line = format!("{prefix} lock puppet listen:127.0.0.1:{port} say:ready hold");
+    let mut holder = sandbox.ready(&line);
+    for _ in 0..25 {
+        let mut successor = sandbox.waiting(&line);
+        send_signal(victim(&holder), SIGKILL);
+        successor.stdout.expect("ready");
+        holder = successor;
+    }
+}
+
+#[test]
+fn the_successors_first_bind_succeeds_after_a_kill() {
+    hand_over_a_port_by_kill("flockinit", Process::only_child);
+    hand_over_a_port_by_kill("flockinit -F", Process::pid);
+}
+
+#[test]
+fn the_successors_first_bind_succeeds_after_a_kill_of_pid_1() {
+    require!(has_namespaces(), NAMESPACES);
+    hand_over_a_port_by_kill("puppet pid-1 exec flockinit", Process::only_child);
+}
+
+#[test]
+fn it_reopens_for_writing_when_nfs_asks_for_that() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    for errno in ["EBADF", "EIO"] {
+        let run = |when| {
+            sandbox.run(&format!(
+                "strace -o trace -e inject=flock:error={errno}:when={when} flockinit lock puppet descriptors"
+            ))
+        };
+        run("1").is(0, "open [0, 1, 2, 3]\n");
+        assert!(sandbox.read("trace").contains("\"lock\", O_RDWR"));
+        run("1+").fails(65, &["unable to lock lock"]);
+    }
+}
+
+#[test]
+fn a_file_system_without_locks_is_a_clear_error() {
+    require!(has_strace(), "strace");
+    for (errno, status) in [("ENOLCK", 71), ("ENOSYS", 65), ("EOPNOTSUPP", 65)] {
+        let outcome =
+            Sandbox::new().run(&format!("strace -o trace -e inject=flock:error={errno} flockinit lock puppet say:ran"));
+        outcome.fails(status, &["unable to lock lock", "does not support locks"]);
+    }
+}
+
+#[test]
+fn running_out_of_descriptors_is_71() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run("puppet limit-descriptors:3 exec flockinit lock puppet say:ran")
+        .fails(71, &["Too many open files", "limit"]);
+}
+
+#[test]
+fn a_lock_on_the_containers_overlay_root_draws_one_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("lower");
+    let mounts = "private-mounts mkdir:root mkdir:upper tmpfs:upper mkdir:upper/files mkdir:upper/work overlay:root mkdir:root/volume tmpfs:root/volume";
+    require!(sandbox.can(mounts), "overlay mounts");
+    let run = |lock| sandbox.run(&format!("puppet {mounts} chroot:root exec /init {lock} /app --puppet"));
+    run("/lock").fails(0, &["warning", "/lock", "excludes no other container"]);
+    run("/").fails(0, &["excludes no other container"]);
+    run("/volume/lock").is(0, "");
+    run("/volume").is(0, "");
+}

@@ -1,0 +1,117 @@
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::Value;
+
+use crate::require;
+use crate::support::*;
+
+fn objects(stderr: &str) -> Vec<Value> {
+    stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn a_flag_beats_the_variable_for_the_level() {
+    let sandbox = Sandbox::new();
+    let _held = sandbox.hold("lock ");
+    for (prefix, option, lines) in [
+        ("", "", 3),
+        ("", "-q", 1),
+        ("FLOCKINIT_LOG=", "", 3),
+        ("FLOCKINIT_LOG=WARN", "", 2),
+        ("FLOCKINIT_LOG=error", "", 1),
+        ("FLOCKINIT_LOG=error", "-v", 3),
+        ("FLOCKINIT_LOG=nonsense", "-q", 1),
+    ] {
+        let outcome = sandbox.run(&format!("{prefix} flockinit {option} -w 1ms 'lock ' puppet"));
+        assert_eq!((outcome.status, outcome.stderr.lines().count()), (1, lines), "{prefix} {option}");
+    }
+    assert!(sandbox.run("FLOCKINIT_LOG=debug flockinit free puppet").stderr.contains("started"));
+}
+
+#[test]
+fn control_characters_are_escaped_and_other_text_is_kept() {
+    let sandbox = Sandbox::new();
+    let name = ["/é\n\x1b[2J\u{9b}\u{202e}\"".as_bytes(), b"\xff"].concat();
+    let outcome = spawn(sandbox.command("flockinit lock").arg(OsStr::from_bytes(&name))).finish();
+    outcome.fails(127, &[r#"/é\n\x1b[2J\u009b\u202e"\xff"#]);
+}
+
+#[test]
+fn json_lines_have_kubernetes_keys_and_paths_as_fields() {
+    let sandbox = Sandbox::new();
+    let lock = "a\"b\\c\n\x1bé";
+    let _held = sandbox.hold(lock);
+    let outcome = sandbox.run(&format!("flockinit --logging-format=json -w 1ms '{lock}' puppet"));
+    let [waiting, failure] = &objects(&outcome.stderr)[..] else { panic!("{outcome:?}") };
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as f64;
+    assert!((now - 600_000.0..now + 1.0).contains(&waiting["ts"].as_f64().unwrap()));
+    assert_eq!((&waiting["v"], &waiting["lock"], &waiting["err"]), (&0.into(), &lock.into(), &Value::Null));
+    assert_eq!((&failure["v"], &failure["lock"]), (&Value::Null, &lock.into()));
+    assert!(failure["msg"].as_str().unwrap().contains("timed out") && failure["err"].is_string());
+
+    assert_eq!(objects(&sandbox.run("flockinit --logging-format json free /absent").stderr)[0]["command"], "/absent");
+    for line in ["--logging-format=json --bogus", "--bogus --logging-format=json", "-w x --logging-format=json"] {
+        assert!(objects(&sandbox.run(&format!("flockinit {line} free /app")).stderr)[0]["err"].is_string());
+    }
+}
+
+#[test]
+fn our_own_failures_go_to_the_termination_log_in_place() {
+    let sandbox = Sandbox::new();
+    let _held = sandbox.hold("held");
+    sandbox.write("text", "not a program", 0o755);
+    sandbox.write("why", "", 0o666);
+    let inode = || sandbox.path("why").metadata().unwrap().ino();
+    let before = inode();
+    for rest in [
+        "--bogus",
+        "-w x lock /app",
+        "-n held puppet",
+        "-w 1ms held puppet",
+        "no/lock puppet",
+        "lock ~/text",
+        "-F lock ~/text",
+        "--log-file no/log lock puppet",
+    ] {
+        sandbox.write("why", "stale ".repeat(200), 0o666);
+        let outcome = sandbox.run(&format!("flockinit -q --termination-log why {rest}"));
+        assert!(outcome.status != 0 && outcome.stderr.len() > 20);
+        assert_eq!((sandbox.read("why"), inode()), (outcome.stderr, before));
+    }
+}
+
+#[test]
+fn the_termination_log_is_left_alone_when_the_command_fails() {
+    let sandbox = Sandbox::new();
+    sandbox.run("flockinit --termination-log why lock puppet exit:127").is(127, "");
+    assert!(!sandbox.path("why").exists());
+}
+
+#[test]
+fn a_long_message_keeps_its_cause_within_4096_bytes() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("flockinit --termination-log why lock /{}", "é".repeat(5000))).fails(126, &[]);
+    let message = sandbox.read("why");
+    assert!(
+        message.len() <= 4096
+            && message.starts_with("flockinit: unable to run")
+            && message.contains("File name too long")
+    );
+}
+
+#[test]
+fn the_default_termination_log_is_used_only_if_it_exists() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("root");
+    sandbox.mkdir("root/dev", 0o755);
+    let run = |rest| sandbox.run(&format!("puppet private-mounts chroot:root exec /init {rest}"));
+    run("/lock /absent").fails(127, &[]);
+    assert_eq!(sandbox.list("root/dev"), [""; 0]);
+    sandbox.write("root/dev/termination-log", "", 0o666);
+    run("--started").fails(66, &["is /proc mounted?"]);
+    assert_eq!(sandbox.read("root/dev/termination-log"), "");
+    assert_eq!(run("/lock /absent").stderr, sandbox.read("root/dev/termination-log"));
+}

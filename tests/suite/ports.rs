@@ -1,0 +1,112 @@
+use std::net::{TcpListener, TcpStream};
+
+use libc::{SIGINT, SIGTERM};
+
+use crate::require;
+use crate::support::*;
+
+fn assert_waits_for_listener_on(address: &str) {
+    let (sandbox, other, port) = (Sandbox::new(), free_port(), free_port());
+    let listener = TcpListener::bind((address, port)).unwrap();
+    sandbox
+        .run(&format!("flockinit -n --wait-port-free {other} --wait-port-free {port} lock puppet"))
+        .fails(1, &[&format!("port {port}")]);
+    sandbox
+        .run(&format!("flockinit -q -w 30ms -E 9 --wait-port-free {port} --no-lock puppet"))
+        .fails(9, &["timed out"]);
+    let waiter = sandbox
+        .waiting(&format!("flockinit --wait-port-free '{other}, {port}' lock puppet listen:127.0.0.1:{port} say:ran"));
+    assert!(sandbox.is_locked("lock"));
+    drop(listener);
+    let outcome = waiter.finish();
+    assert_eq!((outcome.stdout.as_str(), outcome.stderr.lines().count()), ("ran\n", 2));
+}
+
+#[test]
+fn it_waits_with_the_lock_until_the_ports_are_free() {
+    assert_waits_for_listener_on("127.0.0.1");
+    assert_waits_for_listener_on("127.0.0.2");
+}
+
+#[test]
+fn an_ipv6_listener_counts() {
+    require!(TcpListener::bind("[::1]:0").is_ok(), "IPv6 on loopback");
+    assert_waits_for_listener_on("::1");
+}
+
+#[test]
+fn time_wait_does_not_count() {
+    let (sandbox, port) = (Sandbox::new(), free_port());
+    let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
+    let client = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    drop((listener.accept().unwrap(), listener));
+    let is_in_state = |state| {
+        std::fs::read_to_string("/proc/net/tcp").unwrap().lines().any(|line| {
+            let columns: Vec<_> = line.split_whitespace().collect();
+            columns[1].ends_with(&format!(":{port:04X}")) && columns[3] == state
+        })
+    };
+    eventually("the server has closed", || !is_in_state("01") && !is_in_state("0A"));
+    drop(client);
+    eventually("it is in TIME_WAIT", || is_in_state("06"));
+    sandbox.run(&format!("flockinit -n --wait-port-free {port} lock puppet say:ran")).is(0, "ran\n");
+}
+
+#[test]
+fn it_works_where_ipv6_is_off() {
+    require!(has_strace(), "strace");
+    let (sandbox, port) = (Sandbox::new(), free_port());
+    let line = format!(
+        "strace -o trace -e inject=socket:error=EAFNOSUPPORT:when=1 flockinit -n --wait-port-free {port} lock puppet say:ran"
+    );
+    sandbox.run(&line).is(0, "ran\n");
+    let _listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
+    sandbox.run(&line).fails(1, &["in use"]);
+}
+
+#[test]
+fn a_port_that_we_may_not_bind_is_looked_up_in_proc() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    let run = |setup| {
+        sandbox.run(&format!("puppet private-network {setup} drop-capability:10 exec flockinit -n --wait-port-free 443 lock puppet say:ran"))
+    };
+    run("").is(0, "ran\n");
+    run("listen:127.0.0.1:443 keep-listener").fails(1, &["port 443", "in use"]);
+    run("private-mounts tmpfs:/proc").fails(71, &["port 443", "/proc/net/tcp"]);
+    if TcpListener::bind("[::1]:0").is_ok() {
+        run("listen:[::1]:443 keep-listener").fails(1, &["in use"]);
+    }
+}
+
+#[test]
+fn the_lock_is_released_once_a_stopping_command_closes_its_port() {
+    for signal in [SIGTERM, SIGINT] {
+        let (sandbox, port) = (Sandbox::new(), free_port());
+        let listen = format!("listen:127.0.0.1:{port} say:ready");
+        let steps = format!("block:all {listen} report-until:{signal} hold unlisten report-until:10 exit:7");
+        let mut old = sandbox.ready(&format!("flockinit --unlock-on-port-free {port} lock puppet {steps}"));
+        let mut new = sandbox.waiting(&format!("flockinit lock puppet {listen} hold"));
+        old.signal(signal);
+        old.stdout.expect("signal");
+        eventually("the successor is still queued", || proc::is_queued_for_lock(new.pid()));
+        old.release();
+        new.stdout.expect("ready");
+        old.signal(libc::SIGUSR1);
+        assert_eq!(old.status(), 7);
+        assert!(sandbox.is_locked("lock"));
+    }
+}
+
+#[test]
+fn the_lock_is_kept_if_the_port_was_free_when_the_signal_came() {
+    let (sandbox, port) = (Sandbox::new(), free_port());
+    let steps = format!("block:all listen:127.0.0.1:{port} unlisten say:ready report-until:64");
+    let mut process = sandbox.ready(&format!("flockinit --unlock-on-port-free {port} lock puppet {steps}"));
+    // The supervisor looks at the port between any two signals.
+    for signal in [SIGTERM, libc::SIGUSR1] {
+        process.signal(signal);
+        process.stdout.expect(&format!("signal {signal}\n"));
+    }
+    assert!(sandbox.is_locked("lock"));
+}

@@ -1,0 +1,162 @@
+use libc::*;
+
+use crate::require;
+use crate::support::*;
+
+fn assert_every_signal_is_forwarded_once(prefix: &str, target: fn(&Process) -> i32) {
+    let sandbox = Sandbox::new();
+    let mut process = sandbox.ready(&format!("{prefix} flockinit lock puppet block:all say:ready report-until:64"));
+    let supervisor = target(&process);
+    for signal in (1..64).filter(|signal| ![SIGKILL, SIGSTOP, SIGCHLD].contains(signal)) {
+        send_signal(supervisor, signal);
+        assert_eq!(process.stdout.expect(&format!("signal {signal}\n")), "");
+    }
+    (0..100).for_each(|_| send_signal(supervisor, 34));
+    send_signal(supervisor, 64);
+    assert_eq!(process.stdout.expect("signal 64\n"), "signal 34\n".repeat(100));
+    assert_eq!(process.status(), 0);
+}
+
+#[test]
+fn every_signal_is_forwarded_once() {
+    assert_every_signal_is_forwarded_once("", Process::pid);
+}
+
+#[test]
+fn every_signal_is_forwarded_once_as_pid_1() {
+    require!(has_namespaces(), NAMESPACES);
+    assert_every_signal_is_forwarded_once("puppet pid-1 exec", Process::only_child);
+}
+
+#[test]
+fn we_exit_with_the_commands_status() {
+    let sandbox = Sandbox::new();
+    for (step, status) in
+        [("exit:0", 0), ("exit:42", 42), ("exit:255", 255), ("raise:9", 137), ("raise:34", 162), ("raise:64", 192)]
+    {
+        sandbox.run(&format!("flockinit lock puppet {step}")).is(status, "");
+        sandbox.run(&format!("puppet ignore:17 exec flockinit lock puppet {step}")).is(status, "");
+    }
+}
+
+#[test]
+fn term_is_followed_by_cont_if_the_command_is_stopped() {
+    for stop in [SIGSTOP, SIGTSTP] {
+        let sandbox = Sandbox::new();
+        // A session of its own has no terminal, whatever the tests run in.
+        let line =
+            format!("puppet new-session exec flockinit -g lock puppet block:15 pid raise:{stop} report-until:15");
+        let mut process = spawn(&mut sandbox.command(&line));
+        let command = process.stdout.pid();
+        eventually("the command stops", || proc::state(command) == Some('T'));
+        process.signal(SIGTERM);
+        process.stdout.expect("signal 15");
+        assert_eq!(process.status(), 0);
+    }
+}
+
+#[test]
+fn a_failure_to_forward_is_a_warning() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    let mut process =
+        sandbox.ready("strace -o trace -e inject=kill:error=EPERM:when=1 flockinit lock puppet say:ready hold");
+    send_signal(process.only_child(), SIGUSR1);
+    process.stderr.expect("warning: unable to forward SIGUSR1");
+    send_signal(process.only_child(), SIGTERM);
+    assert_eq!(process.status(), 143);
+}
+
+#[test]
+fn orphans_are_reaped_as_pid_1() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    let mut process = sandbox.ready("puppet pid-1 exec flockinit lock puppet orphans:100 say:ready hold exit:3");
+    let init = process.only_child();
+    eventually("only the command is left", || proc::children(init).len() == 1);
+    process.release();
+    assert_eq!(process.status(), 3);
+}
+
+#[test]
+fn an_idle_supervisor_and_a_waiter_never_wake() {
+    let sandbox = Sandbox::new();
+    let holder =
+        sandbox.ready("flockinit -w 10ms --kill-after 10ms --unlock-on-port-free 1 lock puppet say:ready hold");
+    let waiter = sandbox.waiting("flockinit -w 1h lock puppet");
+    eventually("both sleep", || proc::is_queued_for_lock(waiter.pid()) && proc::state(holder.pid()) == Some('S'));
+    let counts = || [holder.pid(), waiter.pid()].map(proc::wake_ups);
+    let before = counts();
+    // An absence can only be shown over time. This outlasts the wake-up that other inits have each second.
+    std::thread::sleep(std::time::Duration::from_millis(1200));
+    assert_eq!(counts(), before);
+}
+
+#[test]
+fn the_command_inherits_our_signal_state_environment_and_descriptors() {
+    let sandbox = Sandbox::new();
+    for setup in ["", "ignore:1,2,13,15,17,40 block:3,14,17,32,33,34,64 open:7,w,file"] {
+        let steps = "puppet signal-state descriptors variable:ODD";
+        let expected = sandbox.run(&format!("ODD=a=b puppet {setup} exec {steps}")).stdout;
+        for options in ["--no-lock", "-F --no-lock", "-o -w 1h lock", "-g --no-lock"] {
+            sandbox.run(&format!("ODD=a=b puppet {setup} exec flockinit {options} {steps}")).is(0, &expected);
+        }
+    }
+}
+
+#[test]
+fn a_bad_stderr_ends_nobody_and_its_signals_never_reach_the_command() {
+    let sandbox = Sandbox::new();
+    for stderr in ["close:2", "broken-pipe:2", "full-pipe:2", "open:2,w,errors limit-file-size:0"] {
+        let expected = sandbox.run("puppet block:13,25 exec puppet signal-state").stdout;
+        for mode in ["", "-F"] {
+            let run = |mask| {
+                sandbox.run(&format!("puppet {stderr} {mask} exec flockinit -v {mode} lock puppet signal-state exit:5"))
+            };
+            assert_eq!(run("").status, 5, "{stderr} {mode}");
+            run("block:13,25").is(5, &expected);
+        }
+        let process = sandbox
+            .ready(&format!("puppet {stderr} exec flockinit -v lock puppet block:all say:ready report-until:64"));
+        process.signal(SIGUSR1);
+        process.signal(64);
+        process.finish().is(0, "ready\nsignal 10\nsignal 64\n");
+    }
+    assert_eq!(sandbox.read("lock"), "");
+}
+
+#[test]
+fn listen_pid_names_the_command_only_if_it_named_us() {
+    let sandbox = Sandbox::new();
+    for mode in ["", "-F"] {
+        let mut process =
+            sandbox.start(&format!("puppet listen-pid exec flockinit {mode} lock puppet pid variable:LISTEN_PID"));
+        let command = process.stdout.pid();
+        process.stdout.expect(&format!("LISTEN_PID={command}\n"));
+    }
+    sandbox.run("LISTEN_PID=2 flockinit lock puppet variable:LISTEN_PID").is(0, "LISTEN_PID=2\n");
+}
+
+fn assert_only_channels_are_closed(sandbox: &Sandbox, setup: &str, rest: &str) {
+    let inherited =
+        format!("listen:127.0.0.1:{} keep-listener broken-pipe:40 open:41,w,outer open:42,r,.", free_port());
+    let process = sandbox.ready(&format!("puppet {inherited} {setup} exec {rest} descriptors say:ready hold"));
+    let count =
+        |prefix: &str| proc::descriptors(process.pid()).iter().filter(|target| target.starts_with(prefix)).count();
+    eventually("only the standard pipes are left", || count("socket:") == 0 && count("pipe:") == 3);
+    assert_eq!(count("/"), 3);
+    assert_eq!(proc::descriptors(process.only_child()).len(), 8);
+}
+
+#[test]
+fn the_supervisor_closes_inherited_sockets_and_pipes_but_not_files() {
+    assert_only_channels_are_closed(&Sandbox::new(), "", "flockinit lock puppet");
+}
+
+#[test]
+fn the_supervisor_finds_inherited_sockets_and_pipes_without_proc() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("root");
+    assert_only_channels_are_closed(&sandbox, "private-mounts chroot:root", "/init /lock /app --puppet");
+}

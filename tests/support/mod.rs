@@ -1,0 +1,256 @@
+//! Runs the real binary in a directory of the test's own.
+//!
+//! FLOCKINIT_BIN names another binary than the one that cargo built.
+
+#![allow(unsafe_code, clippy::undocumented_unsafe_blocks, dead_code)]
+
+pub mod proc;
+mod process;
+mod puppet;
+
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::net::TcpListener;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::{LazyLock, RwLock};
+use std::time::{Duration, Instant};
+
+pub use process::*;
+
+/// How long an event may take before a test calls it a hang.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A fork inherits files that another thread has open for writing, and then they cannot be executed.
+static FORKING: RwLock<()> = RwLock::new(());
+
+pub fn binary() -> PathBuf {
+    let named = std::env::var_os("FLOCKINIT_BIN").filter(|path| !path.is_empty());
+    fs::canonicalize(named.unwrap_or(env!("CARGO_BIN_EXE_flockinit").into())).expect("FLOCKINIT_BIN names no file")
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut is_true: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !is_true() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Ends a test that this host cannot run, and says so. In CI, that is a failure.
+#[macro_export]
+macro_rules! require {
+    ($is_available:expr, $what:expr) => {
+        if !$is_available {
+            return $crate::support::skip($what);
+        }
+    };
+}
+
+pub fn skip(missing: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "this test needs {missing}");
+    // Past the test runner's capture, which hides what a passing test prints.
+    let _ =
+        writeln!(std::io::stderr(), "SKIPPED {}: needs {missing}", std::thread::current().name().unwrap_or_default());
+}
+
+pub const NAMESPACES: &str = "root or unprivileged user namespaces";
+
+pub fn has_namespaces() -> bool {
+    static ANSWER: LazyLock<bool> = LazyLock::new(|| Sandbox::new().can("private-network pid-1"));
+    *ANSWER
+}
+
+pub fn has_strace() -> bool {
+    static ANSWER: LazyLock<bool> =
+        LazyLock::new(|| has_program("strace") && Sandbox::new().run("strace -o trace puppet").status == 0);
+    *ANSWER
+}
+
+pub fn has_program(name: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|directory| directory.join(name).is_file())
+}
+
+pub fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
+}
+
+/// A loopback port below the range from which the kernel picks, and that no other test is given.
+pub fn free_port() -> u16 {
+    static GIVEN: AtomicU16 = AtomicU16::new(0);
+    let next = || 12_000 + (std::process::id() % 300) as u16 * 60 + GIVEN.fetch_add(1, Ordering::Relaxed);
+    std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+pub fn numbered_lines(count: usize, length: usize) -> Vec<u8> {
+    (0..count).flat_map(|number| format!("{number:08}{}\n", "x".repeat(length - 9)).into_bytes()).collect()
+}
+
+/// Where the tests themselves run in a container, each lock draws a warning about that.
+fn without_host_warnings(stderr: String) -> String {
+    let about_host = format!("the lock {}", std::env::temp_dir().display());
+    let is_about_host =
+        |line: &str| line.contains("overlay root") && (line.contains(&about_host) || !line.contains("the lock /"));
+    stderr.split_inclusive('\n').filter(|line| !is_about_host(line)).collect()
+}
+
+pub struct Sandbox(tempfile::TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let directory = tempfile::Builder::new().prefix("flockinit-test-").tempdir().unwrap();
+        fs::set_permissions(&directory, Permissions::from_mode(0o777)).unwrap();
+        symlink(binary(), directory.path().join("flock")).unwrap();
+        Self(directory)
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Splits a line into words, which 'single quotes' keep together. `flockinit`, `flock` and
+    /// `puppet` stand for those programs, `~` for this directory, and leading `NAME=value` words
+    /// set variables.
+    pub fn command(&self, line: &str) -> Command {
+        let line = line.replace('~', self.0.path().to_str().unwrap());
+        let words = line.split('\'').enumerate().flat_map(|(index, part)| {
+            if index % 2 == 1 { vec![part] } else { part.split(' ').filter(|word| !word.is_empty()).collect() }
+        });
+        let words: Vec<&str> = words.collect();
+        let (variables, words) = words.split_at(words.iter().take_while(|word| word.contains('=')).count());
+        let mut words = words.iter().flat_map(|&word| -> Vec<OsString> {
+            match word {
+                "flockinit" => vec![binary().into()],
+                "flock" => vec![self.path("flock").into()],
+                "puppet" => vec![std::env::current_exe().unwrap().into(), "--puppet".into()],
+                _ => vec![word.into()],
+            }
+        });
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(&self.0).env_remove("FLOCKINIT_LOG").env_remove("FLOCKINIT_TIMEOUT");
+        command.envs(variables.iter().map(|variable| variable.split_once('=').unwrap()));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Whatever started the tests may have left signals ignored and descriptors open.
+        unsafe {
+            command.pre_exec(|| {
+                for signal in 1..=64 {
+                    libc::syscall(libc::SYS_rt_sigaction, signal, &[0_u64; 4], 0_usize, 8_usize);
+                }
+                for fd in 3..256 {
+                    libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
+                }
+                libc::umask(0o022);
+                Ok(())
+            })
+        };
+        command
+    }
+
+    pub fn start(&self, line: &str) -> Process {
+        spawn(self.command(line).process_group(0))
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Outcome {
+        self.start(line).finish()
+    }
+
+    /// Starts a line, and waits until the puppet in it says `ready`.
+    #[track_caller]
+    pub fn ready(&self, line: &str) -> Process {
+        let mut process = self.start(line);
+        process.stdout.expect("ready\n");
+        process
+    }
+
+    /// Starts a line, and waits until flockinit says that it waits.
+    #[track_caller]
+    pub fn waiting(&self, line: &str) -> Process {
+        let mut process = self.start(line);
+        process.stderr.expect("waiting for");
+        process
+    }
+
+    /// Whether this host lets the puppet perform these steps.
+    pub fn can(&self, steps: &str) -> bool {
+        self.run(&format!("puppet {steps}")).status != puppet::UNSUPPORTED
+    }
+
+    /// Takes an exclusive lock with the system call itself.
+    pub fn hold(&self, name: &str) -> HeldLock {
+        let file = File::open(self.path(name)).or_else(|_| File::create(self.path(name))).unwrap();
+        file.lock().unwrap();
+        HeldLock(file)
+    }
+
+    pub fn is_locked(&self, name: &str) -> bool {
+        let file = File::open(self.path(name)).unwrap();
+        file.try_lock().map(|()| HeldLock(file)).is_err()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>, mode: u32) {
+        let _no_forks = FORKING.write().unwrap();
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+        self.chmod(name, mode);
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn mkdir(&self, name: &str, mode: u32) {
+        fs::create_dir_all(self.path(name)).unwrap();
+        self.chmod(name, mode);
+    }
+
+    pub fn mkfifo(&self, name: &str) {
+        nix::unistd::mkfifo(&self.path(name), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    }
+
+    pub fn link(&self, name: &str, target: impl AsRef<Path>) {
+        symlink(target, self.path(name)).unwrap();
+    }
+
+    pub fn chmod(&self, name: &str, mode: u32) {
+        fs::set_permissions(self.path(name), Permissions::from_mode(mode)).unwrap();
+    }
+
+    pub fn mode(&self, name: &str) -> u32 {
+        fs::metadata(self.path(name)).unwrap().permissions().mode() & 0o7777
+    }
+
+    /// The names in a directory, sorted.
+    pub fn list(&self, name: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(name)).unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// Copies both programs into a directory, as `init` and `app`, for another root or another user.
+    pub fn copy_programs(&self, directory: &str) {
+        for (name, source) in [("init", binary()), ("app", std::env::current_exe().unwrap())] {
+            self.write(&format!("{directory}/{name}"), fs::read(source).unwrap(), 0o755);
+        }
+    }
+}
+
+pub fn spawn(command: &mut Command) -> Process {
+    let _forking = FORKING.read().unwrap();
+    Process::new(command.spawn().unwrap())
+}
+
+pub struct HeldLock(File);
+
+impl Drop for HeldLock {
+    /// Closing would not do: another test's fork may have a copy of the descriptor.
+    fn drop(&mut self) {
+        self.0.unlock().unwrap();
+    }
+}
