@@ -1,0 +1,145 @@
+//! Measures flockinit beside its peers. scripts/bench runs this, and docs/performance.md explains it.
+//!
+//! usage: peers DIRECTORY CHART, where DIRECTORY holds `flockinit`, `floor` and `workload`.
+
+mod chart;
+mod measure;
+#[allow(dead_code)]
+#[path = "../../tests/support/proc.rs"]
+mod proc;
+
+/// A name, and the words that go before the command.
+type Contender = (&'static str, &'static str);
+
+const OURS: Contender = ("flockinit", "./flockinit lock");
+const OURS_EXEC: Contender = ("flockinit -F", "./flockinit -F lock");
+const FLOCK: Contender = ("flock", "/usr/bin/flock lock");
+const FLOCK_EXEC: Contender = ("flock -F", "/usr/bin/flock -F lock");
+const TINI: Contender = ("tini-static", "/usr/bin/tini-static -s --");
+const CATATONIT: Contender = ("catatonit", "/usr/bin/catatonit --");
+const TINI_FLOCK: Contender = ("tini-static -- flock -F", "/usr/bin/tini-static -s -- /usr/bin/flock -F lock");
+const FLOOR: Contender = ("C floor", "./floor lock");
+const OURS_LOGGING: Contender = ("flockinit --also-stdout", "./flockinit --log-file=log --also-stdout lock");
+const TEE: Contender = ("tee -a", "/usr/bin/tee -a log |");
+
+pub struct Comparison {
+    title: &'static str,
+    unit: &'static str,
+    /// Ours comes first, and then the baseline of the ratios.
+    results: Vec<(&'static str, f64)>,
+    target: Option<f64>,
+}
+
+fn words(contender: Contender) -> Vec<&'static str> {
+    contender.1.split(' ').collect()
+}
+
+/// Each round takes one sample of each contender, in a new order.
+fn compare(
+    title: &'static str,
+    unit: &'static str,
+    target: Option<f64>,
+    rounds: usize,
+    sample: fn(&[&str]) -> f64,
+    contenders: &[Contender],
+) -> Comparison {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut samples = vec![Vec::new(); contenders.len()];
+    let mut order: Vec<usize> = (0..contenders.len()).collect();
+    for _ in 0..rounds {
+        random.shuffle(&mut order);
+        for &index in &order {
+            samples[index].push(sample(&words(contenders[index])));
+        }
+    }
+    let medians = samples.into_iter().map(|mut samples| {
+        samples.sort_by(f64::total_cmp);
+        samples[samples.len() / 2]
+    });
+    let comparison =
+        Comparison { title, unit, results: contenders.iter().map(|(name, _)| *name).zip(medians).collect(), target };
+    comparison.print();
+    comparison
+}
+
+impl Comparison {
+    fn ratio(&self, index: usize) -> f64 {
+        self.results[index].1 / self.results[1].1
+    }
+
+    fn meets_target(&self) -> bool {
+        self.target.is_none_or(|target| self.ratio(0) <= target)
+    }
+
+    fn print(&self) {
+        println!("\n{}", self.title);
+        for (index, (name, value)) in self.results.iter().enumerate() {
+            let verdict = match self.target.filter(|_| index == 0) {
+                Some(target) => format!("  target {target:.2}: {}", if self.meets_target() { "met" } else { "MISSED" }),
+                None => String::new(),
+            };
+            println!("  {name:<26}{value:>7.0} {:<4}{:>6.2}{verdict}", self.unit, self.ratio(index));
+        }
+    }
+}
+
+fn main() -> std::process::ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let [directory, chart_path] = &arguments[..] else {
+        eprintln!("run this through scripts/bench");
+        return 64.into();
+    };
+    std::env::set_current_dir(directory).unwrap();
+
+    let comparisons = [
+        compare(
+            "File size (flock also needs glibc)",
+            "KiB",
+            None,
+            1,
+            |words| measure::size(words[0]),
+            &[OURS, TINI, CATATONIT, FLOCK],
+        ),
+        compare(
+            "Lock and exec, whole process",
+            "µs",
+            Some(0.70),
+            3001,
+            measure::whole_process,
+            &[OURS_EXEC, FLOCK_EXEC, FLOOR],
+        ),
+        compare(
+            "Supervised, whole process",
+            "µs",
+            Some(0.70),
+            3001,
+            measure::whole_process,
+            &[OURS, FLOCK, TINI_FLOCK, TINI, CATATONIT],
+        ),
+        compare(
+            "Resident memory while supervising",
+            "KiB",
+            Some(0.60),
+            51,
+            measure::memory,
+            &[OURS, TINI, CATATONIT, FLOCK],
+        ),
+        compare(
+            "From the holder's exit to the successor's command",
+            "µs",
+            Some(1.0),
+            501,
+            measure::hand_over,
+            &[OURS, FLOCK, TINI_FLOCK, OURS_EXEC, FLOCK_EXEC, FLOOR],
+        ),
+        compare("1 GiB of lines to a file and to stdout", "ms", Some(1.1), 7, measure::logging, &[OURS_LOGGING, TEE]),
+    ];
+    let [little, much] = [16, 1024].map(|mebibytes| measure::logging_memory(&words(OURS_LOGGING), mebibytes));
+    println!(
+        "\nResident memory while logging: {little} KiB after 16 MiB, {much} KiB after 1 GiB ({:.2})",
+        much / little
+    );
+
+    std::fs::write(chart_path, chart::draw(&comparisons)).unwrap();
+    u8::from(!comparisons.iter().all(Comparison::meets_target)).into()
+}

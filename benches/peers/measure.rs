@@ -1,0 +1,125 @@
+//! One sample of each measurement. A wrapper is the words that go before the command.
+
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use crate::proc;
+
+static WORKLOAD: LazyLock<String> = LazyLock::new(|| fs::canonicalize("workload").unwrap().display().to_string());
+
+/// With no environment, as in a scratch image, flock does not spend time on locales.
+fn command(words: &[&str]) -> Command {
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]).env_clear();
+    command
+}
+
+fn finish(mut child: Child) {
+    assert!(child.wait().unwrap().success());
+}
+
+fn wait_until(is_true: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !is_true() {
+        assert!(start.elapsed() < Duration::from_secs(300));
+        std::thread::sleep(Duration::from_micros(500));
+    }
+}
+
+/// Microseconds from the spawn to the wrapper's exit, around a command that does nothing.
+pub fn whole_process(wrapper: &[&str]) -> f64 {
+    let mut command = command(&[wrapper, &[WORKLOAD.as_str()]].concat());
+    let start = Instant::now();
+    finish(command.spawn().unwrap());
+    start.elapsed().as_secs_f64() * 1e6
+}
+
+fn start_stamping(wrapper: &[&str]) -> Child {
+    let words = [wrapper, &[WORKLOAD.as_str(), "stamp"]].concat();
+    command(&words).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
+}
+
+fn next_stamp(child: &mut Child) -> i64 {
+    let mut bytes = [0; 8];
+    child.stdout.as_mut().unwrap().read_exact(&mut bytes).unwrap();
+    i64::from_ne_bytes(bytes)
+}
+
+fn family(child: &Child) -> Vec<i32> {
+    [vec![child.id() as i32], proc::descendants(child.id() as i32)].concat()
+}
+
+fn wait_until_asleep(child: &Child) {
+    wait_until(|| family(child).into_iter().all(|pid| proc::state(pid) == Some('S')));
+}
+
+/// Counted from the page tables, since the figure in /proc/PID/status is approximate.
+fn resident(pid: i32) -> f64 {
+    let summary = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
+    summary.lines().find_map(|line| line.strip_prefix("Rss:")?.split_whitespace().next()?.parse().ok()).unwrap()
+}
+
+/// KiB resident in the wrapper while its command runs.
+pub fn memory(wrapper: &[&str]) -> f64 {
+    let mut child = start_stamping(wrapper);
+    next_stamp(&mut child);
+    wait_until_asleep(&child);
+    let kibibytes = resident(child.id() as i32);
+    finish(child);
+    kibibytes
+}
+
+/// Microseconds from the last act of the holder's command to the first of the successor's.
+pub fn hand_over(wrapper: &[&str]) -> f64 {
+    let mut holder = start_stamping(wrapper);
+    next_stamp(&mut holder);
+    let mut successor = start_stamping(wrapper);
+    wait_until(|| family(&successor).into_iter().any(proc::is_queued_for_lock));
+    wait_until_asleep(&successor);
+    drop(holder.stdin.take());
+    let started = next_stamp(&mut successor);
+    let ended = next_stamp(&mut holder);
+    finish(holder);
+    finish(successor);
+    (started - ended) as f64 / 1e3
+}
+
+/// Milliseconds to put 1 GiB into the file `log` and onto stdout. A wrapper that ends in `|` reads
+/// from a pipe.
+pub fn logging(wrapper: &[&str]) -> f64 {
+    let workload = [WORKLOAD.as_str(), "lines", "1024"];
+    let start = Instant::now();
+    if let [reader @ .., "|"] = wrapper {
+        let mut source = command(&workload).stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+        finish(command(reader).stdin(source.stdout.take().unwrap()).stdout(Stdio::null()).spawn().unwrap());
+        finish(source);
+    } else {
+        finish(command(&[wrapper, &workload].concat()).stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap());
+    }
+    let milliseconds = start.elapsed().as_secs_f64() * 1e3;
+    assert!(size("log") >= f64::from(1 << 20));
+    fs::remove_file("log").unwrap();
+    milliseconds
+}
+
+/// KiB resident in the supervisor and its log pump, once this many MiB have passed through.
+pub fn logging_memory(wrapper: &[&str], mebibytes: u32) -> f64 {
+    let amount = mebibytes.to_string();
+    let words = [wrapper, &[WORKLOAD.as_str(), "lines", &amount]].concat();
+    let child = command(&words).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    wait_until(|| Path::new("log").exists() && size("log") >= f64::from(mebibytes << 10));
+    let is_wrapper = |&pid: &i32| proc::status_field(pid, "Name").as_deref() != Some("workload");
+    let kibibytes = family(&child).into_iter().filter(is_wrapper).map(resident).sum();
+    finish(child);
+    fs::remove_file("log").unwrap();
+    kibibytes
+}
+
+/// KiB
+pub fn size(path: &str) -> f64 {
+    fs::metadata(path).unwrap().len() as f64 / 1024.0
+}
