@@ -5,6 +5,8 @@ root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 # Downloads are kept here between runs and checkouts.
 tools=${FLOCKINIT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/flockinit}
 readonly root tools
+# shellcheck disable=SC2034
+readonly ARCHITECTURES=(amd64 arm64 arm ppc64le s390x)
 
 die() {
   echo "${0##*/}: $*" >&2
@@ -64,4 +66,19 @@ shipped_binary() {
   else
     "$root/scripts/release" amd64 >&2 && echo "$root/dist/amd64/flockinit"
   fi
+}
+
+# wait_for SECONDS COMMAND...
+wait_for() {
+  local deadline=$((SECONDS + $1))
+  shift
+  until "$@" >/dev/null 2>&1; do
+    ((SECONDS < deadline)) || die "timed out waiting for: $*"
+    sleep 0.1
+  done
+}
+
+# dist_context BINARY DIRECTORY: makes a build context for Dockerfile.scratch with SOURCE=dist.
+dist_context() {
+  install -D "$1" "$2/dist/amd64/flockinit"
 }

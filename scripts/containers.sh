@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# For scripts that build images: a work directory, with a container store of its own in it.
+# shellcheck source=scripts/lib.sh
+source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+# Sets $work, and removes it with every container and image on exit.
+use_private_store() {
+  need_root "to run containers"
+  need_debian buildah podman runc
+  work=$(mktemp -d)
+  trap remove_private_store EXIT
+  export CONTAINERS_CONF=$root/scripts/containers.conf CONTAINERS_STORAGE_CONF=$work/storage.conf BUILDAH_RUNTIME=runc
+  printf '[storage]\ndriver = "overlay"\ngraphroot = "%s/store"\nrunroot = "%s/run"\n' "$work" "$work" >"$work/storage.conf"
+}
+
+remove_private_store() {
+  # A container whose network others share goes only in a second pass.
+  podman rm --all --force --time 0 >/dev/null 2>&1 || podman rm --all --force --time 0 >/dev/null || true
+  buildah rm --all >/dev/null || true
+  ! mountpoint -q "$work/store/overlay" || umount "$work/store/overlay"
+  rm -rf --one-file-system "$work"
+}
+
+# Runs a build that may neither pull nor use the network.
+build_image() {
+  buildah build --quiet --pull-never --network none "$@" >/dev/null
+}
+
+# expect WHAT WANTED GOT
+expect() {
+  [[ $3 == "$2" ]] || die "FAILED: $1: wanted '$2', got '$3'"
+  echo "ok: $1"
+}
