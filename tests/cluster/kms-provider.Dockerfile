@@ -1,0 +1,2 @@
+FROM scratch
+COPY kms-provider /usr/local/bin/

@@ -1,0 +1,3 @@
+# Each pod's sandbox.
+FROM localhost/flockinit:latest
+ENTRYPOINT ["/flockinit", "--pause"]
