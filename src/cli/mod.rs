@@ -23,7 +23,7 @@ pub fn parse(words: Words) -> Result<Request> {
 
 /// What another wrapper's command line asks for. This prints nothing.
 pub fn plan_of_wrapper(words: Words) -> Option<Box<Plan>> {
-    match native::interpret(&reader::read(&options::NATIVE, words.get(1..)?)) {
+    match native::interpret(&native::read(words.get(1..)?)) {
         Ok(Request::Run(plan)) => Some(plan),
         _ => None,
     }

@@ -1,5 +1,6 @@
 //! Our own command line.
 
+use std::ffi::CString;
 use std::path::Path;
 
 use tracing::Level;
@@ -18,7 +19,7 @@ use crate::sys::start;
 use crate::text::Shown;
 
 pub fn parse(words: Words) -> Result<Request> {
-    let reading = reader::read(&NATIVE, words);
+    let reading = read(words);
     let variable_level = configure_reporting(&reading);
     let request = interpret(&reading)?;
     if let Request::Run(plan) = &request {
@@ -30,10 +31,28 @@ pub fn parse(words: Words) -> Result<Request> {
     Ok(request)
 }
 
+/// go-runner's flags may have one dash, as Go's may. Only clap can tell whether such a word is
+/// an option of ours, a value or the command's, so each is mended when clap rejects it.
+pub fn read(mut words: Words) -> Reading {
+    const GO_RUNNER_FLAGS: [&[u8]; 3] = [b"-log-file", b"-also-stdout", b"-redirect-stderr"];
+    loop {
+        let reading = reader::read(&NATIVE, words);
+        match reading.operands {
+            Err(rejection) if GO_RUNNER_FLAGS.iter().any(|flag| rejection.word().starts_with(flag)) => {
+                let mended = CString::new([b"-", rejection.word()].concat()).unwrap_or_default();
+                let mut copy = words.to_vec();
+                copy[words.len() - rejection.rest.len()] = Box::leak(mended.into_boxed_c_str());
+                words = copy.leak();
+            }
+            _ => return reading,
+        }
+    }
+}
+
 /// Comes first, so that even a usage error has the right format and reaches the termination log.
 /// Returns an error in FLOCKINIT_LOG.
 fn configure_reporting(reading: &Reading) -> Result<()> {
-    let later = reading.operands.err().map(|rejection| reader::read(&NATIVE, &rejection.rest[1..]).options);
+    let later = reading.operands.err().map(|rejection| read(&rejection.rest[1..]).options);
     let mut settings = Settings::DEFAULT;
     let mut level = None;
     for given in reading.options.iter().chain(later.iter().flatten()) {

@@ -25,6 +25,7 @@ fn output_goes_where_go_runners_flags_say() {
     for (options, log, stdout, stderr) in [
         ("", "out\nerr\n", "", ""),
         ("-F", "out\nerr\n", "", ""),
+        ("-log-file log -also-stdout -redirect-stderr=false -log-file-size=1Mi", "out\n", "out\n", "err\n"),
         ("--also-stdout=false", "out\nerr\n", "", ""),
         ("--also-stdout", "out\nerr\n", "out\nerr\n", ""),
         ("-F --redirect-stderr=false", "out\n", "", "err\n"),
