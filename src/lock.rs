@@ -17,10 +17,11 @@ use crate::text::{Shown, cause, show};
 use crate::wait::{Awaited, Waiter};
 use crate::{diagnose, files, procfs, sys};
 
-/// Only a file system whose inode numbers keep changing fails the check this often in a row.
-const MOST_REPLACEMENTS: u32 = 1000;
+/// Only a file system whose inode numbers keep changing fails the check this often with no deletion.
+const MOST_MISMATCHES: u32 = 1000;
 
-pub struct Held(File);
+/// Never closed by us: the kernel's order of closing at exit lets a successor bind our port at once.
+pub struct Held(&'static File);
 
 impl Held {
     pub fn descriptor(&self) -> RawFd {
@@ -28,35 +29,36 @@ impl Held {
     }
 
     pub fn is_on(&self, file: &FileStat) -> bool {
-        fstat(&self.0).is_ok_and(|locked| files::is_same(&locked, file))
+        fstat(self.0).is_ok_and(|locked| files::is_same(&locked, file))
     }
 
     /// Releases the lock for the command too, which shares it with us.
     pub fn release(&self) -> nix::Result<()> {
-        FileExt::unlock(&self.0).map_err(files::errno_of)
+        FileExt::unlock(self.0).map_err(files::errno_of)
     }
 }
 
 pub fn acquire(lock: &Lock, waiter: &mut Waiter) -> Result<Held> {
-    let file = match lock.target {
-        LockTarget::Path(path, creation) => lock_path(lock, path, creation, waiter)?,
+    let file: &File = match lock.target {
+        LockTarget::Path(path, creation) => Box::leak(Box::new(lock_path(lock, path, creation, waiter)?)),
         LockTarget::Descriptor(number) => {
             let name = Path::new(&*number.to_string().leak());
             let file = sys::fd::adopt(number).map_err(|errno| lock_failure(name, errno))?;
-            take(lock, &file, name, waiter)?.map_err(|errno| lock_failure(name, errno))?;
+            take(lock, file, name, waiter)?.map_err(|errno| lock_failure(name, errno))?;
             file
         }
     };
     waiter.got_it();
     let inheritance = if lock.command_inherits { FdFlag::empty() } else { FdFlag::FD_CLOEXEC };
-    fcntl(&file, FcntlArg::F_SETFD(inheritance)).map_err(|errno| Failure::system("pass on the lock", errno))?;
+    fcntl(file, FcntlArg::F_SETFD(inheritance)).map_err(|errno| Failure::system("pass on the lock", errno))?;
     Ok(Held(file))
 }
 
 fn lock_path(lock: &Lock, path: &'static Path, creation: Creation, waiter: &mut Waiter) -> Result<File> {
     let needs_writing = lock.range.is_some() && lock.kind == LockKind::Exclusive;
     let mut access = if needs_writing { OFlag::O_WRONLY } else { OFlag::O_RDONLY };
-    for attempt in 0..MOST_REPLACEMENTS {
+    let (mut is_first_try, mut mismatches) = (true, 0);
+    while mismatches < MOST_MISMATCHES {
         let file = match open(path, access, creation) {
             Ok(file) => File::from(file),
             Err(errno) if access == OFlag::O_RDWR => {
@@ -66,7 +68,7 @@ fn lock_path(lock: &Lock, path: &'static Path, creation: Creation, waiter: &mut 
             }
             Err(errno) => return Err(open_failure(path, errno)),
         };
-        if attempt == 0 {
+        if std::mem::take(&mut is_first_try) {
             warn_if_private(&file, path);
         }
         match take(lock, &file, path, waiter)? {
@@ -78,7 +80,10 @@ fn lock_path(lock: &Lock, path: &'static Path, creation: Creation, waiter: &mut 
                 report::debug(About::Lock(path), format_args!("locked {}", show(path)));
                 return Ok(file);
             }
-            Ok(()) => report::debug(About::Lock(path), format_args!("{} was replaced; starting again", show(path))),
+            Ok(()) => {
+                mismatches += u32::from(fstat(&file).is_ok_and(|old| old.st_nlink > 0));
+                report::debug(About::Lock(path), format_args!("{} was replaced; starting again", show(path)));
+            }
         }
     }
     Err(lock_failure(path, Errno::ESTALE).with_hint(format_args!("the path never names the same file twice")))

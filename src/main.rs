@@ -59,10 +59,7 @@ fn follow(plan: &Plan, inherited: Inherited) -> Result<u8> {
     wait::for_free_ports(&plan.free_ports, &mut waiter)?;
 
     let narration = Narration::begin(plan, waiter.elapsed())?;
-    let outcome = start(&plan.job, lock.as_ref(), waiter, inherited);
-    // The kernel's order of closing at exit is what lets a successor bind our port at once.
-    std::mem::forget(lock);
-    narration.end(outcome)
+    narration.end(start(&plan.job, lock.as_ref(), waiter, inherited))
 }
 
 fn start(job: &Job, lock: Option<&Held>, waiter: Waiter, inherited: Inherited) -> Result<u8> {

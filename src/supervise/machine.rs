@@ -24,8 +24,10 @@ pub enum Event {
     },
     Continued,
     Ended(u8),
-    /// We woke up while the command is there.
-    Woke,
+    /// We woke up while the command is there. `is_idle` if no signal was pending.
+    Woke {
+        is_idle: bool,
+    },
     /// We woke up after it ended, and these are left.
     Left {
         pump: bool,
@@ -74,6 +76,8 @@ pub struct Machine<'a> {
     is_init: bool,
     state: State,
     stopped_by: Option<Signal>,
+    /// Whether the command stopped on a terminal. None if it runs, or we have stopped with it.
+    unanswered_stop: Option<bool>,
     /// We passed on a request to suspend, and no CONT since.
     asked_to_suspend: bool,
     /// We sent TERM, and have not followed it with CONT.
@@ -87,6 +91,7 @@ impl<'a> Machine<'a> {
             is_init,
             state: State::Running,
             stopped_by: None,
+            unanswered_stop: None,
             asked_to_suspend: false,
             term_needs_cont: false,
         }
@@ -99,9 +104,10 @@ impl<'a> Machine<'a> {
     /// How long we may sleep if no signal comes.
     pub fn patience(&self, now: Duration) -> Option<Duration> {
         match self.state {
+            State::Draining { .. } | State::Reaping { .. } => Some(TICK),
+            _ if self.suspension().is_some() => Some(Duration::ZERO),
             State::Running => None,
             State::Stopping { kill_at } => kill_at.map(|kill_at| kill_at.saturating_sub(now)),
-            State::Draining { .. } | State::Reaping { .. } => Some(TICK),
         }
     }
 
@@ -113,17 +119,9 @@ impl<'a> Machine<'a> {
             _ if self.command_has_ended() => {}
             Event::Signal { signal, reached_command } => self.forward(signal, reached_command, now, &mut actions),
             Event::Stopped { signal, on_terminal } => {
-                self.stopped_by = Some(signal);
-                // Some programs answer Ctrl-Z by tidying up and sending themselves STOP.
-                let by_job_control = if signal == SIGSTOP {
-                    on_terminal && self.asked_to_suspend
-                } else {
-                    on_terminal || self.asked_to_suspend
-                };
+                (self.stopped_by, self.unanswered_stop) = (Some(signal), Some(on_terminal));
                 if self.term_needs_cont {
                     self.wake_for_term(&mut actions);
-                } else if by_job_control {
-                    self.suspend(signal, &mut actions);
                 }
             }
             Event::Continued => (self.stopped_by, self.asked_to_suspend) = (None, false),
@@ -135,11 +133,17 @@ impl<'a> Machine<'a> {
                     actions.push(Action::SendToNamespace(SIGCONT));
                 }
             }
-            Event::Woke => {
+            Event::Woke { is_idle } => {
                 if matches!(self.state, State::Stopping { kill_at: Some(kill_at) } if now >= kill_at) {
                     self.state = State::Stopping { kill_at: None };
                     actions.push(Action::WarnOfKill);
                     actions.push(Action::Send(SIGKILL));
+                    self.stopped_by = None;
+                }
+                // Only when idle, because stopping would throw away a pending CONT and strand a TERM.
+                if is_idle && let Some(signal) = self.suspension() {
+                    self.unanswered_stop = None;
+                    actions.push(Action::Suspend { signal, asked: std::mem::take(&mut self.asked_to_suspend) });
                 }
             }
         }
@@ -167,10 +171,6 @@ impl<'a> Machine<'a> {
             }
         } else if matches!(sent, SIGTSTP | SIGTTIN | SIGTTOU) {
             self.asked_to_suspend = true;
-            // The command's stop can overtake the signal that was sent to us both.
-            if let Some(signal) = self.stopped_by.filter(|&signal| signal != SIGSTOP || reached_command) {
-                self.suspend(signal, actions);
-            }
         } else if sent == SIGCONT {
             (self.stopped_by, self.asked_to_suspend) = (None, false);
         }
@@ -181,10 +181,15 @@ impl<'a> Machine<'a> {
         actions.push(Action::Send(SIGCONT));
     }
 
-    fn suspend(&mut self, stopped_by: Signal, actions: &mut Vec<Action>) {
-        // Never STOP: the kernel ignores the others where no shell could continue us.
-        let signal = if stopped_by == SIGSTOP { SIGTSTP } else { stopped_by };
-        actions.push(Action::Suspend { signal, asked: std::mem::take(&mut self.asked_to_suspend) });
+    /// The signal to stop ourselves with, if it was job control that stopped the command.
+    fn suspension(&self) -> Option<Signal> {
+        let on_terminal = self.unanswered_stop?;
+        match self.stopped_by? {
+            // Some programs answer Ctrl-Z by tidying up and sending themselves STOP. We never do:
+            // the kernel ignores only the other stop signals where no shell could continue us.
+            SIGSTOP => (on_terminal && self.asked_to_suspend).then_some(SIGTSTP),
+            signal => (on_terminal || self.asked_to_suspend).then_some(signal),
+        }
     }
 
     fn drain(&mut self, pump: bool, processes: bool, now: Duration, actions: &mut Vec<Action>) {
@@ -230,13 +235,31 @@ mod tests {
     }
 
     #[test]
+    fn a_cont_that_overtakes_our_own_stop_cancels_it() {
+        let policy = Supervision::default();
+        for (is_continued, expected) in
+            [(false, vec![Action::Suspend { signal: SIGTSTP, asked: true }]), (true, vec![])]
+        {
+            let mut machine = Machine::new(&policy, false);
+            machine.step(signal(SIGTSTP), START);
+            assert_eq!(machine.step(Event::Stopped { signal: SIGTSTP, on_terminal: false }, START), []);
+            assert_eq!(machine.step(Event::Woke { is_idle: false }, START), []);
+            if is_continued {
+                assert_eq!(machine.step(signal(SIGCONT), START), [Action::Send(SIGCONT)]);
+            }
+            assert_eq!(machine.step(Event::Woke { is_idle: true }, START), expected);
+            assert_eq!(machine.patience(START), None);
+        }
+    }
+
+    #[test]
     fn nothing_is_sent_to_a_command_that_was_reaped() {
         let policy = Supervision { kill_after: Some(TICK), ..Supervision::default() };
         let mut machine = Machine::new(&policy, false);
         machine.step(signal(SIGTERM), START);
         assert_eq!(machine.step(Event::Ended(3), START), []);
         assert_eq!(machine.step(signal(SIGTERM), START), []);
-        assert_eq!(machine.step(Event::Woke, GRACE), []);
+        assert_eq!(machine.step(Event::Woke { is_idle: true }, GRACE), []);
     }
 
     #[test]

@@ -20,14 +20,14 @@ pub const fn by_number(number: RawFd) -> BorrowedFd<'static> {
     unsafe { BorrowedFd::borrow_raw(number) }
 }
 
-/// Takes charge of a descriptor that we were started with.
-pub fn adopt(number: RawFd) -> nix::Result<File> {
+/// A descriptor that we were started with, as a file that is never closed.
+pub fn adopt(number: RawFd) -> nix::Result<&'static File> {
     if number < 0 {
         return Err(Errno::EBADF);
     }
     fcntl(by_number(number), FcntlArg::F_GETFD)?;
     // SAFETY: it is open, and this runs before we have opened anything that could own it.
-    Ok(unsafe { File::from_raw_fd(number) })
+    Ok(Box::leak(Box::new(unsafe { File::from_raw_fd(number) })))
 }
 
 /// Closes a descriptor that has no owner, or whose owner this process will never use or drop.

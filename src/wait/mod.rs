@@ -1,26 +1,26 @@
 //! Everything that a wait has in common: one deadline, the signals that end it, and its messages.
 
 mod endpoint;
+mod interruption;
 pub mod port;
 
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use nix::errno::Errno;
-use signal_hook::flag::register_conditional_shutdown;
 use tracing::Level;
 
+use interruption::Alarm;
+pub use interruption::exit_on_signals;
+
+use crate::diagnose;
 use crate::plan::{Dependency, Endpoint, Job, Patience, Plan, Signals};
 use crate::report::{self, About, Failure, Kind, Result};
 use crate::started::WaitingName;
-use crate::sys::signal::{self, Disposition, SignalSet};
-use crate::sys::time::{Timer, nap, now};
+use crate::sys::signal::{self, SignalSet};
+use crate::sys::time::{nap, now};
 use crate::text::{Seconds, Shown, cause, show};
-use crate::{diagnose, files};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -201,45 +201,6 @@ impl<'a> Waiter<'a> {
             name.give_up();
         }
         Ok(())
-    }
-}
-
-/// Lets TERM, INT, HUP and QUIT end us with 128+n, unless they were inherited as ignored, and lets
-/// Ctrl-Z stop us. The handlers exit by themselves: a flag could be set just before a blocking call.
-pub fn exit_on_signals() -> Result<()> {
-    let install = || {
-        let always = Arc::new(AtomicBool::new(true));
-        let mut blocked = SignalSet::ALL.without(SIGTSTP);
-        for ending in [SIGTERM, SIGINT, SIGHUP, SIGQUIT] {
-            if !signal::is_ignored(ending)? {
-                register_conditional_shutdown(ending, 128 + ending, always.clone()).map_err(files::errno_of)?;
-                blocked = blocked.without(ending);
-            }
-        }
-        signal::set_mask(blocked).map(drop)
-    };
-    install().map_err(|errno| Failure::system("handle signals", errno))
-}
-
-/// Interrupts blocking calls from the deadline on. It repeats, so that a tick which falls just
-/// before a call delays the timeout by one interval and no more.
-struct Alarm {
-    timer: Timer,
-    mask: SignalSet,
-    disposition: Disposition,
-}
-
-impl Alarm {
-    fn start(deadline: Duration) -> nix::Result<Self> {
-        let disposition = Disposition::interrupt().apply_to(SIGALRM)?;
-        let mask = signal::unblock(SignalSet::of(SIGALRM))?;
-        Ok(Self { timer: Timer::start(deadline, Duration::from_millis(10))?, mask, disposition })
-    }
-
-    fn stop(self) -> nix::Result<()> {
-        self.timer.stop()?;
-        signal::set_mask(self.mask)?;
-        self.disposition.apply_to(SIGALRM).map(drop)
     }
 }
 

@@ -58,6 +58,8 @@ const CASES: &[(&str, i32, &str, &str)] = &[
     ("flock free", 64, "", ANY),
     ("puppet open:9,r,free exec flock 9", 0, "", ""),
     ("puppet open:9,r,held exec flock -n 09", 1, "", ""),
+    ("puppet close:2 open:2,w,errors exec flock --fcntl -s 2", 65, "", ""),
+    ("cat errors", 0, "flock: 2: Bad file descriptor\n", ""),
     ("flock 9", 65, "", "flock: 9: Bad file descriptor\n"),
     ("flock -- -1", 65, "", "flock: -1: Bad file descriptor\n"),
     ("flock 99999999999", 64, "", ANY),

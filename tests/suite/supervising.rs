@@ -56,6 +56,21 @@ fn term_is_followed_by_cont_if_the_command_is_stopped() {
 }
 
 #[test]
+fn tstp_stops_both_and_cont_resumes_both() {
+    let sandbox = Sandbox::new();
+    let mut process = sandbox.ready("flockinit lock puppet say:ready hold exit:3");
+    let both = [process.pid(), process.only_child()];
+    for _ in 0..20 {
+        for (signal, state) in [(SIGTSTP, 'T'), (SIGCONT, 'S')] {
+            process.signal(signal);
+            eventually("both follow", || both.iter().all(|&pid| proc::state(pid) == Some(state)));
+        }
+    }
+    process.release();
+    assert_eq!(process.status(), 3);
+}
+
+#[test]
 fn a_failure_to_forward_is_a_warning() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
