@@ -1,1 +1,44 @@
+//! Every option that the binary lists is in each manual.
 
+#[path = "../../examples/manuals/generate.rs"]
+mod generate;
+#[allow(dead_code)]
+#[path = "../../src/cli/options.rs"]
+mod options;
+
+use crate::support::*;
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|character: char| !character.is_ascii_alphanumeric() && character != '-')
+}
+
+fn assert_has_every_option(program: &str, name: &str, manual: &str) {
+    let help = Sandbox::new().run(&format!("{program} -h")).stdout;
+    let listed = help.lines().filter_map(|line| line.strip_prefix("  ")).filter(|line| line.starts_with('-'));
+    let spellings: Vec<_> = listed
+        .flat_map(|line| words(line).filter(|word| !word.is_empty()).take_while(|word| word.starts_with('-')))
+        .collect();
+    assert!(spellings.len() > 20);
+    for spelling in spellings {
+        assert!(words(manual).any(|word| word == spelling), "{name} lacks {spelling}");
+    }
+}
+
+#[test]
+fn the_man_page_and_the_completions_have_every_option() {
+    let manuals = generate::manuals().unwrap();
+    assert_eq!(manuals.len(), 4);
+    for (name, content) in manuals {
+        // Undoes roff's escapes and fish's way of naming options.
+        let replacements = [("\\-", "-"), ("\\fB", " "), ("\\fR", " "), (" -l ", " --"), (" -s ", " -s -")];
+        let text =
+            replacements.iter().fold(String::from_utf8(content).unwrap(), |text, (from, to)| text.replace(from, to));
+        assert_has_every_option("flockinit", name, &text);
+    }
+}
+
+#[test]
+fn the_reference_pages_have_every_option() {
+    assert_has_every_option("flockinit", "docs/reference.md", include_str!("../../docs/reference.md"));
+    assert_has_every_option("flock", "docs/flock.md", include_str!("../../docs/flock.md"));
+}

@@ -1,0 +1,67 @@
+//! Turns the native command line's clap definition into a man page and completions.
+
+use std::io::{Result, Write};
+
+use clap::{Arg, Command, ValueHint};
+use clap_complete::Shell;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
+
+use super::options::{NATIVE, NATIVE_SECTIONS, OPERANDS};
+
+/// Each file's name and content.
+pub fn manuals() -> Result<Vec<(&'static str, Vec<u8>)>> {
+    let mut files = vec![("flockinit.1", man_page()?)];
+    for (name, shell) in [("flockinit.bash", Shell::Bash), ("_flockinit", Shell::Zsh), ("flockinit.fish", Shell::Fish)]
+    {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut described_command(), NATIVE.name, &mut script);
+        files.push((name, script));
+    }
+    Ok(files)
+}
+
+/// The parser's own definition, with the texts that parsing has no use for.
+fn described_command() -> Command {
+    let command = NATIVE.to_command(&NATIVE.options.iter().collect::<Vec<_>>());
+    let command = command.about(NATIVE.about).version(env!("CARGO_PKG_VERSION")).disable_version_flag(true);
+    let command = command
+        .mut_arg(OPERANDS, |arg| arg.help("LOCK, then COMMAND and its arguments").value_hint(ValueHint::AnyPath));
+    NATIVE.options.iter().fold(command, |command, option| {
+        command.mut_arg(option.name(), |arg| match option.value {
+            "" => arg.help(option.help),
+            "PATH" => arg.help(option.help).value_name(option.value).value_hint(ValueHint::AnyPath),
+            value => arg.help(option.help).value_name(value).value_hint(ValueHint::Other),
+        })
+    })
+}
+
+/// clap_mangen leaves aliases out.
+fn with_aliases_in_help(arg: Arg) -> Arg {
+    let aliases = arg.get_visible_aliases().unwrap_or_default();
+    let mentions: String = aliases.iter().map(|alias| format!(". Also --{alias}")).collect();
+    let help = format!("{}{mentions}", arg.get_help().cloned().unwrap_or_default());
+    arg.help(help)
+}
+
+fn man_page() -> Result<Vec<u8>> {
+    let man = Man::new(described_command().mut_args(with_aliases_in_help));
+    let mut page = Vec::new();
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    write_section("Synopsis", NATIVE.usage, &mut page)?;
+    man.render_options_section(&mut page)?;
+    for (heading, lines) in NATIVE_SECTIONS {
+        write_section(heading, lines, &mut page)?;
+    }
+    Ok(page)
+}
+
+fn write_section(heading: &str, lines: &str, page: &mut dyn Write) -> Result<()> {
+    let mut section = Roff::new();
+    section.control("SH", [heading.to_uppercase().as_str()]).control("nf", []);
+    for line in lines.lines() {
+        section.text([roman(line)]);
+    }
+    section.control("fi", []).to_writer(page)
+}
