@@ -14,7 +14,8 @@ use crate::sys::time::Timer;
 
 /// Lets TERM, INT, HUP and QUIT end us with 128+n, unless they were inherited as ignored, and lets
 /// Ctrl-Z stop us. The handlers exit by themselves: a flag could be set just before a blocking call.
-pub fn exit_on_signals() -> Result<()> {
+/// Returns the signals that stay blocked.
+pub fn exit_on_signals() -> Result<SignalSet> {
     let install = || {
         let always = Arc::new(AtomicBool::new(true));
         let mut blocked = SignalSet::ALL.without(SIGTSTP);
@@ -24,7 +25,7 @@ pub fn exit_on_signals() -> Result<()> {
                 blocked = blocked.without(ending);
             }
         }
-        signal::set_mask(blocked).map(drop)
+        signal::set_mask(blocked).map(|_| blocked)
     };
     install().map_err(|errno| Failure::system("handle signals", errno))
 }

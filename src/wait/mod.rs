@@ -64,7 +64,8 @@ pub struct Waiter<'a> {
     plan: &'a Plan,
     started: Duration,
     name: Option<WaitingName>,
-    has_handlers: bool,
+    /// The signals that do not end or stop a wait. None until the others have their handlers.
+    blocked: Option<SignalSet>,
     /// The command exists, but we have yet to look inside it, which only a wait makes worthwhile.
     inspection_due: bool,
     /// What we last said that we wait for, and when.
@@ -74,7 +75,7 @@ pub struct Waiter<'a> {
 impl<'a> Waiter<'a> {
     pub fn new(plan: &'a Plan) -> Result<Self> {
         let name = plan.waiting.attentive.then(WaitingName::assume);
-        let mut waiter = Self { plan, started: now(), name, has_handlers: false, inspection_due: false, current: None };
+        let mut waiter = Self { plan, started: now(), name, blocked: None, inspection_due: false, current: None };
         // A pause that never has to wait answers TERM with 0 from the start.
         if !matches!(plan.job, Job::Pause(_)) {
             waiter.let_signals_end_it()?;
@@ -98,8 +99,8 @@ impl<'a> Waiter<'a> {
     }
 
     fn let_signals_end_it(&mut self) -> Result<()> {
-        if self.plan.signals == Signals::Managed && !std::mem::replace(&mut self.has_handlers, true) {
-            exit_on_signals()?;
+        if self.plan.signals == Signals::Managed && self.blocked.is_none() {
+            self.blocked = Some(exit_on_signals()?);
         }
         Ok(())
     }
@@ -144,11 +145,18 @@ impl<'a> Waiter<'a> {
         }
     }
 
+    /// What was sent to a waiter is not meant for a command that did not exist yet. Call this the
+    /// moment that a wait is over, since what comes later is.
+    fn drop_stray_signals(&self) {
+        // Only the blocked ones: the call would also take a TERM on its way to its handler.
+        if let (Some(blocked), Some(_)) = (self.blocked, self.current) {
+            while signal::discard(blocked) {}
+        }
+    }
+
     /// Ends the wait that `begin` started, if it started one.
     pub fn got_it(&mut self) {
         let Some((awaited, since)) = self.current.take() else { return };
-        // What was sent to a waiter is not meant for a command that did not exist yet.
-        while signal::discard(SignalSet::ALL) {}
         report::info(awaited.about(), format_args!("got {awaited} after {}", Seconds(now().saturating_sub(since))));
     }
 
@@ -162,6 +170,7 @@ impl<'a> Waiter<'a> {
                 answer => break answer,
             }
         };
+        self.drop_stray_signals();
         alarm.map(Alarm::stop).transpose().map_err(timer_failure)?;
         if answer == Err(Errno::EINTR) {
             Err(self.timeout(awaited, "still held by another process"))
@@ -215,6 +224,7 @@ pub fn for_dependencies(dependencies: &[Dependency], waiter: &mut Waiter) -> Res
             waiter.begin(awaited, &|| cause(errno).to_owned())?;
             waiter.doze(awaited, cause(errno))?;
         }
+        waiter.drop_stray_signals();
         waiter.got_it();
     }
     Ok(())
@@ -232,6 +242,7 @@ pub fn for_free_ports(ports: &[u16], waiter: &mut Waiter) -> Result<()> {
             waiter.doze(awaited, OBSTACLE)?;
             unchecked = ports;
         }
+        waiter.drop_stray_signals();
         waiter.got_it();
     }
     Ok(())

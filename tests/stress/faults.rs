@@ -1,31 +1,12 @@
 //! Fails each system call in turn, with strace.
 
-use std::collections::HashMap;
-
 use crate::scaled;
 use crate::support::*;
+use crate::trace::calls_in;
 
 const OUR_STATUSES: [i32; 8] = [1, 65, 66, 69, 71, 73, 126, 127];
 const ERRORS: [&str; 10] =
     ["ENOMEM", "EINTR", "EPERM", "EIO", "EAGAIN", "ENOSYS", "EINVAL", "EBADF", "EACCES", "ENOENT"];
-
-/// Each call from our first on, and how many of its kind that process has made by then.
-fn calls_in(trace: &str) -> Vec<(String, u32)> {
-    let mut counts = HashMap::new();
-    let mut calls = Vec::new();
-    for line in trace.lines() {
-        let (pid, rest) = line.split_once(' ').unwrap();
-        let Some((name, _)) = rest.trim_start().split_once('(').filter(|(name, _)| !name.contains(' ')) else {
-            continue;
-        };
-        let count = counts.entry((pid, name)).and_modify(|count| *count += 1).or_insert(1);
-        let is_ours = !calls.is_empty() || name == "rt_sigprocmask";
-        if is_ours && !["exit_group", "rt_sigreturn"].contains(&name) && !calls.contains(&(name.to_owned(), *count)) {
-            calls.push((name.to_owned(), *count));
-        }
-    }
-    calls
-}
 
 /// `healthy` is the status of a run in which nothing fails.
 fn fail_each_call(wrapper: &str, is_contended: bool, healthy: i32) -> usize {

@@ -3,6 +3,7 @@ use std::time::{Duration, Instant};
 use libc::SIGTERM;
 
 use crate::support::*;
+use crate::trace::calls_in;
 use crate::{random, scaled};
 
 #[test]
@@ -38,6 +39,39 @@ fn term_during_start_up_is_never_lost() {
         assert!(!sandbox.is_locked("lock"));
         std::fs::remove_file(sandbox.path("lock")).unwrap();
     }
+}
+
+/// Random moments would miss a gap that is as short as one system call.
+#[test]
+fn term_inside_any_system_call_of_a_hand_over_is_never_lost() {
+    let mut runs = 0;
+    for wrapper in ["flockinit", "flockinit -F", "flockinit -w 1h --log-file log --also-stdout"] {
+        let hand_over = |injection: &str, command: &str| {
+            let sandbox = Sandbox::new();
+            let held = sandbox.hold("lock");
+            let process = sandbox.start(&format!("strace -D -o trace {injection} {wrapper} lock puppet {command}"));
+            eventually("it waits or ends", || {
+                proc::is_queued_for_lock(process.pid()) || process.status_now().is_some()
+            });
+            drop(held);
+            eventually(&format!("{wrapper} ends with {injection}"), || process.status_now().is_some());
+            // strace keeps this open until it has written the whole trace.
+            process.stderr.whole();
+            (process.status(), sandbox.read("trace"))
+        };
+        let calls = calls_in(&hand_over("", "").1);
+        let start = calls
+            .iter()
+            .rposition(|(name, _)| name == "clone")
+            .or_else(|| calls.iter().position(|(name, _)| name == "execve"));
+        // The number of reads depends on the other locks on the machine.
+        for (name, count) in calls[..=start.unwrap()].iter().filter(|(name, _)| name != "read") {
+            let (status, trace) = hand_over(&format!("-e inject={name}:signal=TERM:when={count}"), "linger");
+            assert!([143, -SIGTERM].contains(&status), "{wrapper}, with TERM in {name} number {count}: {trace}");
+            runs += 1;
+        }
+    }
+    println!("{runs} runs, each with TERM inside one call");
 }
 
 #[test]

@@ -111,6 +111,23 @@ fn a_signal_between_the_lock_and_the_start_reaches_the_command() {
 }
 
 #[test]
+fn dropping_the_signals_of_a_wait_spares_term_and_later_ones() {
+    require!(has_strace(), "strace");
+    for (injection, status, stdout) in
+        [("rt_sigtimedwait:signal=TERM:when=1", 143, ""), ("timer_delete:signal=USR1", 0, "signal 10\n")]
+    {
+        let sandbox = Sandbox::new();
+        let held = sandbox.hold("lock");
+        let waiter = sandbox.waiting(&format!(
+            "puppet block:10 exec strace -o trace -e inject={injection} flockinit -w 1h lock puppet report-until:10"
+        ));
+        drop(held);
+        let outcome = waiter.finish();
+        assert_eq!((outcome.status, outcome.stdout.as_str()), (status, stdout), "{injection}");
+    }
+}
+
+#[test]
 fn ctrl_z_stops_a_waiter() {
     let sandbox = Sandbox::new();
     let held = sandbox.hold("lock");
