@@ -24,6 +24,8 @@ use crate::{files, procfs};
 const BUFFER_SIZE: usize = 128 * 1024;
 /// How long the start of a line waits for its end, so that both go out in one write.
 const LINE_PATIENCE: Duration = Duration::from_millis(50);
+/// Giving up on the pipe ends the command with SIGPIPE, so one failed read is not enough.
+const MOST_READ_FAILURES: u32 = 20;
 
 /// What the supervisor and the pump tell each other, in shared memory. A signal could not carry
 /// it, since those sent to our process group reach the pump too.
@@ -107,6 +109,7 @@ fn run(pipe: BorrowedFd, file: OwnedFd, path: &'static std::path::Path, pumping:
 fn read_lines(pipe: BorrowedFd, flags: Flags, deliver: &mut dyn FnMut(&[u8])) {
     let mut buffer = vec![0; BUFFER_SIZE];
     let mut held = 0;
+    let mut failures = 0;
     // Once told to finish, we owe what was in the pipe, but not what a left-over process adds.
     let mut owed: Option<usize> = None;
     while owed != Some(0) {
@@ -123,12 +126,18 @@ fn read_lines(pipe: BorrowedFd, flags: Flags, deliver: &mut dyn FnMut(&[u8])) {
         let length = match unistd::read(pipe, &mut buffer[held..]) {
             Err(Errno::EINTR) => continue,
             Ok(0) => break,
+            Err(_) if failures < MOST_READ_FAILURES => {
+                failures += 1;
+                sys::time::nap(LINE_PATIENCE);
+                continue;
+            }
             Err(errno) => {
                 report::warn(About::Nothing, format_args!("unable to read the command's output: {}", cause(errno)));
                 break;
             }
             Ok(length) => length,
         };
+        failures = 0;
         owed = owed.map(|owed| owed.saturating_sub(length));
         let filled = held + length;
         let ready = match buffer[held..filled].iter().rposition(|&byte| byte == b'\n') {

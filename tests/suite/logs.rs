@@ -166,6 +166,23 @@ fn a_full_disk_costs_one_warning() {
 }
 
 #[test]
+fn a_few_failed_reads_cost_no_line_and_endless_ones_are_reported() {
+    require!(has_strace(), "strace");
+    let run_failing = |reads: &str| {
+        let sandbox = Sandbox::new();
+        let outcome = sandbox.run(&format!(
+            "strace -f -b execve -e quiet=all -o trace -e inject=read:error=ENOMEM:when={reads} \
+             flockinit --log-file log --log-file-size 1Gi lock puppet lines:9000,100 exit:3"
+        ));
+        (outcome, sandbox.read("log"))
+    };
+    let (outcome, log) = run_failing("1..3");
+    outcome.is(3, "");
+    assert!(log.as_bytes() == numbered_lines(9000, 100));
+    run_failing("1+").0.fails(141, &["unable to read the command's output"]);
+}
+
+#[test]
 fn a_broken_or_closed_stdout_costs_only_the_copy() {
     for setup in ["broken-pipe:1", "close:1"] {
         let sandbox = Sandbox::new();
