@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from node import Json, StaticPod, api_connection, api_is_ready, container_of, mount, revision, wait_until
+from node import Json, StaticPod, api_is_ready, container_of, mount, revision, wait_until
 from timeline import Handover, draw
 
 # Not 6443, so that the only watch is the one that we open.
@@ -81,13 +81,21 @@ def own_start_up() -> float:
             server.terminate()
 
 
+def open_watch() -> subprocess.Popen[bytes] | None:
+    """A server that has only just become ready may still refuse."""
+    words = ["kubectl", f"--server=https://node1:{PORT}", "get", "--raw", "/api/v1/namespaces?watch=true"]
+    watch = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    first_line = watch.stdout.readline() if watch.stdout else b""
+    if b"ADDED" in first_line:
+        return watch
+    print(f"no watch yet: {first_line!r}", file=sys.stderr)
+    watch.kill()
+    watch.communicate()
+    return None
+
+
 def replace(old: StaticPod, wrapper: Wrapper, with_watch: bool) -> tuple[StaticPod, Handover]:
-    watch = api_connection(PORT, timeout=None, as_admin=True)
-    if with_watch:
-        watch.request("GET", "/api/v1/configmaps?watch=true")
-        response = watch.getresponse()
-        if response.status != 200:
-            raise RuntimeError(f"the watch got status {response.status}")
+    watch = wait_until("a watch is open", open_watch, 60) if with_watch else None
     new = StaticPod.add(pod_for(wrapper))
     wait_until(f"{new.name} has started", lambda: new.pid() or new.log())
     time.sleep(OVERLAP_SECONDS)
@@ -96,7 +104,9 @@ def replace(old: StaticPod, wrapper: Wrapper, with_watch: bool) -> tuple[StaticP
     old.remove()
     down = moment_when(is_ready=False)
     up = moment_when(is_ready=True)
-    watch.close()
+    if watch:
+        watch.kill()
+        watch.communicate()
     old.remove_and_wait()
     crashed = wait_until(f"{new.name} has a status", new.status)["restartCount"] > 0
     return new, Handover(down - removed, up - removed, crashed)

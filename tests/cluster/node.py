@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "deploy/examples"
 MANIFESTS = Path("/etc/kubernetes/manifests")
+TRUST = ssl.create_default_context(cafile="/etc/kubernetes/pki/ca.crt")
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -58,16 +59,8 @@ def revision(name: str) -> tuple[Json, list[str]]:
     return pod, words[words.index("/usr/local/bin/kube-apiserver") :]
 
 
-def api_connection(port: int, timeout: float | None, as_admin: bool = False) -> http.client.HTTPSConnection:
-    context = ssl.create_default_context(cafile="/etc/kubernetes/pki/ca.crt")
-    if as_admin:
-        identity = "/etc/kubernetes/pki/apiserver-kubelet-client"
-        context.load_cert_chain(f"{identity}.crt", f"{identity}.key")
-    return http.client.HTTPSConnection("node1", port, timeout=timeout, context=context)
-
-
 def api_is_ready(port: int = 6443) -> bool:
-    connection = api_connection(port, timeout=2)
+    connection = http.client.HTTPSConnection("node1", port, timeout=2, context=TRUST)
     try:
         connection.request("GET", "/readyz")
         return connection.getresponse().status == 200
