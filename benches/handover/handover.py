@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from node import Json, StaticPod, api_is_ready, container_of, mount, revision, wait_until
@@ -94,6 +95,12 @@ def open_watch() -> subprocess.Popen[bytes] | None:
     return None
 
 
+def moment_of_last_start(pod: StaticPod) -> float:
+    """When its API server announced its version, which is among the first things that it does."""
+    stamp = [line for line in pod.log().splitlines() if "] Version: v" in line][-1].split()[0]
+    return datetime.fromisoformat(stamp).timestamp() - time.time() + time.monotonic()
+
+
 def replace(old: StaticPod, wrapper: Wrapper, with_watch: bool) -> tuple[StaticPod, Handover]:
     watch = wait_until("a watch is open", open_watch, 60) if with_watch else None
     new = StaticPod.add(pod_for(wrapper))
@@ -109,7 +116,7 @@ def replace(old: StaticPod, wrapper: Wrapper, with_watch: bool) -> tuple[StaticP
         watch.communicate()
     old.remove_and_wait()
     crashed = wait_until(f"{new.name} has a status", new.status)["restartCount"] > 0
-    return new, Handover(down - removed, up - removed, crashed)
+    return new, Handover(down - removed, moment_of_last_start(new) - removed, up - removed, crashed)
 
 
 def main() -> int:
@@ -134,17 +141,17 @@ def main() -> int:
 
     start_up = statistics.median(start_ups)
     print(f"The API server's own start-up: {start_up:.1f} s ({min(start_ups):.1f} to {max(start_ups):.1f})\n")
-    print("| Wrapper | Watch | Outage, s | Median / start-up | Removal to ready, s | Crashed |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    print("| Wrapper | Watch | Outage, s | Median / start-up | Idle, s | Removal to ready, s | Crashed |")
+    print("| --- | --- | --- | --- | --- | --- | --- |")
     medians = {key: sorted(runs, key=lambda run: run.outage)[len(runs) // 2] for key, runs in results.items()}
     for (wrapper, with_watch), runs in results.items():
         median = medians[wrapper, with_watch]
         outages = ", ".join(f"{run.outage:.1f}" for run in runs)
         crashed = "yes" if any(run.crashed for run in runs) else "no"
         watch = "open" if with_watch else "none"
-        print(
-            f"| {wrapper.name} | {watch} | {outages} | {median.outage / start_up:.2f} | {median.up:.1f} | {crashed} |"
-        )
+        idle = statistics.median(run.began - run.down for run in runs)
+        ratio = median.outage / start_up
+        print(f"| {wrapper.name} | {watch} | {outages} | {ratio:.2f} | {idle:.2f} | {median.up:.1f} | {crashed} |")
 
     groups = {
         title: {wrapper.name: medians[wrapper, with_watch] for wrapper in WRAPPERS}

@@ -8,9 +8,10 @@ OLD, OUTAGE, NEW = "#9aa4af", "#cf222e", "#1f6feb"
 
 @dataclass(frozen=True)
 class Handover:
-    """When /readyz failed and recovered, in seconds since the old pod's manifest was removed."""
+    """When /readyz failed, the successor began and /readyz recovered, in seconds since the old pod's removal."""
 
     down: float
+    began: float
     up: float
     crashed: bool
 
