@@ -179,13 +179,19 @@ impl<'a> Waiter<'a> {
         }
     }
 
-    /// Sleeps between two looks at something that is not ready, or fails if time is up.
-    fn doze(&self, awaited: Awaited, obstacle: &str) -> Result<()> {
-        if self.is_overdue() {
-            return Err(self.timeout(awaited, obstacle));
+    /// Looks until `look` names no obstacle or the deadline passes. Returns whether it had to wait.
+    fn poll(&mut self, awaited: Awaited, look: &mut dyn FnMut() -> Result<Option<&'static str>>) -> Result<bool> {
+        while let Some(obstacle) = look()? {
+            self.begin(awaited, &|| obstacle.to_owned())?;
+            if self.is_overdue() {
+                return Err(self.timeout(awaited, obstacle));
+            }
+            nap(POLL_INTERVAL);
         }
-        nap(POLL_INTERVAL);
-        Ok(())
+        let has_waited = self.current.is_some();
+        self.drop_stray_signals();
+        self.got_it();
+        Ok(has_waited)
     }
 
     pub fn conflict(&self, awaited: Awaited, obstacle: &str) -> Failure {
@@ -220,12 +226,7 @@ pub fn for_dependencies(dependencies: &[Dependency], waiter: &mut Waiter) -> Res
     for (index, dependency) in dependencies.iter().enumerate() {
         let awaited = Awaited::dependency(index, dependency);
         let mut probe = endpoint::Probe::default();
-        while let Err(errno) = probe.look(&dependency.endpoint, answer_time) {
-            waiter.begin(awaited, &|| cause(errno).to_owned())?;
-            waiter.doze(awaited, cause(errno))?;
-        }
-        waiter.drop_stray_signals();
-        waiter.got_it();
+        waiter.poll(awaited, &mut || Ok(probe.look(&dependency.endpoint, answer_time).err().map(cause)))?;
     }
     Ok(())
 }
@@ -235,15 +236,8 @@ pub fn for_free_ports(ports: &[u16], waiter: &mut Waiter) -> Result<()> {
     const OBSTACLE: &str = "in use by another process";
     let mut unchecked = ports;
     while let Some((&port, rest)) = unchecked.split_first() {
-        let awaited = Awaited::Port(port);
-        unchecked = rest;
-        while !port::is_free(port)? {
-            waiter.begin(awaited, &|| OBSTACLE.to_owned())?;
-            waiter.doze(awaited, OBSTACLE)?;
-            unchecked = ports;
-        }
-        waiter.drop_stray_signals();
-        waiter.got_it();
+        let has_waited = waiter.poll(Awaited::Port(port), &mut || Ok((!port::is_free(port)?).then_some(OBSTACLE)))?;
+        unchecked = if has_waited { ports } else { rest };
     }
     Ok(())
 }
