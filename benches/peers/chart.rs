@@ -12,11 +12,11 @@ const ROW_HEIGHT: usize = 19;
 pub fn draw(comparisons: &[Comparison]) -> String {
     let mut body = String::new();
     let mut y = 8;
-    for Comparison { title, unit, results, .. } in comparisons {
+    for comparison @ Comparison { title, unit, results, .. } in comparisons {
         y += ROW_HEIGHT;
         writeln!(body, r#"<text x="12" y="{y}" font-weight="bold">{title}</text>"#).unwrap();
         let largest = results.iter().map(|(_, value)| *value).fold(0.0, f64::max);
-        for (name, value) in results {
+        for (index, (name, value)) in results.iter().enumerate() {
             y += ROW_HEIGHT;
             let length = value / largest * LONGEST_BAR;
             let colour = if name.starts_with("flockinit") { "#1f6feb" } else { "#9aa4af" };
@@ -24,7 +24,7 @@ pub fn draw(comparisons: &[Comparison]) -> String {
             writeln!(
                 body,
                 r#"<text x="{name_x}" y="{y}" text-anchor="end">{name}</text><rect x="{LABEL_WIDTH}" y="{top}" width="{length:.0}" height="14" fill="{colour}"/><text x="{value_x:.0}" y="{y}">{value:.0} {unit} ({:.2}×)</text>"#,
-                value / results[1].1
+                comparison.ratio(index)
             )
             .unwrap();
         }

@@ -57,10 +57,8 @@ fn wait_until_asleep(child: &Child) {
     wait_until(|| family(child).into_iter().all(|pid| proc::state(pid) == Some('S')));
 }
 
-/// Counted from the page tables, since the figure in /proc/PID/status is approximate.
 fn resident(pid: i32) -> f64 {
-    let summary = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
-    summary.lines().find_map(|line| line.strip_prefix("Rss:")?.split_whitespace().next()?.parse().ok()).unwrap()
+    proc::memory(pid, "Rss").unwrap().into()
 }
 
 /// KiB resident in the wrapper while its command runs.

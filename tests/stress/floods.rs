@@ -4,10 +4,9 @@ use crate::support::*;
 /// Small enough for the kernel's limit on queued signals.
 const BATCH: u64 = 500;
 
-fn footprint(pid: i32) -> (Option<String>, usize) {
+fn footprint(pid: i32) -> (Option<u32>, usize) {
     eventually("it is idle", || proc::state(pid) == Some('S'));
-    let memory = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
-    (memory.lines().find(|line| line.starts_with("Anonymous")).map(String::from), proc::descriptors(pid).len())
+    (proc::memory(pid, "Anonymous"), proc::descriptors(pid).len())
 }
 
 #[test]
@@ -37,5 +36,5 @@ fn floods_of_signals_and_orphans_leave_no_trace() {
         assert_eq!(round(1_000_000, 10_000), before);
     }
     assert!(before.0.is_some());
-    println!("memory and descriptors stayed at {before:?}");
+    println!("KiB of memory and descriptors stayed at {before:?}");
 }

@@ -30,7 +30,7 @@ fn it_waits_with_the_lock_until_the_ports_are_free() {
 
 #[test]
 fn an_ipv6_listener_counts() {
-    require!(TcpListener::bind("[::1]:0").is_ok(), "IPv6 on loopback");
+    require!(has_ipv6(), "IPv6 on loopback");
     assert_waits_for_listener_on("::1");
 }
 
@@ -74,7 +74,7 @@ fn a_port_that_we_may_not_bind_is_looked_up_in_proc() {
     run("").is(0, "ran\n");
     run("listen:127.0.0.1:443 keep-listener").fails(1, &["port 443", "in use"]);
     run("private-mounts tmpfs:/proc").fails(71, &["port 443", "/proc/net/tcp"]);
-    if TcpListener::bind("[::1]:0").is_ok() {
+    if has_ipv6() {
         run("listen:[::1]:443 keep-listener").fails(1, &["in use"]);
     }
 }

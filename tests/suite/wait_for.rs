@@ -56,7 +56,7 @@ fn it_waits_until_a_tcp_port_accepts() {
 
 #[test]
 fn it_waits_until_an_ipv6_port_accepts() {
-    require!(TcpListener::bind("[::1]:0").is_ok(), "IPv6 on loopback");
+    require!(has_ipv6(), "IPv6 on loopback");
     assert_waits_for_tcp(["[::1]", "localhost"], "::1");
 }
 

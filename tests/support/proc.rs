@@ -2,9 +2,18 @@
 
 use std::fs;
 
+fn field(pid: i32, file: &str, key: &str) -> Option<String> {
+    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
+    text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().to_owned()))
+}
+
 pub fn status_field(pid: i32, key: &str) -> Option<String> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().to_owned()))
+    field(pid, "status", key)
+}
+
+/// KiB of this kind, counted from the page tables, since the figures in /proc/PID/status are approximate.
+pub fn memory(pid: i32, kind: &str) -> Option<u32> {
+    field(pid, "smaps_rollup", kind)?.strip_suffix(" kB")?.parse().ok()
 }
 
 pub fn state(pid: i32) -> Option<char> {
