@@ -3,82 +3,56 @@
 
 #![cfg_attr(not(test), no_main)]
 
+// The layers, from the top. Each uses only those below it.
+mod commands;
+
 mod cli;
-mod diagnose;
-mod files;
-mod install;
-mod launch;
-mod lock;
-mod narration;
-mod output;
-mod plan;
-mod procfs;
-mod report;
-mod signals;
-mod started;
+
 mod supervise;
+
+mod stages;
+
+mod diagnose;
+
+mod plan;
+mod report;
+
+mod os;
+
 mod sys;
-mod text;
-mod wait;
 
-use launch::{Inherited, Setup};
-use lock::Held;
-use narration::Narration;
-use plan::{Job, Plan, Request, Signals, Words};
-use report::Result;
-use wait::Waiter;
+use cli::Invocation;
+use commands::{check, install, probe, run, started, status};
+use os::environment::Environment;
+use plan::{Request, Words};
+use report::{Failure, Result};
+use sys::signal_state::SignalState;
 
-/// Called by `sys::start::main`. Returns the exit status.
-fn run(words: Words) -> u8 {
-    // First of all, because the kernel discards a signal to PID 1 that is neither handled nor blocked.
-    let inherited = Inherited::block_all_signals();
-    let request = cli::parse(words);
-    inherited.and_then(|inherited| serve(request?, inherited)).unwrap_or_else(|failure| report::fatal(&failure))
+sys::start::entry_point!(start, on_allocation_failure: report::on_allocation_failure);
+
+/// Returns the exit status.
+fn start(words: Words) -> u8 {
+    // This comes first, because the kernel discards a signal to PID 1 that is neither handled nor blocked.
+    let signals = SignalState::take_over();
+    std::panic::set_hook(Box::new(report::on_panic));
+
+    let Invocation { reporting, warnings, request } = cli::parse(words, &Environment::inherited());
+    reporting.start(signals.ok());
+    for (about, warning) in warnings {
+        report::warn(about, format_args!("{warning}"));
+    }
+    let signals = signals.map_err(|errno| Failure::system("block signals", errno));
+    signals.and_then(|signals| serve(request?, signals)).unwrap_or_else(|failure| reporting.conclude(failure))
 }
 
-fn serve(request: Request, inherited: Inherited) -> Result<u8> {
+fn serve(request: Request, signals: SignalState) -> Result<u8> {
     match request {
-        Request::Run(plan) => follow(&plan, inherited),
-        Request::Check(command) => diagnose::check(&command, inherited).map(|()| 0),
+        Request::Run(plan) => run::follow(&plan, signals),
+        Request::Check(command) => check::check(&command, signals).map(|()| 0),
         Request::Started => started::probe(),
+        Request::Probe(dependency, limit) => probe::probe(&dependency, limit, signals).map(|()| 0),
+        Request::Status(lock, format) => status::report_holder(lock, format),
         Request::Install(destination) => install::copy_self(destination).map(|()| 0),
         Request::Print(text) => report::print(&text).map(|()| 0),
-    }
-}
-
-fn follow(plan: &Plan, inherited: Inherited) -> Result<u8> {
-    if plan.signals == Signals::Untouched {
-        inherited.restore_mask()?;
-    }
-    supervise::adopt(plan.job.adoption());
-
-    let mut waiter = Waiter::new(plan)?;
-    wait::for_dependencies(&plan.dependencies, &mut waiter)?;
-    waiter.check_command()?;
-    let lock = plan.lock.as_ref().map(|lock| lock::acquire(lock, &mut waiter)).transpose()?;
-    wait::for_free_ports(&plan.free_ports, &mut waiter)?;
-
-    let narration = Narration::begin(plan, waiter.elapsed())?;
-    narration.end(start(&plan.job, lock.as_ref(), waiter, inherited))
-}
-
-fn start(job: &Job, lock: Option<&Held>, waiter: Waiter, inherited: Inherited) -> Result<u8> {
-    match job {
-        Job::Nothing => Ok(0),
-        Job::Pause(_) => {
-            waiter.finish()?;
-            supervise::pause()
-        }
-        // The waiter's handlers stay until exec: PID 1 would lose a TERM that found none.
-        Job::Exec(command, log) => {
-            let log = log.map(|log| output::open(log, lock)).transpose()?;
-            Err(launch::exec(command, &Setup::new(inherited, log.as_ref())))
-        }
-        Job::Await(command) => launch::run_to_end(command, inherited),
-        Job::Supervise(command, supervision) => {
-            let log = supervision.log.map(|(log, _)| output::open(log, lock)).transpose()?;
-            waiter.finish()?;
-            supervise::run(command, supervision, inherited, lock, log)
-        }
     }
 }

@@ -6,43 +6,86 @@ use std::os::fd::RawFd;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::sys::signal::Signal;
+use libc::{SIGINT, SIGTERM};
+use nix::sys::socket::UnixAddr;
+
+use crate::os::files::path_of_word;
+use crate::os::listeners::Port;
+use crate::report::Format;
+use crate::sys::signal::{Signal, SignalSet};
 
 /// Arguments, as the kernel passed them.
 pub type Words = &'static [&'static CStr];
+
+/// The signals that always ask for a stop.
+pub const STOP_SIGNALS: SignalSet = SignalSet::of(SIGTERM).with(SIGINT);
 
 pub enum Request {
     Run(Box<Plan>),
     Check(Command),
     Started,
+    /// One try, which must succeed within this time.
+    Probe(Dependency, Duration),
+    /// Say who holds this lock.
+    Status(&'static Path, Format),
     Install(&'static Path),
     Print(String),
 }
 
 pub struct Plan {
-    pub signals: Signals,
     pub waiting: Waiting,
     pub dependencies: Vec<Dependency>,
     pub lock: Option<Lock>,
-    pub free_ports: Vec<u16>,
-    /// Tell on stdout how long the lock took and what is run.
-    pub narrate: bool,
+    pub free_ports: Vec<Port>,
+    pub steps: Vec<Step>,
+    /// Words the lines for stdout that tell how long the lock took and which command is run.
+    pub narration: Option<fn(Duration, Option<&Command>) -> String>,
     pub job: Job,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Signals {
-    /// TERM, INT, HUP and QUIT end a wait, and the others are held back.
-    Managed,
-    /// Each does to us what it would do to any program.
-    Untouched,
+impl Plan {
+    /// A plan that does its job at once, with no wait and no lock.
+    pub fn only(job: Job) -> Self {
+        Self {
+            waiting: Waiting {
+                patience: Patience::Unlimited,
+                conflict_status: 1,
+                signals: WaitSignals::HeldForCommand,
+                shows_in_process_name: true,
+                checks_command_first: false,
+            },
+            dependencies: Vec::new(),
+            lock: None,
+            free_ports: Vec::new(),
+            steps: Vec::new(),
+            narration: None,
+            job,
+        }
+    }
 }
 
 pub struct Waiting {
     pub patience: Patience,
     pub conflict_status: u8,
-    /// Check the command before a wait, and show what we wait for in messages and in our name.
-    pub attentive: bool,
+    pub signals: WaitSignals,
+    pub shows_in_process_name: bool,
+    /// Whether a command that cannot start fails before the wait for the lock, and not after it.
+    pub checks_command_first: bool,
+}
+
+/// What signals do before the command has started.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WaitSignals {
+    /// These end us with status 128+n, and the others are held back.
+    EndedBy(SignalSet),
+    /// All are held back, and then forwarded. This suits a plan that never waits.
+    HeldForCommand,
+    /// Each does to us what it would do to any program.
+    Untouched,
+}
+
+impl WaitSignals {
+    pub const USUAL_ENDINGS: SignalSet = STOP_SIGNALS.with(libc::SIGHUP).with(libc::SIGQUIT);
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,9 +113,18 @@ pub struct Dependency {
 
 pub enum Endpoint {
     File(&'static Path),
-    Unix(&'static Path, nix::sys::socket::UnixAddr),
-    /// Any one of these addresses.
-    Tcp(Vec<SocketAddr>),
+    Unix(&'static Path, UnixAddr),
+    Tcp(Server),
+    /// A server, and the whole GET request to send to it.
+    Http(Server, Vec<u8>),
+    Exec(Command),
+}
+
+pub enum Server {
+    /// Any one of these.
+    Addresses(Vec<SocketAddr>),
+    /// A host name, which is looked up at each try, and a port.
+    Named(&'static str, u16),
 }
 
 pub struct Lock {
@@ -83,6 +135,10 @@ pub struct Lock {
     /// Whether to open the file for writing and try again if the lock call asks for that, as NFS does.
     pub reopen_for_writing: bool,
     pub command_inherits: bool,
+    /// Whether to warn if the file is on the container's own root, where it excludes no other container.
+    pub expects_shared_volume: bool,
+    /// The name under which to record ourselves as the holder.
+    pub holder: Option<&'static [u8]>,
 }
 
 #[derive(Clone, Copy)]
@@ -112,93 +168,223 @@ pub struct ByteRange {
     pub length: i64,
 }
 
+/// Something to do with the lock held, before the command starts.
+pub struct Step {
+    /// The option and its value, which name the step in messages.
+    pub text: String,
+    pub action: StepAction,
+}
+
+pub enum StepAction {
+    MakeDirectory(&'static Path),
+    Touch(&'static Path),
+    ChangeMode(u32, &'static Path),
+    Copy { source: &'static Path, destination: &'static Path, is_optional: bool },
+    Remove(&'static Path),
+    Run(Command),
+}
+
 pub enum Job {
-    /// Exit, leaving the lock on the descriptor that our caller shares with us.
+    /// Exit 0. A lock on a descriptor that our caller shares with us stays with the caller.
     Nothing,
-    Pause(Adoption),
-    Exec(Command, Option<LogFile>),
+    /// Reap until one of these signals comes.
+    Pause(Parentage, SignalSet),
+    /// Become the command, with its output appended to this log.
+    Exec(Command, Option<&'static Path>),
     /// Start the command and wait for it, without the duties of an init.
     Await(Command),
     Supervise(Command, Supervision),
 }
 
 impl Job {
-    pub fn command(&self) -> Option<&Command> {
+    pub fn parentage(&self) -> Parentage {
         match self {
-            Self::Nothing | Self::Pause(_) => None,
-            Self::Exec(command, _) | Self::Await(command) | Self::Supervise(command, _) => Some(command),
+            Self::Pause(parentage, _) | Self::Supervise(_, Supervision { parentage, .. }) => *parentage,
+            Self::Nothing | Self::Exec(..) | Self::Await(_) => Parentage::default(),
         }
     }
 
-    pub fn adoption(&self) -> Adoption {
+    pub fn kill_after(&self) -> Option<Duration> {
+        if let Self::Supervise(_, supervision) = self { supervision.kill_after } else { None }
+    }
+
+    pub fn command(&self) -> Option<&Command> {
         match self {
-            Self::Pause(adoption) | Self::Supervise(_, Supervision { adoption, .. }) => *adoption,
-            _ => Adoption::default(),
+            Self::Nothing | Self::Pause(..) => None,
+            Self::Exec(command, _) | Self::Await(command) | Self::Supervise(command, _) => Some(command),
         }
     }
 }
 
+/// The command, or a helper.
+#[derive(Default)]
 pub struct Command {
     /// Never empty. A first word without a slash is looked for in PATH.
     pub words: Words,
     /// The lock path that came before it, if an error should ask whether that was the program.
     pub after_lock: Option<&'static Path>,
-    /// Do as execvp does: hand a file of no known format to /bin/sh.
+    /// Do as execvp does, and hand a file of no known format to /bin/sh.
     pub shell_fallback: bool,
     /// Start it with SIGCHLD's default action, even if we were started with it ignored.
     pub reset_sigchld: bool,
+    pub stdin_is_empty: bool,
+    pub stderr_joins_stdout: bool,
+    pub env_files: Vec<&'static Path>,
+    pub umask: Option<u32>,
+    pub niceness_adjustment: Option<i32>,
+    pub io_priority: Option<IoPriority>,
 }
 
 impl Command {
+    pub fn new(words: Words) -> Self {
+        Self { words, ..Self::default() }
+    }
+
     pub fn name(&self) -> &'static Path {
-        crate::files::path_of_word(self.words[0])
+        path_of_word(self.words[0])
     }
 }
 
-/// Our ties to processes other than the command.
+/// A class and a level, as ioprio_set(2) numbers them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct IoPriority {
+    pub class: u8,
+    pub level: u8,
+}
+
+/// Whose parent we become, and what we do when our own parent dies.
 #[derive(Clone, Copy, Default)]
-pub struct Adoption {
-    pub subreaper: bool,
+pub struct Parentage {
+    pub adopts_orphans: bool,
+    pub announces_reaped_orphans: bool,
     pub parent_death_signal: Option<Signal>,
 }
 
 pub struct Supervision {
-    pub adoption: Adoption,
-    pub drain_timeout: Duration,
-    pub kill_after: Option<Duration>,
-    pub signal_group: bool,
+    pub parentage: Parentage,
+    pub grouping: Grouping,
     /// Later entries win. A target of 0 drops the signal.
     pub rewrites: Vec<(Signal, Signal)>,
+    pub suspension: Suspension,
+    /// Signals that are to count as TERM does.
+    pub chosen_stop_signals: SignalSet,
+    pub stop_delay: Option<Duration>,
+    pub kill_after: Option<Duration>,
+    pub max_runtime: Option<Duration>,
+    pub unlock_port: Option<Port>,
+    pub drain: Drain,
     pub successful_statuses: Vec<u8>,
-    pub unlock_port: Option<u16>,
-    pub log: Option<(LogFile, Pumping)>,
+    /// Whether to say so if the command dies of a signal that did not come through us.
+    pub announces_foreign_signal: bool,
+    pub log: Option<Log>,
+}
+
+impl Supervision {
+    /// The signal that we send when we receive this one, or `None` if it is dropped.
+    pub fn rewrite(&self, received: Signal) -> Option<Signal> {
+        let sent = self.rewrites.iter().rfind(|(from, _)| *from == received).map_or(received, |(_, to)| *to);
+        (sent != 0).then_some(sent)
+    }
+
+    pub fn stop_signals(&self) -> SignalSet {
+        STOP_SIGNALS.and(self.chosen_stop_signals)
+    }
+
+    /// A signal counts if it is a stop signal before or after it is rewritten, unless it is dropped.
+    pub fn is_stop_request(&self, received: Signal) -> bool {
+        let stop_signals = self.stop_signals();
+        self.rewrite(received).is_some_and(|sent| stop_signals.contains(received) || stop_signals.contains(sent))
+    }
 }
 
 impl Default for Supervision {
     fn default() -> Self {
         Self {
-            adoption: Adoption::default(),
-            drain_timeout: Duration::from_secs(5),
-            kill_after: None,
-            signal_group: false,
+            parentage: Parentage::default(),
+            grouping: Grouping::Shared,
             rewrites: Vec::new(),
-            successful_statuses: Vec::new(),
+            suspension: Suspension::WithCommand,
+            chosen_stop_signals: SignalSet::NONE,
+            stop_delay: None,
+            kill_after: None,
+            max_runtime: None,
             unlock_port: None,
+            drain: Drain::USUAL,
+            successful_statuses: Vec::new(),
+            announces_foreign_signal: false,
             log: None,
         }
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct LogFile {
-    pub path: &'static Path,
-    pub includes_stderr: bool,
+/// Which process group the command is in, and who gets the signals that we forward.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grouping {
+    /// It stays in our group, and it alone gets them.
+    Shared,
+    /// It has a group of its own, but it alone gets them.
+    OwnGroup,
+    /// It has a group of its own, which gets them.
+    SignalledGroup,
+    /// It has a session of its own, whose first group gets them.
+    SignalledSession,
 }
 
-/// The log features that need a process between the command and the file. The default needs none.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Pumping {
+impl Grouping {
+    /// A session of its own does not count, because that has no use for our terminal.
+    pub fn has_own_group(self) -> bool {
+        matches!(self, Self::OwnGroup | Self::SignalledGroup)
+    }
+
+    pub fn signals_group(self) -> bool {
+        matches!(self, Self::SignalledGroup | Self::SignalledSession)
+    }
+}
+
+/// When the supervisor stops itself, so that a shell sees its job stop.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Suspension {
+    /// Once job control has stopped the command.
+    WithCommand,
+    /// As soon as it has forwarded TSTP, TTIN or TTOU.
+    OnSignal,
+}
+
+/// What happens to the processes that are left when the command exits.
+#[derive(Clone, Copy)]
+pub struct Drain {
+    /// How long they get between TERM and KILL.
+    pub timeout: Duration,
+    pub announces_kill: bool,
+    /// The command's group gets TERM even if we are not PID 1.
+    pub terminates_group: bool,
+    /// The drain begins only once they have closed the log's pipe, or a stop is requested.
+    pub awaits_end_of_output: bool,
+}
+
+impl Drain {
+    pub const USUAL: Self = Self {
+        timeout: Duration::from_secs(5),
+        announces_kill: true,
+        terminates_group: false,
+        awaits_end_of_output: false,
+    };
+}
+
+pub struct Log {
+    pub path: &'static Path,
+    /// `None` if the command writes to the file itself.
+    pub pump: Option<PumpOptions>,
+}
+
+/// The log features that need a process between the command and the file.
+#[derive(Clone, Copy, Default)]
+pub struct PumpOptions {
     pub also_stdout: bool,
     pub size_limit: Option<u64>,
     pub age_limit: Option<Duration>,
+    pub count_limit: Option<usize>,
+    pub sync_interval: Option<Duration>,
+    /// Whether files named like `app-20260131-235959.log` count as rotated files of `app.log` too.
+    pub prunes_dashed_names: bool,
 }

@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use super::options::{NATIVE, NATIVE_SECTIONS, OPERANDS};
+use crate::cli::table::{SECTIONS, TABLE};
 
 /// Each file's name and content.
 pub fn manuals() -> Result<Vec<(&'static str, Vec<u8>)>> {
@@ -15,7 +15,7 @@ pub fn manuals() -> Result<Vec<(&'static str, Vec<u8>)>> {
     for (name, shell) in [("flockinit.bash", Shell::Bash), ("_flockinit", Shell::Zsh), ("flockinit.fish", Shell::Fish)]
     {
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut described_command(), NATIVE.name, &mut script);
+        clap_complete::generate(shell, &mut described_command(), TABLE.grammar.name, &mut script);
         files.push((name, script));
     }
     Ok(files)
@@ -23,14 +23,13 @@ pub fn manuals() -> Result<Vec<(&'static str, Vec<u8>)>> {
 
 /// The parser's own definition, with the texts that parsing has no use for.
 fn described_command() -> Command {
-    let command = NATIVE.to_command(&NATIVE.options.iter().collect::<Vec<_>>());
-    let command = command.about(NATIVE.about).version(env!("CARGO_PKG_VERSION")).disable_version_flag(true);
-    let command = command
-        .mut_arg(OPERANDS, |arg| arg.help("LOCK, then COMMAND and its arguments").value_hint(ValueHint::AnyPath));
-    NATIVE.options.iter().fold(command, |command, option| {
-        command.mut_arg(option.name(), |arg| match option.value {
+    let operands = Arg::new("OPERANDS").num_args(0..).trailing_var_arg(true).value_hint(ValueHint::AnyPath);
+    let command = TABLE.grammar.to_command(&TABLE.options()).arg(operands.help("LOCK, then COMMAND and its arguments"));
+    let command = command.about(TABLE.grammar.about).version(env!("CARGO_PKG_VERSION")).disable_version_flag(true);
+    TABLE.options().into_iter().fold(command, |command, option| {
+        command.mut_arg(option.spellings, |arg| match option.value {
             "" => arg.help(option.help),
-            "PATH" => arg.help(option.help).value_name(option.value).value_hint(ValueHint::AnyPath),
+            "PATH" | "LOCK" => arg.help(option.help).value_name(option.value).value_hint(ValueHint::AnyPath),
             value => arg.help(option.help).value_name(value).value_hint(ValueHint::Other),
         })
     })
@@ -49,9 +48,9 @@ fn man_page() -> Result<Vec<u8>> {
     let mut page = Vec::new();
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
-    write_section("Synopsis", NATIVE.usage, &mut page)?;
+    write_section("Synopsis", TABLE.grammar.usage, &mut page)?;
     man.render_options_section(&mut page)?;
-    for (heading, lines) in NATIVE_SECTIONS {
+    for (heading, lines) in SECTIONS {
         write_section(heading, lines, &mut page)?;
     }
     Ok(page)

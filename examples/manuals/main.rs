@@ -1,9 +1,7 @@
 //! Writes the man page and the shell completions: `cargo run --example manuals -- DIRECTORY`
 
+mod cli;
 mod generate;
-#[allow(dead_code)]
-#[path = "../../src/cli/options.rs"]
-mod options;
 
 use std::path::PathBuf;
 

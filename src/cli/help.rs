@@ -1,38 +1,42 @@
 //! Help and version texts. clap's own renderer would add more to the binary than the texts do.
 
-use std::fmt::Write;
+use super::grammar::{BOOL, Grammar, Spec, Table};
 
-use super::options::{BOOL, Grammar, NATIVE_SECTIONS};
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The copyright notices of all that is linked in, and the names of their licences.
+pub const LICENCES: &str = include_str!("licences.txt");
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-
+/// scripts/release names the commit that it builds.
 pub fn version() -> String {
-    format!("flockinit {VERSION}\n")
-}
-
-pub fn flock_version() -> String {
-    format!("flock from {}", version())
-}
-
-pub fn summary(grammar: &Grammar) -> String {
-    let mut options = String::new();
-    for option in grammar.options {
-        let mut forms = String::new();
-        for spelling in option.spellings.split_ascii_whitespace() {
-            let _ = write!(forms, "{}{spelling}", if forms.is_empty() { "" } else { ", " });
-        }
-        let _ = match option.value {
-            BOOL => writeln!(options, "{:<31} {}", forms + "[=BOOL]", option.help),
-            value => writeln!(options, "{:<31} {}", forms + " " + value, option.help),
-        };
+    match option_env!("FLOCKINIT_COMMIT") {
+        Some(commit) => format!("flockinit {VERSION} (commit {commit})\n"),
+        None => format!("flockinit {VERSION}\n"),
     }
-    format!("{}\n{}{}", grammar.about, section("Usage", grammar.usage), section("Options", &options))
 }
 
-pub fn full(grammar: &Grammar) -> String {
-    NATIVE_SECTIONS.iter().fold(summary(grammar), |text, (heading, lines)| text + &section(heading, lines))
+/// docker and podman read their init's version in this form.
+pub fn version_as_tini() -> String {
+    format!("tini version {VERSION}_flockinit\n")
 }
 
-fn section(heading: &str, lines: &str) -> String {
+pub fn summary<Key>(table: &Table<Key>) -> String {
+    let mut text = introduction(&table.grammar);
+    for (heading, rows) in table.groups {
+        text += &section(heading, &rows.iter().fold(String::new(), |lines, row| lines + &line_for(&row.option)));
+    }
+    text
+}
+
+fn introduction(grammar: &Grammar) -> String {
+    format!("{}\n{}", grammar.about, section("Usage", grammar.usage))
+}
+
+fn line_for(option: &Spec) -> String {
+    let forms = option.spellings.split_ascii_whitespace().collect::<Vec<_>>().join(", ");
+    let forms = if option.value == BOOL { forms + "[=BOOL]" } else { forms + " " + option.value };
+    format!("{forms:<31} {}\n", option.help)
+}
+
+pub fn section(heading: &str, lines: &str) -> String {
     lines.lines().fold(format!("\n{heading}:\n"), |text, line| text + "  " + line + "\n")
 }

@@ -1,30 +1,41 @@
-//! From a command line to a `Request`. Only this module knows that there are two command lines.
+//! From a command line to a `Request`. Only this folder knows that there are several command lines.
+//!
+//! Parsing prints nothing and changes nothing. It looks at files only to tell what a word is.
 
 mod flock;
-mod flock_values;
+mod grammar;
 mod help;
+mod invocation;
 mod native;
-mod options;
 mod reader;
-mod slips;
+mod shebang;
+mod stand_ins;
 mod values;
+mod words;
 
-use crate::plan::{Plan, Request, Words};
-use crate::report::Result;
+pub use invocation::Invocation;
 
-/// Also configures `report`, before any error can be returned.
-pub fn parse(words: Words) -> Result<Request> {
+use crate::os::environment::Environment;
+use crate::os::text::file_name;
+use crate::plan::Words;
+use stand_ins::{catatonit, dumb_init, go_runner, tini};
+
+/// The file name selects the command line.
+pub fn parse(words: Words, environment: &Environment) -> Invocation {
     let (name, arguments) = words.split_first().unwrap_or((&c"", &[]));
-    match name.to_bytes().rsplit(|&byte| byte == b'/').next() {
-        Some(b"flock") => flock::parse(arguments),
-        _ => native::parse(arguments),
+    let parse = match file_name(name.to_bytes()) {
+        b"flock" => flock::parse,
+        b"dumb-init" => dumb_init::parse,
+        b"catatonit" | b"podman-init" => catatonit::parse,
+        b"go-runner" | b"kube-log-runner" => go_runner::parse,
+        name if tini::is_its_name(name) => tini::parse,
+        _ => native::parse,
+    };
+    let mut invocation = parse(arguments, environment);
+    if let Some(Err(failure)) =
+        invocation.plan().and_then(|plan| plan.job.command()).map(|command| shebang::check(words, command))
+    {
+        invocation.request = Err(failure);
     }
-}
-
-/// What another wrapper's command line asks for. This prints nothing.
-pub fn plan_of_wrapper(words: Words) -> Option<Box<Plan>> {
-    match native::interpret(&native::read(words.get(1..)?)) {
-        Ok(Request::Run(plan)) => Some(plan),
-        _ => None,
-    }
+    invocation
 }

@@ -3,22 +3,32 @@
 use std::ffi::{CStr, OsString};
 
 use clap::ArgMatches;
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 
-use super::options::{Grammar, OPERANDS, Opt};
-use crate::files::path_of_word;
+use super::grammar::{Spec, Table};
+use super::words::{Head, Scanner};
+use crate::os::files::path_of_word;
+use crate::os::text::Shown;
 use crate::plan::Words;
+use crate::report::Failure;
 
-pub struct Given {
-    pub option: &'static Opt,
+pub struct Given<Key> {
+    pub key: Key,
+    pub option: &'static Spec,
     pub value: &'static [u8],
 }
 
-pub struct Reading {
+pub struct Reading<Key> {
     /// Those before the rejected word, if there is one.
-    pub options: Vec<Given>,
-    /// Everything after the options, untouched.
-    pub operands: Result<Words, Rejection>,
+    pub options: Vec<Given<Key>>,
+    pub operands: Result<Operands, Rejection>,
+}
+
+/// Everything after the options, untouched.
+#[derive(Clone, Copy)]
+pub struct Operands {
+    pub words: Words,
+    pub follow_double_dash: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -34,81 +44,83 @@ impl Rejection {
     }
 
     pub fn is_unknown(&self) -> bool {
-        self.kind == ErrorKind::UnknownArgument
+        !matches!(self.kind, ErrorKind::InvalidValue | ErrorKind::TooManyValues)
     }
 
-    pub fn problem(&self) -> &'static str {
-        match self.kind {
+    pub fn to_failure(self) -> Failure {
+        let problem = match self.kind {
             ErrorKind::InvalidValue => "missing value for option",
             ErrorKind::TooManyValues => "unexpected value in option",
             _ => "unknown option",
+        };
+        Failure::usage(format_args!("{problem} '{}'", Shown(self.word())))
+    }
+}
+
+impl<Key: Copy + PartialEq> Reading<Key> {
+    pub fn of(table: &Table<Key>, words: Words) -> Self {
+        let rows: Vec<_> = table.rows().collect();
+        let (uses, operands) = read(&Scanner { grammar: &table.grammar, options: &table.options() }, words);
+        let to_given = |&(index, value): &Use| Given { key: rows[index].key, option: &rows[index].option, value };
+        Self { options: uses.iter().map(to_given).collect(), operands }
+    }
+
+    pub fn has(&self, key: Key) -> bool {
+        self.options.iter().any(|given| given.key == key)
+    }
+}
+
+/// The position of an option in its table, and the value that it was given.
+type Use = (usize, &'static [u8]);
+
+fn read(scanner: &Scanner, words: Words) -> (Vec<Use>, Result<Operands, Rejection>) {
+    let (head, rest) = scanner.split(words);
+    match parse(scanner, &head.words) {
+        Ok(uses) => {
+            let follow_double_dash = rest.first() == Some(&c"--");
+            (uses, Ok(Operands { words: &rest[usize::from(follow_double_dash)..], follow_double_dash }))
+        }
+        Err(error) => {
+            let position = position_to_blame(scanner, &head, &error);
+            let earlier_uses = parse(scanner, &head.words[..position]).unwrap_or_default();
+            (earlier_uses, Err(Rejection { rest: &words[position..], kind: error.kind() }))
         }
     }
 }
 
-pub fn read(grammar: &Grammar, words: Words) -> Reading {
-    let head = &words[..head_length(words)];
-    let options = options_in_play(grammar, head);
-    let parse = |words: Words, leniently| {
-        let words = words.iter().map(|word| path_of_word(word).as_os_str());
-        grammar.to_command(&options).ignore_errors(leniently).try_get_matches_from(words).map_err(|error| error.kind())
-    };
-    let (matches, operands) = match parse(head, false) {
-        Ok(matches) => {
-            let count = matches.get_raw(OPERANDS).map_or(0, |operands| operands.len());
-            (matches, Ok(&words[head.len() - count..]))
-        }
-        Err(kind) => {
-            // The shortest start that fails in this way ends in the word to blame. A value can only
-            // be missing from the last word. This costs less than clap's `error-context` feature.
-            let (mut passing, mut failing) = (0, head.len());
-            while kind != ErrorKind::InvalidValue && failing - passing > 1 {
-                let middle = passing.midpoint(failing);
-                *(if parse(&head[..middle], false).err() == Some(kind) { &mut failing } else { &mut passing }) = middle;
-            }
-            (parse(&head[..failing], true).unwrap_or_default(), Err(Rejection { rest: &words[failing - 1..], kind }))
-        }
-    };
-    Reading { options: in_order(&options, &matches), operands }
-}
-
-fn is_dashed(word: &CStr) -> bool {
-    word.to_bytes().starts_with(b"-")
-}
-
-/// How many words clap needs to see: up to one that can be neither an option nor an option's
-/// value. It would copy every one of the command's arguments several times.
-fn head_length(words: Words) -> usize {
-    let mut may_be_value = false;
-    for (index, word) in words.iter().enumerate() {
-        if !is_dashed(word) && !may_be_value {
-            return index + 1;
-        }
-        may_be_value = is_dashed(word) && *word != c"--" && !word.to_bytes().contains(&b'=');
+fn parse(scanner: &Scanner, words: &[&CStr]) -> Result<Vec<Use>, clap::Error> {
+    if words.is_empty() {
+        return Ok(Vec::new());
     }
-    words.len()
+    let words = words.iter().map(|word| path_of_word(word).as_os_str());
+    Ok(in_order(scanner.options, &scanner.grammar.to_command(scanner.options).try_get_matches_from(words)?))
 }
 
-/// Leaves out the options that no word could mean, because defining them is most of clap's work.
-fn options_in_play(grammar: &Grammar, words: Words) -> Vec<&'static Opt> {
-    let could_mean = |word: &[u8], option: &Opt| match word {
-        [b'-', b'-', initial, ..] => option.longs().any(|long| long.as_bytes()[0] == *initial),
-        [b'-', letters @ ..] => option.shorts().any(|short| letters.contains(&(short as u8))),
-        _ => false,
+fn position_to_blame(scanner: &Scanner, head: &Head, error: &clap::Error) -> usize {
+    let named = match error.get(ContextKind::InvalidArg) {
+        Some(ContextValue::String(option)) => option.as_bytes(),
+        _ => b"",
     };
-    grammar.options.iter().filter(|option| words.iter().any(|word| could_mean(word.to_bytes(), option))).collect()
+    let is_to_blame = |&&position: &&usize| match head.words[position].to_str() {
+        // A value can be missing only from the last word.
+        _ if error.kind() == ErrorKind::InvalidValue => false,
+        Ok(word) if word.is_ascii() => scanner.mentions(word.as_bytes(), named),
+        // clap cannot quote such a word exactly.
+        _ => !named.is_ascii() || scanner.mentions(head.words[position].to_bytes(), named),
+    };
+    *head.option_positions.iter().find(is_to_blame).or(head.option_positions.last()).unwrap_or(&0)
 }
 
-fn in_order(options: &[&'static Opt], matches: &ArgMatches) -> Vec<Given> {
-    let mut by_position: Vec<Option<Given>> = Vec::new();
-    for &option in options {
-        let (Some(positions), Some(values)) = (matches.indices_of(option.name()), matches.get_raw(option.name()))
+fn in_order(options: &[&'static Spec], matches: &ArgMatches) -> Vec<Use> {
+    let mut by_position: Vec<Option<Use>> = Vec::new();
+    for (index, option) in options.iter().enumerate() {
+        let Some((positions, values)) = matches.indices_of(option.spellings).zip(matches.get_raw(option.spellings))
         else {
             continue;
         };
         for (position, value) in positions.zip(values) {
-            by_position.resize_with(by_position.len().max(position + 1), || None);
-            by_position[position] = Some(Given { option, value: OsString::from(value).into_encoded_bytes().leak() });
+            by_position.resize(by_position.len().max(position + 1), None);
+            by_position[position] = Some((index, OsString::from(value).into_encoded_bytes().leak()));
         }
     }
     by_position.into_iter().flatten().collect()

@@ -1,18 +1,16 @@
-//! The values of the native options. Each error says what was expected.
+//! The values of options. Each error says what was expected.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 use std::time::Duration;
 
-use nix::sys::socket::UnixAddr;
 use tracing::Level;
 
-use crate::files::path_of;
-use crate::plan::{Dependency, Endpoint};
-use crate::report::Style;
-use crate::signals;
+use crate::os::files::path_of;
+use crate::os::signal_names;
+use crate::os::text::{number, split_once, split_while};
+use crate::plan::IoPriority;
+use crate::report::Format;
 use crate::sys::signal::Signal;
-use crate::text::{number, split_once, split_while};
 
 pub type Parsed<T> = Result<T, &'static str>;
 
@@ -23,7 +21,7 @@ fn lookup<T: Copy>(word: &[u8], meanings: &[(&str, T)]) -> Option<T> {
     meanings.iter().find(|(spellings, _)| is_one_of(word, spellings)).map(|(_, meaning)| *meaning)
 }
 
-fn is_one_of(word: &[u8], spellings: &str) -> bool {
+pub fn is_one_of(word: &[u8], spellings: &str) -> bool {
     spellings.split_ascii_whitespace().any(|spelling| word.trim_ascii().eq_ignore_ascii_case(spelling.as_bytes()))
 }
 
@@ -73,6 +71,10 @@ pub fn duration(text: &[u8]) -> Parsed<Duration> {
     }
 }
 
+pub fn duration_unless_zero(text: &[u8]) -> Parsed<Option<Duration>> {
+    Ok(Some(duration(text)?).filter(|length| !length.is_zero()))
+}
+
 /// A Kubernetes quantity, to which people often add a B.
 pub fn size(text: &[u8]) -> Parsed<u64> {
     if text.contains(&b',') {
@@ -90,7 +92,7 @@ pub fn size(text: &[u8]) -> Parsed<u64> {
         [] => Some(1),
         [letter] => power(*letter).map(|power| 1000_u64.pow(power)),
         [letter, b'i'] => power(*letter).map(|power| 1024_u64.pow(power)),
-        [b'e', exponent @ ..] => {
+        [b'e', b'+', exponent @ ..] | [b'e', exponent @ ..] => {
             number(exponent, 10).filter(|&power| power <= 18).map(|power| 10_u64.pow(power as u32))
         }
         _ => None,
@@ -108,9 +110,37 @@ pub fn mode(text: &[u8]) -> Parsed<u32> {
     mode.map(|mode| mode as u32).ok_or("give an octal mode of at most 0777, as in 0644")
 }
 
-pub fn port(text: &[u8]) -> Parsed<u16> {
-    let port = number(text.trim_ascii(), 10).and_then(|port| port.try_into().ok());
-    port.filter(|&port| port != 0).ok_or("give a port number from 1 to 65535")
+pub fn count(text: &[u8]) -> Parsed<usize> {
+    number(text.trim_ascii(), 10)
+        .and_then(|count| count.try_into().ok())
+        .ok_or("give a whole number, or 0 for no limit")
+}
+
+pub fn niceness(text: &[u8]) -> Parsed<i32> {
+    let (sign, digits) = match text.trim_ascii() {
+        [b'-', digits @ ..] => (-1, digits),
+        [b'+', digits @ ..] | digits => (1, digits),
+    };
+    // As in nice(1), a larger adjustment does what the largest does.
+    Ok(sign * number(digits, 10).ok_or("give a whole number, as in 10 or -5")?.min(39) as i32)
+}
+
+pub fn io_priority(text: &[u8]) -> Parsed<IoPriority> {
+    const EXPECTED: &str = "give idle, or best-effort or realtime with a level from 0 to 7, as in best-effort:0";
+    const IDLE: u8 = 3;
+    const USUAL_LEVEL: u8 = 4;
+    let (class, level) = split_once(text, ":").map_or((text, None), |(class, level)| (class, Some(level)));
+    let classes = [("realtime real-time rt 1", 1), ("best-effort besteffort best_effort be 2", 2), ("idle 3", IDLE)];
+    match (lookup(class, &classes).ok_or(EXPECTED)?, level.map(|level| number(level.trim_ascii(), 10))) {
+        (IDLE, None | Some(Some(0..=7))) => Ok(IoPriority { class: IDLE, level: 0 }),
+        (class, None) => Ok(IoPriority { class, level: USUAL_LEVEL }),
+        (class, Some(Some(level @ 0..=7))) => Ok(IoPriority { class, level: level as u8 }),
+        _ => Err(EXPECTED),
+    }
+}
+
+pub fn holder_name(text: &'static [u8]) -> Parsed<&'static [u8]> {
+    if text.trim_ascii().is_empty() || text.len() > 512 { Err("give a name of 1 to 512 bytes") } else { Ok(text) }
 }
 
 pub fn path(text: &'static [u8]) -> Parsed<&'static Path> {
@@ -121,8 +151,8 @@ pub fn boolean(text: &[u8]) -> Parsed<bool> {
     lookup(text, &[("true t 1 yes on", true), ("false f 0 no off", false)]).ok_or("give true or false")
 }
 
-pub fn style(text: &[u8]) -> Parsed<Style> {
-    lookup(text, &[("text", Style::Text), ("json", Style::Json)]).ok_or("give text or json")
+pub fn format(text: &[u8]) -> Parsed<Format> {
+    lookup(text, &[("text", Format::Text), ("json", Format::Json)]).ok_or("give text or json")
 }
 
 pub fn level(text: &[u8]) -> Parsed<Level> {
@@ -134,49 +164,19 @@ pub fn level(text: &[u8]) -> Parsed<Level> {
 const UNKNOWN_SIGNAL: &str = "give a signal's name, as in TERM or RTMIN+3, or its number from 1 to 64";
 
 pub fn signal(text: &[u8]) -> Parsed<Signal> {
-    signals::parse(text).filter(|&signal| signal != 0).ok_or(UNKNOWN_SIGNAL)
+    signal_names::parse(text).filter(|&signal| signal != 0).ok_or(UNKNOWN_SIGNAL)
+}
+
+pub fn forwarded_signal(text: &[u8]) -> Parsed<Signal> {
+    match signal(text)? {
+        libc::SIGKILL | libc::SIGSTOP | libc::SIGCHLD => Err("KILL, STOP and CHLD are never forwarded"),
+        signal => Ok(signal),
+    }
 }
 
 pub fn rewrite(text: &[u8]) -> Parsed<(Signal, Signal)> {
     let (from, to) = split_once(text, ":").ok_or("give two signals, as in TERM:QUIT, or TERM:0 to drop one")?;
-    match signal(from)? {
-        libc::SIGKILL | libc::SIGSTOP | libc::SIGCHLD => {
-            Err("KILL, STOP and CHLD are never forwarded, so they cannot be rewritten")
-        }
-        from => Ok((from, signals::parse(to).ok_or(UNKNOWN_SIGNAL)?)),
-    }
-}
-
-pub fn dependency(text: &'static [u8]) -> Parsed<Dependency> {
-    const EXPECTED: &str = "give file:PATH, unix:PATH or tcp:ADDRESS:PORT";
-    let (scheme, place) = split_once(text, ":").ok_or(EXPECTED)?;
-    // As in the URL of a KMS provider, unix:///run/kms.sock.
-    let place = place.strip_prefix(b"//").unwrap_or(place);
-    let endpoint = if is_one_of(scheme, "file") {
-        Endpoint::File(path(place)?)
-    } else if is_one_of(scheme, "unix") {
-        let address = match place.strip_prefix(b"@").or(place.strip_prefix(b"/@")) {
-            Some(name) => UnixAddr::new_abstract(name),
-            None => UnixAddr::new(path(place)?),
-        };
-        Endpoint::Unix(path_of(place), address.or(Err("a socket's path can have at most 107 bytes"))?)
-    } else if is_one_of(scheme, "tcp") {
-        let colon = place.iter().rposition(|&byte| byte == b':').ok_or(EXPECTED)?;
-        let port = port(&place[colon + 1..])?;
-        Endpoint::Tcp(addresses(&place[..colon])?.into_iter().map(|address| (address, port).into()).collect())
-    } else {
-        return Err(EXPECTED);
-    };
-    Ok(Dependency { text, endpoint })
-}
-
-fn addresses(host: &[u8]) -> Parsed<Vec<IpAddr>> {
-    if is_one_of(host, "localhost") {
-        return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
-    }
-    let literal = host.strip_prefix(b"[").and_then(|host| host.strip_suffix(b"]")).unwrap_or(host);
-    let address = str::from_utf8(literal).ok().and_then(|literal| literal.parse().ok());
-    Ok(vec![address.ok_or("give an IP address, as in 10.0.0.1 or [::1], or localhost; other names are not looked up")?])
+    Ok((forwarded_signal(from)?, signal_names::parse(to).ok_or(UNKNOWN_SIGNAL)?))
 }
 
 #[cfg(test)]
@@ -220,6 +220,7 @@ mod tests {
             ("1K", 1000),
             ("512", 512),
             ("1e6", 1_000_000),
+            ("1e+6", 1_000_000),
             ("10MiB", 10_485_760),
             ("10 MB", 10_000_000),
             ("0", 0),

@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
-use crate::text::split_while;
+use crate::os::text::split_while;
 
 /// The kernel reads this much of a `#!` line.
 const HEAD_SIZE: usize = 256;
@@ -20,7 +20,8 @@ pub enum Format {
     BrokenElf,
     Script {
         interpreter: Vec<u8>,
-        has_crlf: bool,
+        /// The rest of the line, which the interpreter gets as one word.
+        argument: Vec<u8>,
     },
     Unknown {
         has_byte_order_mark: bool,
@@ -78,12 +79,19 @@ pub fn read(source: &impl Source) -> Format {
         read_elf(head, source).unwrap_or(Format::BrokenElf)
     } else if let Some(rest) = head.strip_prefix(b"#!") {
         let (line, _) = split_while(rest, |&byte| byte != b'\n');
-        let (_, words) = split_while(line, |byte| matches!(byte, b' ' | b'\t'));
-        let (interpreter, _) = split_while(words, |byte| !matches!(byte, b' ' | b'\t' | 0));
-        Format::Script { interpreter: interpreter.to_vec(), has_crlf: line.ends_with(b"\r") }
+        let (interpreter, argument) = split_while(trim_blanks(line), |byte| !matches!(byte, b' ' | b'\t' | 0));
+        Format::Script { interpreter: interpreter.to_vec(), argument: trim_blanks(argument).to_vec() }
     } else {
         Format::Unknown { has_byte_order_mark: head.starts_with(b"\xef\xbb\xbf") }
     }
+}
+
+/// The kernel passes over spaces and tabs, but not over a CR.
+fn trim_blanks(mut text: &[u8]) -> &[u8] {
+    while let [b' ' | b'\t', rest @ ..] | [rest @ .., b' ' | b'\t'] = text {
+        text = rest;
+    }
+    text
 }
 
 fn read_elf(header: &[u8], source: &impl Source) -> Option<Format> {

@@ -7,8 +7,9 @@ use nix::fcntl::readlink;
 use nix::sys::stat::FileStat;
 use nix::unistd::{getegid, geteuid};
 
-use crate::files::{self, directory_of};
-use crate::text::{cause, show};
+use crate::os::errors::cause;
+use crate::os::files::{self, MOST_SYMLINKS, directory_of};
+use crate::os::text::show;
 
 /// The error's text, then what is wrong and what to do about it, as far as the files show.
 pub fn explain(path: &Path, errno: Errno) -> String {
@@ -29,13 +30,12 @@ pub fn explain(path: &Path, errno: Errno) -> String {
 pub fn with_detail(errno: Errno, detail: Option<String>) -> String {
     match detail {
         Some(detail) => format!("{}: {detail}", cause(errno)),
-        None => cause(errno).to_owned(),
+        None => cause(errno),
     }
 }
 
 /// What keeps us from reaching the last name in `path`, or from following it if it is a symlink.
 pub fn obstacle(path: &Path) -> Option<String> {
-    const MOST_SYMLINKS: usize = 40;
     let mut path = path.to_owned();
     for _ in 0..MOST_SYMLINKS {
         let (step, errno) = first_failing_step(&path)?;

@@ -7,14 +7,16 @@ use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, faccessat};
 
+use super::capabilities;
 use super::format::{self, Format, Machine};
 use super::path::{obstacle, ownership, with_detail};
-use crate::files::{self, path_of};
-use crate::sys;
-use crate::text::{Shown, show, split_while};
+use crate::os::files::{self, path_of};
+use crate::os::text::{Shown, split_while};
 
 /// How many interpreters the kernel follows.
 const DEEPEST_NESTING: u32 = 5;
+
+pub const HAS_CRLF: &str = "the script has CRLF line ends; convert them to LF";
 
 pub struct Fault {
     /// What execve answers.
@@ -25,11 +27,11 @@ pub struct Fault {
 }
 
 impl Fault {
-    fn certain(errno: Errno, text: String) -> Self {
+    pub fn certain(errno: Errno, text: String) -> Self {
         Self { errno, text, is_certain: true }
     }
 
-    fn likely(errno: Errno, text: String) -> Self {
+    pub fn likely(errno: Errno, text: String) -> Self {
         Self { errno, text, is_certain: false }
     }
 }
@@ -83,7 +85,7 @@ fn unreachable(path: &Path, errno: Errno) -> Fault {
 }
 
 pub fn format_of(path: &Path) -> Option<Format> {
-    Some(format::read(&files::open(path, OFlag::O_RDONLY, 0).ok()?))
+    Some(format::read(&files::open_at_once(path, OFlag::O_RDONLY, 0).ok()?))
 }
 
 /// The thorough check, which follows interpreters and loaders.
@@ -95,7 +97,7 @@ fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
     check_access(path)?;
     let not_a_program = |text: &str| Err(Fault::likely(Errno::ENOEXEC, text.to_owned()));
     let loader = match format_of(path) {
-        // We may execute it but not read it.
+        // We may execute it but not read it, or a file server holds a lease on it.
         None => None,
         Some(Format::Elf { machine, loader }) => {
             check_machine(machine)?;
@@ -112,10 +114,10 @@ fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
                 "it is neither an ELF program nor a script with a #! line; add one, or build it for Linux",
             );
         }
-        Some(Format::Script { interpreter, has_crlf: true }) => {
-            let text = "the script has CRLF line ends; convert them to LF".to_owned();
-            let is_certain = interpreter.ends_with(b"\r") && files::stat(path_of(&interpreter)).is_err();
-            return Err(Fault { errno: Errno::ENOENT, text, is_certain });
+        Some(Format::Script { interpreter, .. })
+            if interpreter.ends_with(b"\r") && files::stat(path_of(&interpreter)).is_err() =>
+        {
+            return Err(Fault::certain(Errno::ENOENT, HAS_CRLF.to_owned()));
         }
         Some(Format::Script { interpreter, .. }) if interpreter.is_empty() => {
             return not_a_program("its #! line names no interpreter");
@@ -138,7 +140,9 @@ fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
             )
         })?;
     }
-    check_capabilities(path)?;
+    if let Some(reason) = capabilities::reason_for_refusal(path) {
+        return Err(Fault::likely(Errno::EPERM, reason));
+    }
     Ok(Binary { path: path.to_owned(), loader })
 }
 
@@ -171,35 +175,4 @@ fn check_machine(machine: Machine) -> Result<(), Fault> {
     let own = runnable[0];
     let text = format!("it is built for another architecture, {name}, and this is {own}; use the linux/{own} build");
     Err(Fault::likely(Errno::ENOEXEC, text))
-}
-
-const CAPABILITY_NAMES: &str = "CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP \
-    LINUX_IMMUTABLE NET_BIND_SERVICE NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO \
-    SYS_CHROOT SYS_PTRACE SYS_PACCT SYS_ADMIN SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG MKNOD LEASE \
-    AUDIT_WRITE AUDIT_CONTROL SETFCAP MAC_OVERRIDE MAC_ADMIN SYSLOG WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON \
-    BPF CHECKPOINT_RESTORE";
-
-/// The kernel refuses a program whose file capabilities are marked effective but cannot all be granted.
-fn check_capabilities(path: &Path) -> Result<(), Fault> {
-    // Little-endian words: flags, then permitted and inheritable bits 0-31, then the same for 32-63.
-    let mut value = [0; 24];
-    let is_effective = sys::fd::attribute(path, c"security.capability", &mut value).is_ok() && value[0] & 1 != 0;
-    if !is_effective || is_mounted(path, FsFlags::ST_NOSUID) {
-        return Ok(());
-    }
-    let mut dropped = String::new();
-    for (number, name) in CAPABILITY_NAMES.as_bytes().split(|&byte| byte == b' ').enumerate() {
-        let is_wanted = value[4 + number / 32 * 8 + number % 32 / 8] >> (number % 8) & 1 != 0;
-        if is_wanted && sys::may_gain_capability(number as u32) == Ok(false) {
-            dropped += &format!(" CAP_{}", Shown(name));
-        }
-    }
-    if dropped.is_empty() {
-        return Ok(());
-    }
-    let text = format!(
-        "this container has dropped its file capability{dropped}; list that under securityContext.capabilities.add, or run setcap -r {}",
-        show(path)
-    );
-    Err(Fault::likely(Errno::EPERM, text))
 }

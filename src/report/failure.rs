@@ -1,44 +1,60 @@
 //! Why we gave up, and the exit status that says so.
 
 use std::fmt::{Arguments, format};
+use std::path::Path;
+use std::time::Duration;
 
 use nix::errno::Errno;
 
-use super::{About, Style};
-use crate::text::cause;
+use crate::os::errors::cause;
+use crate::sys::signal::Signal;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
+/// The path that a message is about. JSON gives it a field of its own.
 #[derive(Clone, Copy)]
+pub enum About {
+    Nothing,
+    Lock(&'static Path),
+    Command(&'static Path),
+    File(&'static Path),
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Usage,
-    /// What we would have waited for is not there, or not in time. Carries the status.
+    /// What we need is not there, and we may not wait for it. This carries the status.
     Conflict(u8),
+    /// What we waited for did not come in time. This carries the status, and how long we waited.
+    Timeout(u8, Duration),
+    /// This signal ended the start. That was asked for, so it gets no message.
+    Stopped(Signal),
     Lock(Errno),
     Open(Errno),
+    Write(Errno),
     Exec(Errno),
+    /// A file's content is not what it should be.
+    BadData,
     System,
-    Write,
-    Stdout,
+    /// Any other failure, with its status.
+    Status(u8),
 }
 
 impl Kind {
-    pub fn status(self, style: Style) -> u8 {
+    pub fn status(self) -> u8 {
         use Errno::*;
-        let like_flock = matches!(style, Style::Flock { .. });
         match self {
-            Self::Conflict(status) => status,
-            Self::Stdout => 1,
+            Self::Conflict(status) | Self::Timeout(status, _) | Self::Status(status) => status,
+            Self::Stopped(signal) => 128 + signal as u8,
             Self::Usage => 64,
-            Self::System | Self::Lock(ENOLCK | ENOMEM) | Self::Open(ENOMEM | EMFILE | ENFILE) | Self::Exec(ENOMEM) => {
-                71
-            }
-            Self::Lock(_) => 65,
-            Self::Write | Self::Open(EROFS | ENOSPC) => 73,
-            Self::Open(EDQUOT) if !like_flock => 73,
+            Self::System
+            | Self::Lock(ENOLCK | ENOMEM)
+            | Self::Open(ENOMEM | EMFILE | ENFILE)
+            | Self::Write(ENOMEM | EMFILE | ENFILE)
+            | Self::Exec(ENOMEM | EMFILE | ENFILE | EAGAIN) => 71,
+            Self::Lock(_) | Self::BadData => 65,
+            Self::Write(_) | Self::Open(EROFS | ENOSPC | EDQUOT) => 73,
             Self::Open(_) => 66,
-            Self::Exec(_) if like_flock => 69,
-            Self::Exec(EAGAIN | EMFILE | ENFILE) => 71,
             Self::Exec(ENOENT | ENOTDIR) => 127,
             Self::Exec(_) => 126,
         }
@@ -52,36 +68,32 @@ struct Details {
     about: About,
     attempt: String,
     cause: String,
-    flock_wording: Option<String>,
 }
 
 impl Failure {
     /// Reads "ATTEMPT: CAUSE", where the attempt is usually "unable to ...".
     pub fn new(kind: Kind, about: About, attempt: Arguments, cause: &str) -> Self {
-        Self(Box::new(Details { kind, about, attempt: format(attempt), cause: cause.to_owned(), flock_wording: None }))
+        Self(Box::new(Details { kind, about, attempt: format(attempt), cause: cause.to_owned() }))
     }
 
     pub fn usage(problem: Arguments) -> Self {
         Self::new(Kind::Usage, About::Nothing, format_args!(""), &format(problem))
     }
 
-    /// A system call failed that has no reason to.
-    pub fn system(action: &str, errno: Errno) -> Self {
-        let remedy = match errno {
-            Errno::EAGAIN | Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE => {
-                "; raise the limit on processes, memory or open files"
-            }
-            Errno::EPERM | Errno::ENOSYS => "; check the seccomp profile",
-            _ => "",
-        };
-        let cause = format!("{}{remedy}", cause(errno));
-        Self::new(Kind::System, About::Nothing, format_args!("unable to {action}"), &cause)
+    pub fn stopped_by(signal: Signal) -> Self {
+        Self::new(Kind::Stopped(signal), About::Nothing, format_args!(""), "")
     }
 
-    /// Adds the form in which flock(1) reports this, for scripts that match it.
-    pub fn in_flock_words(mut self, wording: Arguments) -> Self {
-        self.0.flock_wording = Some(format(wording));
-        self
+    /// A system call failed that has no reason to.
+    pub fn system(action: &str, errno: Errno) -> Self {
+        let failure = Self::new(Kind::System, About::Nothing, format_args!("unable to {action}"), &cause(errno));
+        match errno {
+            Errno::EAGAIN | Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE => {
+                failure.with_hint(format_args!("raise the limit on processes, memory or open files"))
+            }
+            Errno::EPERM | Errno::ENOSYS => failure.with_hint(format_args!("check the seccomp profile")),
+            _ => failure,
+        }
     }
 
     pub fn with_hint(mut self, hint: Arguments) -> Self {
@@ -89,8 +101,24 @@ impl Failure {
         self
     }
 
+    /// Puts what we were doing before the whole message.
+    pub fn during(mut self, activity: Arguments) -> Self {
+        self.0.cause = self.message();
+        self.0.attempt = format(activity);
+        self
+    }
+
+    pub fn with_kind(mut self, kind: Kind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
     pub fn kind(&self) -> Kind {
         self.0.kind
+    }
+
+    pub fn waited(&self) -> Option<Duration> {
+        if let Kind::Timeout(_, waited) = self.0.kind { Some(waited) } else { None }
     }
 
     pub fn about(&self) -> About {
@@ -101,11 +129,7 @@ impl Failure {
         &self.0.cause
     }
 
-    pub fn message(&self, style: Style) -> String {
-        match (&self.0.flock_wording, style) {
-            (Some(wording), Style::Flock { .. }) => wording.clone(),
-            _ if self.0.attempt.is_empty() => self.0.cause.clone(),
-            _ => format!("{}: {}", self.0.attempt, self.0.cause),
-        }
+    pub fn message(&self) -> String {
+        if self.0.attempt.is_empty() { self.0.cause.clone() } else { format!("{}: {}", self.0.attempt, self.0.cause) }
     }
 }

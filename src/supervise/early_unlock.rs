@@ -1,57 +1,61 @@
 //! `--unlock-on-port-free`: release the lock once a stopping command has closed its port.
 
-use crate::lock::Held;
-use crate::output::Pump;
+use crate::os::errors::cause;
+use crate::os::listeners::Port;
 use crate::report::{self, About};
-use crate::text::cause;
-use crate::wait::port;
+use crate::stages::lock::Held;
+use crate::stages::output::Pump;
+use crate::stages::wait::port;
 
-pub struct EarlyUnlock<'a> {
-    /// None once there is nothing more to do.
-    pending: Option<(&'a Held, u16)>,
-    pub is_watching: bool,
+#[derive(Clone, Copy)]
+pub enum EarlyUnlock<'a> {
+    /// It was not asked for, or it is over.
+    Off,
+    AwaitingStop(&'a Held, Port),
+    Watching(&'a Held, Port),
 }
 
 impl<'a> EarlyUnlock<'a> {
-    pub fn new(lock: Option<&'a Held>, port: Option<u16>) -> Self {
-        Self { pending: lock.zip(port), is_watching: false }
+    pub fn new(lock: Option<&'a Held>, port: Option<Port>) -> Self {
+        lock.zip(port).map_or(Self::Off, |(lock, port)| Self::AwaitingStop(lock, port))
     }
 
-    /// Call this before the command is signalled. A port that is free by then says nothing: the
+    pub fn is_watching(&self) -> bool {
+        matches!(self, Self::Watching(..))
+    }
+
+    /// Call this before the command is signalled. A port that is free by then says nothing, because the
     /// command may be about to bind it.
     pub fn watch_if_in_use(&mut self) {
-        self.is_watching |= self.port_is_free() == Some(false);
+        if let Self::AwaitingStop(lock, port) = *self
+            && self.is_free(port) == Some(false)
+        {
+            *self = Self::Watching(lock, port);
+        }
     }
 
     pub fn unlock_if_free(&mut self, pump: Option<&Pump>) {
-        if self.is_watching
-            && self.port_is_free() == Some(true)
+        if let Self::Watching(lock, port) = *self
+            && self.is_free(port) == Some(true)
             && pump.is_none_or(Pump::hand_over_files)
-            && let Some((lock, port)) = self.finish()
         {
+            *self = Self::Off;
             match lock.release() {
-                Ok(()) => report::info(
-                    About::Nothing,
-                    format_args!("released the lock, since port {} is free", u32::from(port)),
-                ),
+                Ok(()) => report::info(About::Nothing, format_args!("released the lock, since {port} is free")),
                 Err(errno) => {
-                    report::warn(About::Nothing, format_args!("unable to release the lock early: {}", cause(errno)))
+                    report::warn(About::Nothing, format_args!("unable to release the lock early: {}", cause(errno)));
                 }
             }
         }
     }
 
-    fn port_is_free(&mut self) -> Option<bool> {
-        let answer = port::is_free(self.pending?.1);
+    /// `None` if we cannot tell, and then we stop trying.
+    fn is_free(&mut self, port: Port) -> Option<bool> {
+        let answer = port::is_free(port);
         if let Err(failure) = &answer {
             report::warn_of(failure, "keeping the lock until the command exits");
-            self.finish();
+            *self = Self::Off;
         }
         answer.ok()
-    }
-
-    fn finish(&mut self) -> Option<(&'a Held, u16)> {
-        self.is_watching = false;
-        self.pending.take()
     }
 }

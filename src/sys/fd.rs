@@ -1,56 +1,96 @@
 //! Descriptors that we know only by number, and file calls that nix lacks.
 
-use std::ffi::CStr;
-use std::fs::File;
+use std::ffi::{CStr, c_int};
 use std::mem::zeroed;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
 
 use nix::NixPath;
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::stat::FileStat;
 
-pub const STDOUT: BorrowedFd<'static> = by_number(1);
-pub const STDERR: BorrowedFd<'static> = by_number(2);
+pub const STDIN: BorrowedFd<'static> = standard_stream::<0>();
+pub const STDOUT: BorrowedFd<'static> = standard_stream::<1>();
+pub const STDERR: BorrowedFd<'static> = standard_stream::<2>();
 
-/// Whatever has this number, which must not be negative. Calls fail with EBADF if nothing has.
-pub const fn by_number(number: RawFd) -> BorrowedFd<'static> {
-    assert!(number >= 0);
-    // SAFETY: a borrowed descriptor is never closed, and the kernel checks it on each use.
-    unsafe { BorrowedFd::borrow_raw(number) }
+const fn standard_stream<const NUMBER: RawFd>() -> BorrowedFd<'static> {
+    // SAFETY: as in std, the standard streams belong to the whole process. If one was closed before
+    // we started, calls on it fail with EBADF.
+    unsafe { BorrowedFd::borrow_raw(NUMBER) }
 }
 
-/// A descriptor that we were started with, as a file that is never closed.
-pub fn adopt(number: RawFd) -> nix::Result<&'static File> {
-    if number < 0 {
-        return Err(Errno::EBADF);
-    }
-    fcntl(by_number(number), FcntlArg::F_GETFD)?;
-    // SAFETY: it is open, and this runs before we have opened anything that could own it.
-    Ok(Box::leak(Box::new(unsafe { File::from_raw_fd(number) })))
+fn control(number: RawFd, request: c_int, argument: c_int) -> nix::Result<c_int> {
+    // SAFETY: this module passes only requests that take an integer and close nothing.
+    Errno::result(unsafe { libc::fcntl(number, request, argument) })
 }
 
-/// Closes a descriptor that has no owner, or whose owner this process will never use or drop.
-pub fn close_unowned(number: RawFd) {
-    // SAFETY: see above; close touches no memory.
-    unsafe { libc::close(number) };
-}
-
-/// A close-on-exec copy, on the lowest free number above the standard streams.
-pub fn duplicate(original: BorrowedFd) -> nix::Result<OwnedFd> {
-    let number = fcntl(original, FcntlArg::F_DUPFD_CLOEXEC(3))?;
+/// A close-on-exec copy of a descriptor, on the lowest free number above the standard streams.
+pub fn duplicate(number: RawFd) -> nix::Result<OwnedFd> {
+    let copy = control(number, libc::F_DUPFD_CLOEXEC, 3)?;
     // SAFETY: the kernel has just made this descriptor for us.
-    Ok(unsafe { OwnedFd::from_raw_fd(number) })
+    Ok(unsafe { OwnedFd::from_raw_fd(copy) })
+}
+
+pub fn close_on_exec(number: RawFd) -> nix::Result<()> {
+    control(number, libc::F_SETFD, libc::FD_CLOEXEC).map(drop)
+}
+
+/// A descriptor above the standard streams that this process was started with.
+///
+/// Every descriptor that we open is close-on-exec, and no inherited one can be. So one without that
+/// flag has no owner in this program.
+pub struct Inherited(RawFd);
+
+impl Inherited {
+    pub fn find(number: RawFd) -> Option<Self> {
+        (number > 2 && control(number, libc::F_GETFD, 0) == Ok(0)).then_some(Self(number))
+    }
+
+    pub fn stat(&self) -> nix::Result<FileStat> {
+        // SAFETY: it stays open until `close` consumes `self`.
+        nix::sys::stat::fstat(unsafe { BorrowedFd::borrow_raw(self.0) })
+    }
+
+    pub fn close(self) {
+        // SAFETY: `find` showed that nothing else owns it.
+        drop(unsafe { OwnedFd::from_raw_fd(self.0) });
+    }
+}
+
+/// Those of these numbers that are open. poll(2) answers for many in one call.
+pub fn open_among(numbers: Range<RawFd>) -> nix::Result<Vec<RawFd>> {
+    let mut entries: Vec<_> = numbers.map(|fd| libc::pollfd { fd, events: 0, revents: 0 }).collect();
+    // SAFETY: `entries` has the length passed.
+    Errno::result(unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as libc::nfds_t, 0) })?;
+    Ok(entries.iter().filter(|entry| entry.revents != libc::POLLNVAL).map(|entry| entry.fd).collect())
 }
 
 /// Sets an open file description lock of `kind` (F_RDLCK, F_WRLCK or F_UNLCK) on a byte range.
-pub fn lock_range(file: &File, kind: i32, start: i64, length: i64, block: bool) -> nix::Result<()> {
+pub fn lock_range(file: BorrowedFd, kind: i32, start: i64, length: i64, block: bool) -> nix::Result<()> {
+    let request = if block { libc::F_OFD_SETLKW } else { libc::F_OFD_SETLK };
+    range_call(file, request, kind, start, length).map(drop)
+}
+
+/// Whether anyone has a write lock on a range of this file. This takes no lock.
+pub fn has_range_writer(file: BorrowedFd) -> nix::Result<bool> {
+    Ok(range_call(file, libc::F_OFD_GETLK, libc::F_RDLCK, 0, 0)? != libc::F_UNLCK)
+}
+
+/// Returns the kind that the kernel left in the structure.
+fn range_call(file: BorrowedFd, request: c_int, kind: i32, start: i64, length: i64) -> nix::Result<i32> {
+    // On 32-bit machines, glibc's fcntl would read the structure as one with 32-bit offsets.
+    #[cfg(target_pointer_width = "32")]
+    const CALL: libc::c_long = libc::SYS_fcntl64;
+    #[cfg(target_pointer_width = "64")]
+    const CALL: libc::c_long = libc::SYS_fcntl;
+
     // SAFETY: zeroes are a valid flock structure, whose padding differs between architectures.
     let mut range: libc::flock64 = unsafe { zeroed() };
     (range.l_type, range.l_start, range.l_len) = (kind as i16, start, length);
-    let request = if block { libc::F_OFD_SETLKW } else { libc::F_OFD_SETLK };
-    // SAFETY: these requests read one structure with 64-bit offsets, on 32-bit machines too.
-    Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), request, &range) }).map(drop)
+    // SAFETY: this module passes only requests that take one structure with 64-bit offsets.
+    Errno::result(unsafe { libc::syscall(CALL, file.as_raw_fd(), request, &mut range) })?;
+    Ok(range.l_type.into())
 }
 
 /// Reads an extended attribute into `value`, and returns its length.
@@ -62,29 +102,14 @@ pub fn attribute(path: &Path, name: &CStr, value: &mut [u8]) -> nix::Result<usiz
     Ok(Errno::result(length)? as usize)
 }
 
-/// Calls `visit` with each name in a directory. Unlike opendir, this does not call malloc.
-pub fn for_each_name(directory: BorrowedFd, visit: &mut dyn FnMut(&[u8])) -> nix::Result<()> {
-    const LENGTH_OFFSET: usize = 16;
-    const NAME_OFFSET: usize = 19;
-    #[repr(align(8))]
-    struct Records([u8; 2048]);
+/// Gives up our controlling terminal, if it is standard input.
+pub fn detach_from_terminal() -> nix::Result<()> {
+    // SAFETY: TIOCNOTTY takes no argument.
+    Errno::result(unsafe { libc::ioctl(0, libc::TIOCNOTTY) }).map(drop)
+}
 
-    let Records(records) = &mut Records([0; 2048]);
-    loop {
-        // SAFETY: `records` has room for the length passed.
-        let filled = Errno::result(unsafe {
-            libc::syscall(libc::SYS_getdents64, directory.as_raw_fd(), records.as_mut_ptr(), records.len())
-        })?;
-        let mut rest = &records[..filled as usize];
-        if rest.is_empty() {
-            return Ok(());
-        }
-        while !rest.is_empty() {
-            let length = u16::from_ne_bytes([rest[LENGTH_OFFSET], rest[LENGTH_OFFSET + 1]]);
-            if let Ok(name) = CStr::from_bytes_until_nul(&rest[NAME_OFFSET..]) {
-                visit(name.to_bytes());
-            }
-            rest = &rest[length.into()..];
-        }
-    }
+/// Makes standard input the controlling terminal of our session, unless another session has it.
+pub fn attach_to_terminal() -> nix::Result<()> {
+    // SAFETY: TIOCSCTTY takes one integer and touches no memory.
+    Errno::result(unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) }).map(drop)
 }

@@ -1,7 +1,7 @@
 //! Starting, replacing, reaping and ending processes.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem::MaybeUninit;
+use std::ffi::{CStr, c_char, c_int};
+use std::os::fd::RawFd;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
 
@@ -27,32 +27,25 @@ fn pointers(strings: &[&CStr]) -> Vec<*const c_char> {
     strings.iter().map(|string| string.as_ptr()).chain([null()]).collect()
 }
 
-/// Runs `child` in a new process that borrows our memory, as with vfork, which saves copying our
-/// page tables. Returns once it has called exec or ended with the status that it returns.
-pub fn spawn(child: &dyn Fn() -> u8) -> nix::Result<Pid> {
-    extern "C" fn enter(child: *mut c_void) -> c_int {
-        // SAFETY: this points to `spawn`'s argument, and `spawn` is suspended until we are done.
-        exit(unsafe { (*child.cast::<&dyn Fn() -> u8>())() })
+/// Proof that we are a forked child, which exits without returning to the code that forked it.
+pub struct Forked(());
+
+impl Forked {
+    /// Closes descriptors whose owners stayed behind in the parent.
+    pub fn close_parents_descriptors(self, numbers: &[RawFd]) {
+        for &number in numbers {
+            // SAFETY: the owners are never dropped here, because `fork` does not return in the child.
+            unsafe { libc::close(number) };
+        }
     }
-    const STACK_SIZE: usize = 128 * 1024;
-    let mut stack = Vec::<MaybeUninit<u8>>::with_capacity(STACK_SIZE);
-    let top = stack.as_mut_ptr().wrapping_add(STACK_SIZE).map_addr(|address| address & !15);
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-    // SAFETY: the child has a stack of its own, and CLONE_VFORK keeps our only thread from running
-    // while it uses our memory.
-    let pid = unsafe { libc::clone(enter, top.cast(), flags, (&raw const child).cast_mut().cast()) };
-    Errno::result(pid).map(Pid::from_raw)
 }
 
-/// Runs `child` in a copy of this process, which exits when it returns.
-pub fn fork(child: &mut dyn FnMut()) -> nix::Result<Pid> {
-    // SAFETY: the program has one thread, so the copy inherits no lock held by another.
+/// Runs `child` in a copy of this process, which exits with the status that `child` returns.
+pub fn fork(child: impl FnOnce(Forked) -> u8) -> nix::Result<Pid> {
+    // SAFETY: the program has one thread, so the copy inherits no lock that another thread holds.
     match unsafe { nix::unistd::fork() }? {
         ForkResult::Parent { child } => Ok(child),
-        ForkResult::Child => {
-            child();
-            exit(0)
-        }
+        ForkResult::Child => exit(child(Forked(()))),
     }
 }
 
@@ -67,9 +60,31 @@ pub fn shared_word() -> nix::Result<&'static AtomicU32> {
     }
 }
 
+/// Whether a process has this id. Unlike kill(2), this does not take a thread's id for a process's.
+pub fn exists(pid: Pid) -> bool {
+    // SAFETY: tgkill takes integers and touches no memory, and signal 0 sends nothing.
+    let answer = Errno::result(unsafe { libc::syscall(libc::SYS_tgkill, pid.as_raw(), pid.as_raw(), 0) });
+    matches!(answer, Ok(_) | Err(Errno::EPERM))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Exited(u8),
+    Killed(Signal),
+}
+
+impl Ending {
+    /// As a shell gives it.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Exited(status) => status,
+            Self::Killed(signal) => 128 + signal as u8,
+        }
+    }
+}
+
 pub enum Change {
-    /// With its exit status, or 128 plus the signal that killed it.
-    Ended(u8),
+    Ended(Ending),
     Stopped(Signal),
     Continued,
 }
@@ -79,13 +94,20 @@ pub fn next_change() -> nix::Result<Option<(Pid, Change)>> {
     waitpid(-1, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED | libc::__WALL)
 }
 
+/// Reaps this child and returns its status, if it has ended.
+pub fn status_if_ended(child: Pid) -> nix::Result<Option<u8>> {
+    Ok(match waitpid(child.as_raw(), libc::WNOHANG)? {
+        Some((_, Change::Ended(ending))) => Some(ending.status()),
+        _ => None,
+    })
+}
+
+/// Sleeps until this child ends, and returns its status.
 pub fn wait_for_exit(child: Pid) -> nix::Result<u8> {
-    loop {
-        match waitpid(child.as_raw(), 0) {
-            Ok(Some((_, Change::Ended(status)))) => return Ok(status),
-            Ok(_) | Err(Errno::EINTR) => {}
-            Err(errno) => return Err(errno),
-        }
+    match waitpid(child.as_raw(), 0)? {
+        Some((_, Change::Ended(ending))) => Ok(ending.status()),
+        // The kernel reports another change only to a tracer.
+        _ => Err(Errno::EINTR),
     }
 }
 
@@ -95,13 +117,13 @@ fn waitpid(which: libc::pid_t, flags: c_int) -> nix::Result<Option<(Pid, Change)
     // SAFETY: `status` is a valid place for the result.
     let pid = Errno::result(unsafe { libc::waitpid(which, &mut status, flags) })?;
     let change = if libc::WIFEXITED(status) {
-        Change::Ended(libc::WEXITSTATUS(status) as u8)
+        Change::Ended(Ending::Exited(libc::WEXITSTATUS(status) as u8))
     } else if libc::WIFCONTINUED(status) {
         Change::Continued
     } else if libc::WIFSTOPPED(status) {
         Change::Stopped(libc::WSTOPSIG(status))
     } else {
-        Change::Ended(128 + libc::WTERMSIG(status) as u8)
+        Change::Ended(Ending::Killed(libc::WTERMSIG(status)))
     };
     Ok((pid != 0).then_some((Pid::from_raw(pid), change)))
 }

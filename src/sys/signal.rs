@@ -1,9 +1,13 @@
-//! Signal masks, dispositions and delivery. The masks use raw system calls, because the C
-//! libraries hide signals 32 to 34, and 34 is SIGRTMIN to a command linked against glibc.
+//! Sets of signals, their dispositions, and their delivery.
+//!
+//! Much of this uses raw system calls, because the C libraries hide signals 32 to 34. Signal 34 is
+//! SIGRTMIN to a command that is linked against glibc.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_ulong, c_void};
 use std::mem::zeroed;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::ptr::{from_ref, null};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -15,7 +19,7 @@ pub type Signal = c_int;
 
 pub const HIGHEST: Signal = 64;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(transparent)]
 pub struct SignalSet(u64);
 
@@ -24,47 +28,46 @@ impl SignalSet {
     pub const ALL: Self = Self(u64::MAX);
 
     pub const fn of(signal: Signal) -> Self {
-        Self::NONE.with(signal)
+        Self(1 << (signal - 1))
     }
 
     pub const fn with(self, signal: Signal) -> Self {
-        Self(self.0 | 1 << (signal - 1))
+        Self(self.0 | Self::of(signal).0)
+    }
+
+    pub const fn and(self, more: Self) -> Self {
+        Self(self.0 | more.0)
     }
 
     pub const fn without(self, signal: Signal) -> Self {
         Self(self.0 & !Self::of(signal).0)
     }
-}
 
-/// Blocks exactly these signals, and returns the mask that it replaced.
-pub fn set_mask(blocked: SignalSet) -> nix::Result<SignalSet> {
-    change_mask(libc::SIG_SETMASK, blocked)
-}
+    /// Every signal that is not in this set.
+    pub const fn others(self) -> Self {
+        Self(!self.0)
+    }
 
-/// Unblocks these signals, and returns the mask from before.
-pub fn unblock(signals: SignalSet) -> nix::Result<SignalSet> {
-    change_mask(libc::SIG_UNBLOCK, signals)
-}
+    pub const fn contains(self, signal: Signal) -> bool {
+        self.0 & Self::of(signal).0 != 0
+    }
 
-fn change_mask(how: c_int, signals: SignalSet) -> nix::Result<SignalSet> {
-    let mut before = SignalSet::NONE;
-    // SAFETY: both pointers are to sets of the size passed.
-    Errno::result(unsafe {
-        libc::syscall(libc::SYS_rt_sigprocmask, how, &signals, &mut before, size_of::<SignalSet>())
-    })?;
-    Ok(before)
+    pub fn iter(self) -> impl Iterator<Item = Signal> {
+        (1..=HIGHEST).filter(move |&signal| self.contains(signal))
+    }
 }
 
 pub struct Arrival {
     pub signal: Signal,
+    /// True of the signals that a terminal sends.
     pub from_kernel: bool,
 }
 
-/// Takes one pending signal out of `wanted`, which must be blocked. EAGAIN means a timeout.
+/// Takes one pending signal out of `wanted`. EAGAIN means that none came in time.
 pub fn take(wanted: SignalSet, timeout: Option<Duration>) -> nix::Result<Arrival> {
     let timeout = timeout.map(KernelTime::from);
     let timeout = timeout.as_ref().map_or(null(), from_ref);
-    // SAFETY: zeroes are a valid siginfo_t, and each pointer is valid, or null where allowed.
+    // SAFETY: zeroes are a valid siginfo_t, and each pointer is valid, or null where that is allowed.
     unsafe {
         let mut info: libc::siginfo_t = zeroed();
         let size = size_of::<SignalSet>();
@@ -73,44 +76,119 @@ pub fn take(wanted: SignalSet, timeout: Option<Duration>) -> nix::Result<Arrival
     }
 }
 
-/// Throws away one pending signal out of `unwanted`, and says whether there was one.
-pub fn discard(unwanted: SignalSet) -> bool {
-    take(unwanted, Some(Duration::ZERO)).is_ok()
+/// The blocked signals that have arrived and have not been taken.
+pub fn pending() -> nix::Result<SignalSet> {
+    let mut pending = SignalSet::NONE;
+    // SAFETY: the pointer is to a set of the size passed.
+    Errno::result(unsafe { libc::syscall(libc::SYS_rt_sigpending, &mut pending, size_of::<SignalSet>()) })?;
+    Ok(pending)
 }
 
+/// A descriptor that is readable while a signal is pending, so that poll(2) can wait for one.
+pub struct SignalFd(pub OwnedFd);
+
+impl SignalFd {
+    pub fn open(wanted: SignalSet) -> nix::Result<Self> {
+        let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
+        // SAFETY: the pointer is to a set of the size passed, and the new descriptor is ours.
+        unsafe {
+            let number = Errno::result(libc::syscall(libc::SYS_signalfd4, -1, &wanted, size_of::<SignalSet>(), flags))?;
+            Ok(Self(OwnedFd::from_raw_fd(number as c_int)))
+        }
+    }
+
+    /// Takes one pending signal. EAGAIN means that there is none.
+    pub fn take(&self) -> nix::Result<Arrival> {
+        // SAFETY: zeroes are a valid signalfd_siginfo, and it has the size passed.
+        unsafe {
+            let mut info: libc::signalfd_siginfo = zeroed();
+            Errno::result(libc::read(self.0.as_raw_fd(), (&raw mut info).cast(), size_of_val(&info)))?;
+            Ok(Arrival { signal: info.ssi_signo as Signal, from_kernel: info.ssi_code == libc::SI_KERNEL })
+        }
+    }
+}
+
+static INTERRUPTED_BY_A_PROCESS: AtomicBool = AtomicBool::new(false);
+
 /// What a signal does on arrival.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Disposition(libc::sighandler_t);
+pub struct Disposition(libc::sigaction);
 
 impl Disposition {
-    pub const DEFAULT: Self = Self(libc::SIG_DFL);
-    pub const IGNORE: Self = Self(libc::SIG_IGN);
+    fn new(handler: libc::sighandler_t, flags: c_int) -> Self {
+        // SAFETY: zeroes are a valid sigaction.
+        let mut action: libc::sigaction = unsafe { zeroed() };
+        (action.sa_sigaction, action.sa_flags) = (handler, flags);
+        Self(action)
+    }
 
-    /// Makes a blocking call fail with EINTR, and does nothing else.
+    pub fn default_action() -> Self {
+        Self::new(libc::SIG_DFL, 0)
+    }
+
+    pub fn ignore() -> Self {
+        Self::new(libc::SIG_IGN, 0)
+    }
+
+    /// Makes a blocking call fail with EINTR.
     pub fn interrupt() -> Self {
-        extern "C" fn do_nothing(_: c_int) {}
-        Self(do_nothing as extern "C" fn(c_int) as libc::sighandler_t)
+        extern "C" fn note_sender(_: c_int, info: *const libc::siginfo_t, _: *const c_void) {
+            // SAFETY: with SA_SIGINFO, the kernel passes a valid pointer.
+            if unsafe { (*info).si_code } != libc::SI_TIMER {
+                INTERRUPTED_BY_A_PROCESS.store(true, Ordering::Relaxed);
+            }
+        }
+        Self::new(note_sender as *const () as libc::sighandler_t, libc::SA_SIGINFO)
+    }
+
+    /// Whether `interrupt` has caught a signal that no timer sent, since this was last asked.
+    pub fn interrupt_caught_a_sent_signal() -> bool {
+        INTERRUPTED_BY_A_PROCESS.swap(false, Ordering::Relaxed)
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.0.sa_sigaction == libc::SIG_DFL
     }
 
     /// Gives `signal` this disposition, and returns the one that it replaced.
-    pub fn apply_to(self, signal: Signal) -> nix::Result<Self> {
-        sigaction(signal, Some(self))
+    pub fn apply_to(&self, signal: Signal) -> nix::Result<Self> {
+        let mut before = Self::default_action();
+        // SAFETY: a Disposition is a constant, a handler written to be one, or one that the kernel gave us.
+        Errno::result(unsafe { libc::sigaction(signal, &self.0, &mut before.0) })?;
+        Ok(before)
     }
+}
+
+/// The kernel's sigaction structure, which is not the C library's.
+#[derive(Default)]
+#[repr(C)]
+struct KernelAction {
+    handler: usize,
+    flags: c_ulong,
+    restorer: usize,
+    mask: [u32; 2],
+}
+
+fn kernel_sigaction(signal: Signal, new: Option<&KernelAction>) -> nix::Result<KernelAction> {
+    let (new, mut before) = (new.map_or(null(), from_ref), KernelAction::default());
+    // SAFETY: both structures have the kernel's layout, and only `exit_on` passes a handler.
+    Errno::result(unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, new, &mut before, size_of::<SignalSet>()) })?;
+    Ok(before)
 }
 
 pub fn is_ignored(signal: Signal) -> nix::Result<bool> {
-    Ok(sigaction(signal, None)? == Disposition::IGNORE)
+    Ok(kernel_sigaction(signal, None)?.handler == libc::SIG_IGN)
 }
 
-fn sigaction(signal: Signal, new: Option<Disposition>) -> nix::Result<Disposition> {
-    // SAFETY: zeroes are a valid sigaction, and a Disposition is either one of the two constants
-    // or a handler that was written to be one.
-    unsafe {
-        let mut before: libc::sigaction = zeroed();
-        let action = new.map(|new| libc::sigaction { sa_sigaction: new.0, ..before });
-        Errno::result(libc::sigaction(signal, action.as_ref().map_or(null(), from_ref), &mut before))?;
-        Ok(Disposition(before.sa_sigaction))
+/// Makes signal n end us with status 128+n. This is for the signals that signal-hook refuses.
+pub fn exit_on(signal: Signal) -> nix::Result<()> {
+    extern "C" fn exit(signal: c_int) {
+        signal_hook::low_level::exit(128 + signal)
     }
+    // amd64 insists on a function to return through, though this handler never returns.
+    const SA_RESTORER: c_ulong = 0x0400_0000;
+    let handler = exit as *const () as usize;
+    let action = KernelAction { handler, flags: SA_RESTORER, restorer: handler, mask: [0; 2] };
+    kernel_sigaction(signal, Some(&action)).map(drop)
 }
 
 pub fn send(process: Pid, signal: Signal) -> nix::Result<()> {
@@ -127,7 +205,11 @@ pub fn send_to_group(leader: Pid, signal: Signal) -> nix::Result<()> {
     kill(-leader.as_raw(), signal)
 }
 
-/// Signals every other process in our PID namespace, and only if we are its init: from any other
+pub fn send_to_own_group(signal: Signal) -> nix::Result<()> {
+    kill(0, signal)
+}
+
+/// Signals every other process in our PID namespace, and only if we are its init. From any other
 /// process this would reach sibling containers, or the whole node.
 pub fn send_to_namespace(signal: Signal) -> nix::Result<()> {
     if getpid().as_raw() != 1 {
@@ -144,5 +226,5 @@ fn kill(target: libc::pid_t, signal: Signal) -> nix::Result<()> {
 /// Asks for `signal` when our parent dies. nix's version cannot name real-time signals.
 pub fn send_on_parent_death(signal: Signal) -> nix::Result<()> {
     // SAFETY: PR_SET_PDEATHSIG takes one integer and touches no memory.
-    Errno::result(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, signal as libc::c_ulong) }).map(drop)
+    Errno::result(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, signal as c_ulong) }).map(drop)
 }

@@ -2,9 +2,6 @@
 
 #[path = "../../examples/manuals/generate.rs"]
 mod generate;
-#[allow(dead_code)]
-#[path = "../../src/cli/options.rs"]
-mod options;
 
 use crate::support::*;
 

@@ -1,5 +1,7 @@
 //! The integration suite. Each test drives the real binary, and is named for the promise it holds.
 
+#[path = "../../examples/manuals/cli.rs"]
+mod cli;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,0 +1,174 @@
+//! Turns flock's command line into a request.
+
+use std::ffi::CStr;
+use std::fmt::Arguments;
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use tracing::Level;
+
+use super::table::{Key, TABLE};
+use super::values::{self, Seconds};
+use super::wording;
+use crate::cli::grammar::Need;
+use crate::cli::help;
+use crate::cli::invocation::Invocation;
+use crate::cli::reader::{Given, Reading};
+use crate::os::environment::Environment;
+use crate::os::files::path_of_word;
+use crate::os::processes::is_init;
+use crate::os::text::Shown;
+use crate::plan::{
+    ByteRange, Command, Creation, Job, Lock, LockKind, LockTarget, Patience, Plan, Request, Supervision, WaitSignals,
+    Waiting, Words,
+};
+use crate::report::{About, Failure, Kind, Reporting, Result};
+
+pub fn parse(words: Words, environment: &Environment) -> Invocation {
+    let reading = Reading::of(&TABLE, words);
+    let verdict = if reading.has(Key::Verbose) { wording::verbose_verdict } else { wording::verdict };
+    Invocation::new(Reporting::new("flock", Level::WARN, verdict), interpret(&reading, words, environment))
+}
+
+fn interpret(reading: &Reading<Key>, words: Words, environment: &Environment) -> Result<Request> {
+    let mut choices =
+        Choices { kind: LockKind::Exclusive, timeout: None, conflict_status: 1, range: None, descriptor: None };
+    for given in &reading.options {
+        match given.key {
+            Key::Help => return Ok(Request::Print(help::summary(&TABLE))),
+            Key::Version => return Ok(Request::Print(format!("flock from {}", help::version()))),
+            _ => choices.apply(given).ok_or_else(|| {
+                usage(format_args!("invalid value '{}' for {}", Shown(given.value), given.option.name()))
+            })?,
+        }
+    }
+    let operands = match reading.operands {
+        Ok(operands) => operands.words,
+        // After --fd there is no FILE to end the options.
+        Err(rejection) if reading.has(Key::Fd) && is_shell_flag(rejection.rest[0]) => rejection.rest,
+        Err(rejection) if rejection.is_unknown() => {
+            return Err(usage(format_args!("unknown or ambiguous option '{}'", Shown(rejection.word()))));
+        }
+        Err(rejection) => return Err(usage(format_args!("{}", rejection.to_failure().message()))),
+    };
+    // clap reads `-w=1` as `-w 1`, but to getopt the value is `=1`.
+    let mut option_words = words[..words.len() - operands.len()].iter().map(|word| word.to_bytes());
+    if let Some(word) = option_words.find(|word| !word.starts_with(b"--") && word.contains(&b'=')) {
+        return Err(usage(format_args!("a short option takes its value without '=': '{}'", Shown(word))));
+    }
+    if reading.has(Key::NoFork) && reading.options.iter().any(|given| given.option.needs.contains(&Need::Supervisor)) {
+        return Err(usage(format_args!("--no-fork and --close together would leave nothing to hold the lock")));
+    }
+    choices.into_plan(reading, operands, environment).map(|plan| Request::Run(Box::new(plan)))
+}
+
+fn usage(problem: Arguments) -> Failure {
+    Failure::usage(format_args!("{problem}; see flock --help"))
+}
+
+fn is_shell_flag(word: &CStr) -> bool {
+    word == c"-c" || word == c"--command"
+}
+
+struct Choices {
+    kind: LockKind,
+    timeout: Option<Seconds>,
+    conflict_status: u8,
+    range: Option<ByteRange>,
+    descriptor: Option<RawFd>,
+}
+
+impl Choices {
+    fn apply(&mut self, &Given { key, value, .. }: &Given<Key>) -> Option<()> {
+        match key {
+            Key::Shared => self.kind = LockKind::Shared,
+            Key::Exclusive => self.kind = LockKind::Exclusive,
+            Key::Unlock => self.kind = LockKind::Unlock,
+            Key::Timeout => self.timeout = Some(values::seconds(value)?),
+            Key::ConflictExitCode => self.conflict_status = values::integer(value)?.try_into().ok()?,
+            Key::Fcntl => self.range = self.range.or(Some(ByteRange::default())),
+            Key::Start => self.range.get_or_insert_default().start = values::size(value)?,
+            Key::Length => self.range.get_or_insert_default().length = values::size(value)?,
+            Key::Fd => self.descriptor = Some(values::integer(value)?),
+            // It is enough to know whether these were given.
+            Key::Nonblock | Key::Close | Key::NoFork | Key::Verbose | Key::Help | Key::Version => {}
+        }
+        Some(())
+    }
+
+    fn into_plan(self, reading: &Reading<Key>, operands: Words, environment: &Environment) -> Result<Plan> {
+        let (target, command_words) = match (self.descriptor, operands) {
+            (Some(_), []) => return Err(usage(format_args!("--fd needs a command"))),
+            (Some(number), words) => (LockTarget::Descriptor(number), words),
+            (None, []) => return Err(usage(format_args!("missing a file, directory or descriptor to lock"))),
+            (None, [word]) => {
+                let not_a_number = || {
+                    usage(format_args!(
+                        "'{}' is not a descriptor number, and no command follows it",
+                        Shown(word.to_bytes())
+                    ))
+                };
+                (LockTarget::Descriptor(values::integer(word.to_bytes()).ok_or_else(not_a_number)?), &[][..])
+            }
+            (None, [path, words @ ..]) => (LockTarget::Path(path_of_word(path), Creation::Ordinary), words),
+        };
+        let job = match command(command_words, environment)? {
+            None => Job::Nothing,
+            Some(command) if reading.has(Key::NoFork) => Job::Exec(command, None),
+            Some(command) if is_init() => Job::Supervise(command, Supervision::default()),
+            Some(command) => Job::Await(command),
+        };
+        let timeout = match self.timeout {
+            Some(Seconds::OutOfRange) => {
+                return Err(Failure::new(
+                    Kind::System,
+                    About::Nothing,
+                    format_args!("cannot set up timer"),
+                    "Invalid argument",
+                ));
+            }
+            _ if reading.has(Key::Nonblock) => Some(Duration::ZERO),
+            Some(Seconds::Valid(limit)) => Some(limit),
+            None => None,
+        };
+        Ok(Plan {
+            waiting: Waiting {
+                patience: Patience::from(timeout),
+                conflict_status: self.conflict_status,
+                signals: if is_init() {
+                    WaitSignals::EndedBy(WaitSignals::USUAL_ENDINGS)
+                } else {
+                    WaitSignals::Untouched
+                },
+                shows_in_process_name: false,
+                checks_command_first: false,
+            },
+            lock: Some(Lock {
+                target,
+                kind: self.kind,
+                range: self.range,
+                reopen_for_writing: self.kind != LockKind::Shared,
+                command_inherits: !reading.has(Key::Close),
+                expects_shared_volume: false,
+                holder: None,
+            }),
+            narration: reading.has(Key::Verbose).then_some(wording::narration),
+            ..Plan::only(job)
+        })
+    }
+}
+
+fn command(words: Words, environment: &Environment) -> Result<Option<Command>> {
+    let words = match *words {
+        [] => return Ok(None),
+        [flag, script] if is_shell_flag(flag) => {
+            let shell = environment.get("SHELL").filter(|shell| !shell.is_empty()).unwrap_or(c"/bin/sh");
+            vec![shell, c"-c", script].leak()
+        }
+        [flag, ..] if is_shell_flag(flag) => {
+            return Err(usage(format_args!("{} takes exactly one string", Shown(flag.to_bytes()))));
+        }
+        _ => words,
+    };
+    Ok(Some(Command { shell_fallback: true, reset_sigchld: true, ..Command::new(words) }))
+}

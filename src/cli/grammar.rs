@@ -1,0 +1,118 @@
+//! The shape of a command line's table. The tables feed the parser, the help, the man page and the
+//! completions, so they and this file use nothing else from the crate.
+
+use clap::builder::ValueParser;
+use clap::{Arg, ArgAction, Command};
+
+/// The value of a switch in Go's style, which is optional and needs an `=`.
+pub const BOOL: &str = "BOOL";
+
+/// `Key` names each option of one command line.
+pub struct Table<Key: 'static> {
+    pub grammar: Grammar,
+    /// Headings, and the options under them.
+    pub groups: &'static [(&'static str, &'static [Row<Key>])],
+}
+
+pub struct Grammar {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// One form a line.
+    pub usage: &'static str,
+    pub allows_abbreviations: bool,
+    /// A word that starts with one of these is a long option with one dash, as in Go.
+    pub one_dash_prefixes: &'static [&'static str],
+}
+
+pub struct Row<Key> {
+    pub key: Key,
+    pub option: Spec,
+}
+
+pub struct Spec {
+    /// Each spelling, with its dashes. The first long one names the option in messages.
+    pub spellings: &'static str,
+    /// The name of its value, or empty if it takes none.
+    pub value: &'static str,
+    /// What the option would have no effect without. One that needs nothing goes with every form.
+    pub needs: &'static [Need],
+    pub help: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    /// A run, as opposed to a form such as `--check`. Each of the others implies this one.
+    Run,
+    Supervisor,
+    Command,
+    Lock,
+    LogFile,
+}
+
+pub const fn row<Key>(
+    key: Key,
+    spellings: &'static str,
+    value: &'static str,
+    needs: &'static [Need],
+    help: &'static str,
+) -> Row<Key> {
+    Row { key, option: Spec { spellings, value, needs, help } }
+}
+
+impl<Key> Table<Key> {
+    pub fn rows(&self) -> impl Iterator<Item = &'static Row<Key>> {
+        self.groups.iter().flat_map(|(_, rows)| *rows)
+    }
+
+    pub fn options(&self) -> Vec<&'static Spec> {
+        self.rows().map(|row| &row.option).collect()
+    }
+}
+
+impl Grammar {
+    /// The clap definition. It has no operands, because those are the command's and reach it untouched.
+    pub fn to_command(&self, options: &[&Spec]) -> Command {
+        Command::new(self.name)
+            .no_binary_name(true)
+            .disable_help_flag(true)
+            .infer_long_args(self.allows_abbreviations)
+            .args(options.iter().map(|option| option.to_arg()))
+    }
+}
+
+impl Spec {
+    pub fn longs(&self) -> impl Iterator<Item = &'static str> {
+        self.spellings.split_ascii_whitespace().filter_map(|spelling| spelling.strip_prefix("--"))
+    }
+
+    pub fn shorts(&self) -> impl Iterator<Item = char> {
+        let shorts = self.spellings.split_ascii_whitespace().filter(|spelling| spelling.len() == 2);
+        shorts.filter_map(|short| short.chars().last())
+    }
+
+    /// The spelling for messages.
+    pub fn name(&self) -> &'static str {
+        self.spellings.split_ascii_whitespace().find(|spelling| spelling.starts_with("--")).unwrap_or(self.spellings)
+    }
+
+    /// Whether the next word is its value, if none is attached.
+    pub fn requires_value(&self) -> bool {
+        !matches!(self.value, "" | BOOL)
+    }
+
+    /// Each use is kept, with its position, so that callers can let the last one win.
+    fn to_arg(&self) -> Arg {
+        let mut arg = Arg::new(self.spellings).action(ArgAction::Append).value_parser(ValueParser::os_string());
+        for (index, short) in self.shorts().enumerate() {
+            arg = if index == 0 { arg.short(short) } else { arg.visible_short_alias(short) };
+        }
+        for (index, long) in self.longs().enumerate() {
+            arg = if index == 0 { arg.long(long) } else { arg.visible_alias(long) };
+        }
+        match self.value {
+            "" => arg.num_args(0).default_missing_value(""),
+            BOOL => arg.num_args(0..=1).require_equals(true).default_missing_value("true"),
+            _ => arg.allow_hyphen_values(true),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What the options choose, with each value read and checked.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::table::Key;
+use super::{endpoints, mistakes, steps};
+use crate::cli::reader::{Given, Reading};
+use crate::cli::values::{self, Parsed};
+use crate::os::listeners::Port;
+use crate::os::text::Shown;
+use crate::plan::{Command, Dependency, Grouping, LockKind, PumpOptions, Step, StepAction, Supervision};
+use crate::report::{Format, Result};
+
+/// What to do in place of a run.
+pub enum Form {
+    Check,
+    Started,
+    Probe(Dependency),
+    Status(&'static Path),
+    Install(&'static Path),
+}
+
+pub struct Choices {
+    pub form: Option<Form>,
+    pub pauses: bool,
+    pub stops_after_steps: bool,
+    pub execs: bool,
+    pub wants_lock: bool,
+    pub lock_kind: LockKind,
+    pub lock_mode: u32,
+    pub command_inherits_lock: bool,
+    pub holder: Option<&'static [u8]>,
+    pub never_waits: bool,
+    pub timeout: Option<Duration>,
+    pub conflict_status: u8,
+    pub dependencies: Vec<Dependency>,
+    pub free_ports: Vec<Port>,
+    pub steps: Vec<Step>,
+    pub searches_path: bool,
+    /// All but its words.
+    pub command: Command,
+    pub supervision: Supervision,
+    pub log_path: Option<&'static Path>,
+    pub logs_stderr: bool,
+    pump_options: PumpOptions,
+    pub format: Format,
+}
+
+impl Choices {
+    pub fn of(reading: &Reading<Key>) -> Result<Self> {
+        let mut choices = Self {
+            form: None,
+            pauses: false,
+            stops_after_steps: false,
+            execs: false,
+            wants_lock: true,
+            lock_kind: LockKind::Exclusive,
+            lock_mode: 0o600,
+            command_inherits_lock: true,
+            holder: None,
+            never_waits: false,
+            timeout: None,
+            conflict_status: 1,
+            dependencies: Vec::new(),
+            free_ports: Vec::new(),
+            steps: Vec::new(),
+            // This applies to the helpers that come before it too.
+            searches_path: reading.has(Key::SearchPath),
+            command: Command::default(),
+            supervision: Supervision::default(),
+            log_path: None,
+            logs_stderr: true,
+            pump_options: PumpOptions::default(),
+            format: Format::Text,
+        };
+        for given in &reading.options {
+            choices.apply(given).map_err(|expected| mistakes::bad_value(given.option.name(), given.value, expected))?;
+        }
+        Ok(choices)
+    }
+
+    pub fn runs_command(&self) -> bool {
+        !self.pauses && !self.stops_after_steps
+    }
+
+    pub fn pump(&self) -> Option<PumpOptions> {
+        let keys = [Key::AlsoStdout, Key::LogFileSize, Key::LogFileAge, Key::LogFileCount];
+        keys.into_iter().any(|key| self.asks_for_something(key)).then_some(self.pump_options)
+    }
+
+    /// False of an option that has ended up turned off. go-runner's command lines have many of those.
+    pub fn asks_for_something(&self, key: Key) -> bool {
+        match key {
+            Key::AlsoStdout => self.pump_options.also_stdout && self.log_path.is_some(),
+            Key::LogFileSize => self.pump_options.size_limit.is_some(),
+            Key::LogFileAge => self.pump_options.age_limit.is_some(),
+            Key::LogFileCount => self.pump_options.count_limit.is_some(),
+            _ => true,
+        }
+    }
+
+    fn apply(&mut self, given: &Given<Key>) -> Parsed<()> {
+        let (value, supervision, pump) = (given.value, &mut self.supervision, &mut self.pump_options);
+        let mut add_step = |action: StepAction| {
+            self.steps.push(Step { text: format!("{} {}", given.option.name(), Shown(value)), action });
+        };
+        if value.starts_with(b"--") {
+            return Err("that is an option, so the value is missing");
+        }
+        match given.key {
+            Key::Exclusive => self.lock_kind = LockKind::Exclusive,
+            Key::Shared => self.lock_kind = LockKind::Shared,
+            Key::NoLock => self.wants_lock = false,
+            Key::Close => self.command_inherits_lock = false,
+            Key::LockMode => self.lock_mode = values::mode(value)?,
+            Key::Holder => self.holder = Some(values::holder_name(value)?),
+
+            Key::Nonblock => self.never_waits = true,
+            Key::Timeout => self.timeout = Some(values::duration(value)?),
+            Key::ConflictExitCode => self.conflict_status = values::exit_status(value)?,
+            Key::WaitFor => self.dependencies.push(endpoints::dependency(value, self.searches_path)?),
+            Key::WaitPortFree => {
+                for port in value.split(|&byte| byte == b',') {
+                    self.free_ports.push(endpoints::port(port)?);
+                }
+            }
+
+            Key::Mkdir => add_step(StepAction::MakeDirectory(values::path(value)?)),
+            Key::Touch => add_step(StepAction::Touch(values::path(value)?)),
+            Key::Chmod => add_step(steps::change_mode(value)?),
+            Key::Copy | Key::CopyIfExists => add_step(steps::copy(value, given.key == Key::CopyIfExists)?),
+            Key::Remove => add_step(StepAction::Remove(values::path(value)?)),
+            Key::RunBefore => add_step(StepAction::Run(steps::helper(value, self.searches_path)?)),
+
+            Key::NoFork => self.execs = true,
+            Key::EnvFile => self.command.env_files.push(values::path(value)?),
+            Key::Umask => self.command.umask = Some(values::mode(value)?),
+            Key::Nice => self.command.niceness_adjustment = Some(values::niceness(value)?),
+            Key::Ionice => self.command.io_priority = Some(values::io_priority(value)?),
+
+            Key::StopSignal => {
+                supervision.chosen_stop_signals =
+                    supervision.chosen_stop_signals.with(values::forwarded_signal(value)?);
+            }
+            // As in timeout(1), a limit of zero means none.
+            Key::StopDelay => supervision.stop_delay = values::duration_unless_zero(value)?,
+            Key::MaxRuntime => supervision.max_runtime = values::duration_unless_zero(value)?,
+            Key::KillAfter => supervision.kill_after = Some(values::duration(value)?),
+            Key::DrainTimeout => supervision.drain.timeout = values::duration(value)?,
+            Key::UnlockOnPortFree => supervision.unlock_port = Some(endpoints::port(value)?),
+
+            Key::SignalGroup => supervision.grouping = Grouping::SignalledGroup,
+            Key::Subreaper => supervision.parentage.adopts_orphans = true,
+            Key::ParentDeathSignal => supervision.parentage.parent_death_signal = Some(values::signal(value)?),
+            Key::Rewrite => supervision.rewrites.push(values::rewrite(value)?),
+            Key::RemapExit => supervision.successful_statuses.push(values::exit_status(value)?),
+
+            // As with go-runner, an empty path and a zero limit mean none.
+            Key::LogFile => self.log_path = values::path(value).ok(),
+            Key::LogFileSize => pump.size_limit = Some(values::size(value)?).filter(|&size| size > 0),
+            Key::LogFileAge => pump.age_limit = values::duration_unless_zero(value)?,
+            Key::LogFileCount => pump.count_limit = Some(values::count(value)?).filter(|&count| count > 0),
+            Key::AlsoStdout => pump.also_stdout = values::boolean(value)?,
+            Key::RedirectStderr => self.logs_stderr = values::boolean(value)?,
+
+            Key::LoggingFormat => self.format = values::format(value)?,
+            Key::TerminationLog => drop(values::path(value)?),
+
+            Key::Pause => self.pauses = true,
+            Key::NoCommand => self.stops_after_steps = true,
+            Key::Check => self.form = Some(Form::Check),
+            Key::Started => self.form = Some(Form::Started),
+            Key::Probe => self.form = Some(Form::Probe(endpoints::dependency(value, self.searches_path)?)),
+            Key::Status => self.form = Some(Form::Status(values::path(value)?)),
+            Key::Install => self.form = Some(Form::Install(values::path(value)?)),
+
+            // These have been dealt with before any value was read.
+            Key::SearchPath | Key::Verbose | Key::Quiet | Key::ShortHelp | Key::Help | Key::Version | Key::Licenses => {
+            }
+        }
+        Ok(())
+    }
+}

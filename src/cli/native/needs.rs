@@ -1,0 +1,54 @@
+//! Checks that each option has what its row says it needs. One that would silently do nothing is an error.
+
+use super::choices::Choices;
+use super::table::Key;
+use crate::cli::grammar::Need;
+use crate::cli::reader::{Given, Reading};
+use crate::plan::{Endpoint, LockKind, StepAction, Words};
+use crate::report::{Failure, Result};
+
+pub fn check(reading: &Reading<Key>, choices: &Choices, operands: Words) -> Result<()> {
+    let is_form =
+        |given: &&Given<Key>| matches!(given.key, Key::Check | Key::Started | Key::Probe | Key::Status | Key::Install);
+    let form = reading.options.iter().find(is_form);
+    for given in reading.options.iter().filter(|given| !given.option.needs.is_empty()) {
+        let problem = match form {
+            Some(form) if goes_with(form.key, given.key) => continue,
+            Some(form) => &format!("cannot be used with {}", form.option.name()),
+            None if !choices.asks_for_something(given.key) => continue,
+            None if given.key == Key::SearchPath && has_helper(choices) => continue,
+            None if given.key == Key::Holder && choices.lock_kind == LockKind::Shared => {
+                "needs an exclusive lock, so it cannot be used with --shared"
+            }
+            None => match given.option.needs.iter().find_map(|&need| unmet(need, choices, operands)) {
+                Some(problem) => problem,
+                None => continue,
+            },
+        };
+        return Err(Failure::usage(format_args!("{} {problem}", given.option.name())));
+    }
+    Ok(())
+}
+
+fn goes_with(form: Key, key: Key) -> bool {
+    key == form || matches!((form, key), (Key::Check | Key::Probe, Key::SearchPath) | (Key::Probe, Key::Timeout))
+}
+
+fn has_helper(choices: &Choices) -> bool {
+    choices.steps.iter().any(|step| matches!(step.action, StepAction::Run(_)))
+        || choices.dependencies.iter().any(|dependency| matches!(dependency.endpoint, Endpoint::Exec(_)))
+}
+
+fn unmet(need: Need, choices: &Choices, operands: Words) -> Option<&'static str> {
+    let has_lock = choices.wants_lock && (choices.runs_command() || !operands.is_empty());
+    Some(match need {
+        Need::Supervisor if choices.execs => "needs a supervisor, so it cannot be used with -F (--no-fork)",
+        Need::Supervisor if choices.stops_after_steps => "needs a supervisor, so it cannot be used with --no-command",
+        Need::Command if choices.stops_after_steps => "needs a command, so it cannot be used with --no-command",
+        // With both, it is `--pause` that reports what it lacks.
+        Need::Command if choices.pauses && !choices.execs => "needs a command, so it cannot be used with --pause",
+        Need::Lock if !has_lock => "needs a LOCK, so it cannot be used with --no-lock or without one",
+        Need::LogFile if choices.log_path.is_none() => "needs --log-file",
+        _ => return None,
+    })
+}

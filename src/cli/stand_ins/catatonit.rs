@@ -1,0 +1,65 @@
+//! catatonit, which podman mounts as podman-init.
+
+use tracing::Level;
+
+use super::common::{BRIEF_DRAIN, StandIn, run, supervise, verdict_with};
+use crate::cli::grammar::{Grammar, Table, row};
+use crate::cli::help;
+use crate::cli::invocation::Invocation;
+use crate::cli::reader::Reading;
+use crate::os::environment::Environment;
+use crate::os::processes::is_init;
+use crate::plan::{Grouping, Job, Request, STOP_SIGNALS, Supervision, Words};
+use crate::report::{Reporting, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Key {
+    Group,
+    Pause,
+    Licence,
+    Help,
+    Version,
+}
+
+const GRAMMAR: Grammar = Grammar {
+    name: "catatonit",
+    about: "Run a program as a correct PID 1. This is flockinit, with catatonit's command line.",
+    usage: "catatonit [-g] [--] COMMAND [ARG...]\ncatatonit -P",
+    allows_abbreviations: false,
+    one_dash_prefixes: &[],
+};
+
+#[rustfmt::skip]
+const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[("Options", &[
+    row(Key::Group, "-g", "", &[], "Signal the command's whole group"),
+    row(Key::Pause, "-P", "", &[], "Run nothing, reap, and exit 0 on TERM or INT"),
+    row(Key::Licence, "-L", "", &[], "Print the copyright notices and licence names"),
+    row(Key::Help, "-h", "", &[], "Print this summary"),
+    row(Key::Version, "-V --version", "", &[], "Print the version"),
+])]};
+
+pub fn parse(words: Words, environment: &Environment) -> Invocation {
+    StandIn { table: TABLE, permutes: true, interpret }.parse(words, environment)
+}
+
+fn interpret(reading: &Reading<Key>, _: &Environment) -> (Reporting, Result<Request>) {
+    (Reporting::new("catatonit", Level::WARN, |failure| verdict_with(1, failure)), request(reading))
+}
+
+fn request(reading: &Reading<Key>) -> Result<Request> {
+    let mut supervision = Supervision { grouping: Grouping::OwnGroup, drain: BRIEF_DRAIN, ..Supervision::default() };
+    supervision.parentage.adopts_orphans = !is_init();
+    for given in &reading.options {
+        match given.key {
+            Key::Group => supervision.grouping = Grouping::SignalledGroup,
+            Key::Pause => {}
+            Key::Licence => return Ok(Request::Print(help::LICENCES.to_owned())),
+            Key::Help => return Ok(Request::Print(help::summary(&TABLE))),
+            Key::Version => return Ok(Request::Print(help::version_as_tini())),
+        }
+    }
+    if reading.has(Key::Pause) && reading.operands.is_ok() {
+        return Ok(run(Job::Pause(supervision.parentage, STOP_SIGNALS)));
+    }
+    supervise(reading, supervision)
+}

@@ -1,0 +1,96 @@
+//! go-runner, which Kubernetes also builds as kube-log-runner.
+
+use std::time::Duration;
+
+use tracing::Level;
+
+use super::common::{BRIEF_DRAIN, StandIn, command_in, run, value_of, verdict_with};
+use crate::cli::grammar::{BOOL, Grammar, Table, row};
+use crate::cli::help;
+use crate::cli::invocation::Invocation;
+use crate::cli::reader::{Given, Reading};
+use crate::cli::values::{self, Parsed};
+use crate::os::environment::Environment;
+use crate::plan::{Command, Drain, Job, Log, PumpOptions, Request, Supervision, Words};
+use crate::report::{Failure, Kind, Reporting, Result, Verdict};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Key {
+    LogFile,
+    AlsoStdout,
+    RedirectStderr,
+    LogFileSize,
+    LogFileAge,
+    FlushInterval,
+    Help,
+}
+
+const GRAMMAR: Grammar = Grammar {
+    name: "go-runner",
+    about: "Run a program and keep its log. This is flockinit, with go-runner's command line.",
+    usage: "go-runner [OPTIONS] [--] COMMAND [ARG...]",
+    allows_abbreviations: false,
+    one_dash_prefixes: &["-"],
+};
+
+#[rustfmt::skip]
+const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[("Options, with one dash or two", &[
+    row(Key::LogFile, "--log-file", "PATH", &[], "Append the command's output to a file"),
+    row(Key::AlsoStdout, "--also-stdout", BOOL, &[], "Copy the log to stdout too (default false)"),
+    row(Key::RedirectStderr, "--redirect-stderr", BOOL, &[], "Join stderr to stdout (default true)"),
+    row(Key::LogFileSize, "--log-file-size", "SIZE", &[], "Rotate the log at this size, such as 100Mi"),
+    row(Key::LogFileAge, "--log-file-age", "DURATION", &[], "Remove rotated logs older than this"),
+    row(Key::FlushInterval, "--flush-interval", "DURATION", &[], "Sync the log this soon after a write"),
+    row(Key::Help, "--help --h", "", &[], "Print this summary"),
+])]};
+
+pub fn parse(words: Words, environment: &Environment) -> Invocation {
+    StandIn { table: TABLE, permutes: false, interpret }.parse(words, environment)
+}
+
+fn interpret(reading: &Reading<Key>, _: &Environment) -> (Reporting, Result<Request>) {
+    (Reporting::new("go-runner", Level::WARN, verdict), request(reading))
+}
+
+fn request(reading: &Reading<Key>) -> Result<Request> {
+    let (mut path, mut stderr_joins_stdout) = (None, true);
+    let mut pump = PumpOptions { prunes_dashed_names: true, ..PumpOptions::default() };
+    for given in &reading.options {
+        match given.key {
+            Key::LogFile => path = values::path(given.value).ok(),
+            Key::AlsoStdout => pump.also_stdout = value_of(given, values::boolean)?,
+            Key::RedirectStderr => stderr_joins_stdout = value_of(given, values::boolean)?,
+            Key::LogFileSize => pump.size_limit = Some(limit_in(given, size)?).filter(|&size| size > 0),
+            Key::LogFileAge => pump.age_limit = limit_in(given, values::duration_unless_zero)?,
+            Key::FlushInterval => pump.sync_interval = value_of(given, interval)?,
+            Key::Help => return Ok(Request::Print(help::summary(&TABLE))),
+        }
+    }
+    let command = Command { shell_fallback: false, stdin_is_empty: true, stderr_joins_stdout, ..command_in(reading)? };
+    let log = path.map(|path| Log { path, pump: Some(pump) });
+    // go-runner goes on for as long as any process holds its pipe, which keeps a daemon's container alive.
+    let drain = Drain { awaits_end_of_output: log.is_some(), ..BRIEF_DRAIN };
+    Ok(run(Job::Supervise(command, Supervision { log, drain, ..Supervision::default() })))
+}
+
+/// go-runner finds a negative limit only after its flags are parsed, and so with another status.
+fn limit_in<T>(given: &Given<Key>, parse: fn(&[u8]) -> Parsed<T>) -> Result<T> {
+    let is_negative = given.value.strip_prefix(b"-").is_some_and(|magnitude| parse(magnitude).is_ok());
+    value_of(given, parse).map_err(|failure| if is_negative { failure.with_kind(Kind::Status(1)) } else { failure })
+}
+
+/// In a Kubernetes quantity `m` means thousandths, and go-runner rounds those up.
+fn size(text: &[u8]) -> Parsed<u64> {
+    text.strip_suffix(b"m")
+        .map_or_else(|| values::size(text), |thousandths| Ok(values::size(thousandths)?.div_ceil(1000)))
+}
+
+/// One that is not positive turns syncing off.
+fn interval(text: &[u8]) -> Parsed<Option<Duration>> {
+    text.strip_prefix(b"-")
+        .map_or_else(|| values::duration_unless_zero(text), |length| values::duration(length).map(|_| None))
+}
+
+fn verdict(failure: &Failure) -> Verdict {
+    verdict_with(if failure.kind() == Kind::Usage { 2 } else { 1 }, failure)
+}

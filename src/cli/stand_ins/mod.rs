@@ -1,0 +1,8 @@
+//! The command lines of the programs that we stand in for. Each is one table and one function.
+
+pub mod catatonit;
+mod common;
+pub mod dumb_init;
+pub mod go_runner;
+mod native_line;
+pub mod tini;

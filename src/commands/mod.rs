@@ -1,0 +1,11 @@
+//! One file for each thing that a user can ask for.
+
+pub mod check;
+pub mod install;
+mod libraries;
+mod narration;
+pub mod probe;
+pub mod run;
+pub mod started;
+pub mod status;
+mod wrappers;

@@ -1,0 +1,115 @@
+//! Reads the command's output from the pipe, in whole lines where that delays nothing for long.
+
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::poll::PollFlags;
+
+use super::handshake::Handshake;
+use crate::os::clock::{nap, time_until};
+use crate::os::errors::cause;
+use crate::os::streams;
+use crate::report::{self, About};
+
+const BUFFER_SIZE: usize = 128 * 1024;
+/// How long the start of a line waits for its end, so that both go out in one write.
+const LINE_PATIENCE: Duration = Duration::from_millis(50);
+/// Giving up on the pipe ends the command with SIGPIPE, so one failed read is not enough.
+const MOST_FAILURES: u32 = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Reading,
+    /// We were told to finish. We owe what was in the pipe then, which is at most this much, but not
+    /// what a left-over process adds.
+    Finishing(usize),
+    Ended,
+}
+
+pub struct LineReader<'a> {
+    pipe: BorrowedFd<'a>,
+    handshake: Handshake,
+    state: State,
+    buffer: Vec<u8>,
+    /// The buffer starts with what was last returned, and then has the start of a line up to `filled`.
+    returned: usize,
+    filled: usize,
+    failures: u32,
+}
+
+impl<'a> LineReader<'a> {
+    pub fn new(pipe: BorrowedFd<'a>, handshake: Handshake) -> Self {
+        let buffer = vec![0; BUFFER_SIZE];
+        Self { pipe, handshake, state: State::Reading, buffer, returned: 0, filled: 0, failures: 0 }
+    }
+
+    /// The next piece of output, or `None` at the end. The piece may be empty, as it is at `wake_time`.
+    pub fn next(&mut self, wake_time: Option<Duration>) -> Option<&[u8]> {
+        self.buffer.copy_within(self.returned..self.filled, 0);
+        self.filled -= self.returned;
+        if self.state == State::Ended {
+            return None;
+        }
+        let held = self.filled;
+        self.returned = if !self.has_input(wake_time) {
+            held
+        } else {
+            self.read();
+            match self.buffer[held..self.filled].iter().rposition(|&byte| byte == b'\n') {
+                _ if self.state == State::Ended => self.filled,
+                Some(newline) => held + newline + 1,
+                // A line is held back once. One that comes in many pieces must not stay hidden.
+                None if held == 0 => 0,
+                None => self.filled,
+            }
+        };
+        Some(&self.buffer[..self.returned])
+    }
+
+    /// Whether to go on and read. A read that follows may block, if nothing else is waiting to be done.
+    fn has_input(&mut self, wake_time: Option<Duration>) -> bool {
+        if self.state == State::Reading && self.handshake.must_finish() {
+            // A pipe can be made no larger than a mebibyte without privileges.
+            let capacity = fcntl(self.pipe, FcntlArg::F_GETPIPE_SZ).map_or(1 << 20, |capacity| capacity as usize);
+            self.state = State::Finishing(capacity);
+        }
+        let patience = match wake_time {
+            _ if self.filled == BUFFER_SIZE => return false,
+            _ if self.state != State::Reading => Duration::ZERO,
+            _ if self.filled > 0 => LINE_PATIENCE,
+            Some(time) => time_until(time),
+            None => return true,
+        };
+        match streams::is_ready(self.pipe, PollFlags::POLLIN, patience) {
+            Ok(false) if self.state != State::Reading => self.state = State::Ended,
+            Ok(false) | Err(Errno::EINTR) => {}
+            // If poll is refused, the read finds out.
+            Ok(true) | Err(_) => return true,
+        }
+        false
+    }
+
+    fn read(&mut self) {
+        match nix::unistd::read(self.pipe, &mut self.buffer[self.filled..]) {
+            Ok(0) => self.state = State::Ended,
+            Ok(length) => {
+                (self.filled, self.failures) = (self.filled + length, 0);
+                if let State::Finishing(owed) = self.state {
+                    self.state = owed.checked_sub(length).map_or(State::Ended, State::Finishing);
+                }
+            }
+            // Anyone may send the signal that wakes us, so it is no failure. The nap keeps us from spinning.
+            Err(Errno::EINTR) => nap(Duration::from_millis(1)),
+            Err(_) if self.failures < MOST_FAILURES => {
+                self.failures += 1;
+                nap(LINE_PATIENCE);
+            }
+            Err(errno) => {
+                report::warn(About::Nothing, format_args!("unable to read the command's output: {}", cause(errno)));
+                self.state = State::Ended;
+            }
+        }
+    }
+}

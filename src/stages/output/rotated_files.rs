@@ -1,0 +1,129 @@
+//! The names of a log's rotated files, and the pruning of old ones.
+
+use std::collections::BinaryHeap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::unistd::unlink;
+
+use super::handshake::Handshake;
+use crate::os::calendar::Date;
+use crate::os::clock::{now, since_epoch};
+use crate::os::files;
+use crate::plan::PumpOptions;
+
+/// What follows the log's name in a rotated file's. Each 0 is a digit, and the time is UTC.
+const STAMP_SHAPE: &[u8] = b".00000000T000000.000000000Z";
+/// What go-runner puts before the log's extension.
+const DASHED_SHAPE: &[u8] = b"-00000000-000000";
+/// With thousands of files, a scan at each rotation would slow the command down. So a scan that takes
+/// longer than this is followed by a rest that is ten times as long as it was.
+const SLOW_SCAN: Duration = Duration::from_millis(5);
+
+pub struct RotatedFiles {
+    options: PumpOptions,
+    handshake: Handshake,
+    last_stamp: Duration,
+    rest_until: Duration,
+    has_skipped_pruning: bool,
+}
+
+impl RotatedFiles {
+    pub fn new(options: PumpOptions, handshake: Handshake) -> Self {
+        Self { options, handshake, last_stamp: Duration::ZERO, rest_until: Duration::ZERO, has_skipped_pruning: false }
+    }
+
+    /// An unused name that sorts after all that we gave before, even if the clock is set back.
+    pub fn next_path(&mut self, log: &Path) -> PathBuf {
+        const MOST_TRIES: usize = 1000;
+        let mut path = PathBuf::new();
+        for _ in 0..MOST_TRIES {
+            self.last_stamp = since_epoch().max(self.last_stamp + Duration::from_nanos(1));
+            path = log.to_owned();
+            path.as_mut_os_string().push(stamp(self.last_stamp));
+            if files::lstat(&path).is_err() {
+                break;
+            }
+        }
+        path
+    }
+
+    /// Ends a rest. Returns whether a pruning was skipped because of it.
+    pub fn reclaim_skipped_pruning(&mut self) -> bool {
+        self.rest_until = Duration::ZERO;
+        self.has_skipped_pruning
+    }
+
+    /// Removes the rotated files that are too old, or too many.
+    pub fn prune(&mut self, log: &Path) -> nix::Result<()> {
+        let started = now();
+        self.has_skipped_pruning = started < self.rest_until;
+        if self.has_skipped_pruning || (self.options.age_limit.is_none() && self.options.count_limit.is_none()) {
+            return Ok(());
+        }
+        let pruned = self.remove_excess(log);
+        let took = now().saturating_sub(started);
+        if took > SLOW_SCAN {
+            self.rest_until = started + took * 10;
+        }
+        pruned
+    }
+
+    fn remove_excess(&self, log: &Path) -> nix::Result<()> {
+        let mut newest_first = BinaryHeap::new();
+        files::for_each_name(files::directory_of(log), &mut |name| {
+            newest_first.extend(self.time_in_name(name, log).map(|time| (time, name.to_vec())));
+        })?;
+        let oldest_kept = self.options.age_limit.map(|age| since_epoch().saturating_sub(age));
+        let (mut kept, mut removed) = (0, Ok(()));
+        while let Some((_, name)) = newest_first.pop() {
+            let path = files::directory_of(log).join(files::path_of(&name));
+            let Some(file) = files::lstat(&path).ok().filter(files::is_regular) else { continue };
+            let written = Duration::new(file.st_mtime.max(0) as u64, file.st_mtime_nsec as u32);
+            if oldest_kept.is_some_and(|oldest| written < oldest) || self.options.count_limit == Some(kept) {
+                match self.handshake.while_files_are_ours(|| unlink(&path)) {
+                    // If it is gone, someone else has pruned it.
+                    None | Some(Ok(()) | Err(Errno::ENOENT)) => {}
+                    Some(Err(errno)) => removed = Err(errno),
+                }
+            } else {
+                kept += 1;
+            }
+        }
+        removed
+    }
+
+    /// The digits of the time of rotation, if this is the name of a rotated file of `log`.
+    fn time_in_name(&self, name: &[u8], log: &Path) -> Option<Vec<u8>> {
+        let log = log.file_name()?.as_encoded_bytes();
+        let (stem, extension) = log.split_at(log.iter().rposition(|&byte| byte == b'.').unwrap_or(log.len()));
+        let ours = name.strip_prefix(log).filter(|stamp| has_shape(stamp, STAMP_SHAPE));
+        let dashed = name.strip_prefix(stem).and_then(|rest| rest.strip_suffix(extension));
+        let dashed = dashed.filter(|stamp| self.options.prunes_dashed_names && has_shape(stamp, DASHED_SHAPE));
+        Some(ours.or(dashed)?.iter().copied().filter(u8::is_ascii_digit).collect())
+    }
+}
+
+fn has_shape(text: &[u8], shape: &[u8]) -> bool {
+    text.len() == shape.len()
+        && text.iter().zip(shape).all(|(byte, shape)| byte == shape || (*shape == b'0' && byte.is_ascii_digit()))
+}
+
+fn stamp(time: Duration) -> String {
+    let Date { year, month, day, hour, minute, second } = Date::of(time);
+    format!(".{year}{month:02}{day:02}T{hour:02}{minute:02}{second:02}.{:09}Z", time.subsec_nanos())
+}
+
+#[test]
+fn stamps_follow_the_calendar() {
+    for (seconds, expected) in [
+        (0, ".19700101T000000.000000007Z"),
+        (951_868_799, ".20000229T235959.000000007Z"),
+        (1_798_761_600, ".20270101T000000.000000007Z"),
+        (4_107_542_400, ".21000301T000000.000000007Z"),
+    ] {
+        assert_eq!(stamp(Duration::new(seconds, 7)), expected);
+        assert!(has_shape(expected.as_bytes(), STAMP_SHAPE));
+    }
+}

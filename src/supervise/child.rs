@@ -1,0 +1,139 @@
+//! The command as a child process: its start, its signals, its process group and its terminal.
+
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+use nix::errno::Errno;
+use nix::unistd::{Pid, getpgid, getpgrp, getpid, getsid};
+
+use super::settle::settle;
+use crate::os::errors::cause;
+use crate::os::process_name::OriginalName;
+use crate::os::processes::is_init;
+use crate::os::signal_names::SignalName;
+use crate::os::terminal::Terminal;
+use crate::os::text::show;
+use crate::plan::Grouping;
+use crate::report::{self, About, Failure};
+use crate::stages::launch::{Progress, Starting};
+use crate::sys::signal::{self, Arrival, Signal, SignalSet};
+use crate::sys::signal_state::SignalState;
+
+pub struct Child<'a> {
+    pub pid: Pid,
+    /// `None` once the exec is done or has failed.
+    starting: Option<Starting<'a>>,
+    pub start_failure: Option<Failure>,
+    name: Option<OriginalName>,
+    grouping: Grouping,
+    /// Our terminal, if the command's own group is to have it in our place.
+    terminal: Option<&'a Terminal>,
+    /// These were pending just after the fork, so a terminal may have sent them before there was a child.
+    early_signals: SignalSet,
+    signals: SignalState,
+}
+
+impl<'a> Child<'a> {
+    pub fn new(
+        starting: Starting<'a>,
+        grouping: Grouping,
+        terminal: Option<&'a Terminal>,
+        name: Option<OriginalName>,
+        signals: SignalState,
+    ) -> Self {
+        // If we cannot know, a signal that arrives twice is better than one that is lost.
+        let early_signals = signal::pending().unwrap_or(SignalSet::ALL);
+        let pid = starting.pid;
+        Self { pid, starting: Some(starting), start_failure: None, name, grouping, terminal, early_signals, signals }
+    }
+
+    /// Until the exec is done, this becomes readable when it is.
+    pub fn start_pipe(&self) -> Option<BorrowedFd<'_>> {
+        self.starting.as_ref().map(Starting::pipe)
+    }
+
+    pub fn check_start(&mut self) {
+        let Some(starting) = self.starting.take() else { return };
+        let program = starting.program();
+        match starting.progress() {
+            Progress::Pending(starting) => self.starting = Some(starting),
+            Progress::Failed(failure) => self.start_failure = Some(failure),
+            Progress::Started => {
+                settle(self.name.as_ref());
+                let message = format_args!("started {} as PID {}", show(program), self.pid.as_raw());
+                report::debug(About::Command(program), message);
+            }
+        }
+    }
+
+    /// Call this when it has been reaped. Returns whether its own group had the terminal.
+    pub fn note_end(&mut self) -> bool {
+        self.check_start();
+        if let Some(starting) = self.starting.take() {
+            self.start_failure = starting.outcome().err();
+        }
+        let terminal = self.terminal.filter(|terminal| terminal.belongs_to(self.pid));
+        terminal.inspect(|terminal| terminal.give_to(getpgrp())).is_some()
+    }
+
+    /// A terminal signals a whole process group, except that a hang-up goes to the session leader alone.
+    pub fn got_too(&mut self, arrival: &Arrival) -> bool {
+        let came_early = self.early_signals.contains(arrival.signal);
+        self.early_signals = self.early_signals.without(arrival.signal);
+        let is_for_whole_group = match arrival.signal {
+            SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH => true,
+            SIGHUP => getsid(None) != Ok(getpid()),
+            _ => false,
+        };
+        arrival.from_kernel && is_for_whole_group && !came_early && getpgid(Some(self.pid)) == Ok(getpgrp())
+    }
+
+    pub fn send(&self, signal: Signal) {
+        // A shell's `fg` gives the terminal to our group, and the whole of the command's group needs it.
+        let resumed_terminal = self.terminal_to_pass_on().filter(|_| signal == SIGCONT);
+        resumed_terminal.inspect(|terminal| terminal.give_to(self.pid));
+        let is_for_group = self.grouping.signals_group() || resumed_terminal.is_some();
+        let sent = match is_for_group.then(|| signal::send_to_group(self.pid, signal)) {
+            // There is no such group if the command has left it, or has yet to make its session.
+            None | Some(Err(Errno::ESRCH)) => signal::send(self.pid, signal),
+            Some(sent) => sent,
+        };
+        let name = SignalName(signal);
+        match sent {
+            Ok(()) => report::debug(About::Nothing, format_args!("sent {name} to the command")),
+            Err(errno) => {
+                report::warn(About::Nothing, format_args!("unable to forward {name} to the command: {}", cause(errno)));
+            }
+        }
+    }
+
+    fn terminal_to_pass_on(&self) -> Option<&Terminal> {
+        self.terminal.filter(|terminal| terminal.is_ours())
+    }
+
+    /// Stops us, so that the shell sees its job stop. The CONT that wakes us is forwarded as usual.
+    pub fn suspend_with_it(&self, stop: Signal, asked: bool) {
+        // `fg` sends no CONT to a running job, so the command finds out by touching the terminal.
+        if matches!(stop, SIGTTIN | SIGTTOU) && self.terminal_to_pass_on().is_some() {
+            return self.send(SIGCONT);
+        }
+        // The terminal has stopped only the command's own group. A shell goes on waiting until the rest
+        // of its job stops too: a pipeline's other commands, or the script that started us.
+        let stands_in_for_terminal = self.terminal.is_some() && !asked;
+        // If we cannot stop, as PID 1 cannot, there is no shell to undo a Ctrl-Z.
+        if !self.stop_ourselves(stop, stands_in_for_terminal && !is_init()) && stands_in_for_terminal && stop == SIGTSTP
+        {
+            self.send(SIGCONT);
+        }
+    }
+
+    /// Returns whether we did stop, which the CONT that woke us shows.
+    fn stop_ourselves(&self, stop: Signal, with_our_group: bool) -> bool {
+        let sent = if with_our_group { signal::send_to_own_group(stop) } else { signal::send(getpid(), stop) };
+        let stopped = sent.and_then(|()| self.signals.while_allowing(SignalSet::of(stop), drop));
+        // If a call was refused, the caller's fallback keeps the command running.
+        let continued = stopped.and_then(|()| signal::take(SignalSet::of(SIGCONT), Some(Duration::ZERO)));
+        continued.and_then(|_| signal::send(getpid(), SIGCONT)).is_ok()
+    }
+}

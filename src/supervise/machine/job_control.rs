@@ -1,0 +1,94 @@
+//! Whether the command is stopped, and whether we should stop with it or wake it up.
+
+use libc::{SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
+
+use super::vocabulary::Action;
+use crate::plan::Suspension;
+use crate::sys::signal::Signal;
+
+#[derive(Clone, Copy)]
+enum Command {
+    Running,
+    Stopped {
+        signal: Signal,
+        on_terminal: bool,
+    },
+    /// It is stopped, and we have already answered that by stopping too.
+    StoppedWithUs,
+}
+
+/// What the signals that we have forwarded ask for.
+#[derive(Clone, Copy, PartialEq)]
+enum Wish {
+    Nothing,
+    Suspension,
+    /// A stopped process does not act on TERM, so the next stop is answered with CONT.
+    WakeUp,
+}
+
+#[derive(Clone, Copy)]
+pub struct JobControl {
+    suspension: Suspension,
+    command: Command,
+    wish: Wish,
+}
+
+impl JobControl {
+    pub fn new(suspension: Suspension) -> Self {
+        Self { suspension, command: Command::Running, wish: Wish::Nothing }
+    }
+
+    /// `sent` is `None` for a signal that is dropped.
+    pub fn note_signal(&mut self, received: Signal, sent: Option<Signal>) {
+        let deciding = if self.suspension == Suspension::OnSignal { Some(received) } else { sent };
+        if sent == Some(SIGCONT) {
+            self.note_running();
+        } else if matches!(deciding, Some(SIGTSTP | SIGTTIN | SIGTTOU)) && self.wish == Wish::Nothing {
+            self.wish = Wish::Suspension;
+        }
+    }
+
+    pub fn note_running(&mut self) {
+        self.command = Command::Running;
+        if self.wish == Wish::Suspension {
+            self.wish = Wish::Nothing;
+        }
+    }
+
+    pub fn note_stopped(&mut self, signal: Signal, on_terminal: bool) -> Option<Action> {
+        self.command = Command::Stopped { signal, on_terminal };
+        if self.wish == Wish::WakeUp { self.wake_up() } else { None }
+    }
+
+    /// Continues the command now if it is stopped, and otherwise if it turns out to be.
+    pub fn wake_up(&mut self) -> Option<Action> {
+        if matches!(self.command, Command::Running) {
+            self.wish = Wish::WakeUp;
+            return None;
+        }
+        (self.command, self.wish) = (Command::Running, Wish::Nothing);
+        Some(Action::Send(SIGCONT))
+    }
+
+    /// The signal to stop ourselves with, if we should.
+    pub fn due_suspension(&self) -> Option<Signal> {
+        let asked = self.wish == Wish::Suspension;
+        match (self.suspension, self.command) {
+            (Suspension::OnSignal, _) => asked.then_some(SIGSTOP),
+            // Some programs answer Ctrl-Z by tidying up and sending themselves STOP. We use TSTP for
+            // that, because the kernel ignores it where no shell could continue us.
+            (_, Command::Stopped { signal: SIGSTOP, on_terminal }) => (on_terminal && asked).then_some(SIGTSTP),
+            (_, Command::Stopped { signal, on_terminal }) => (on_terminal || asked).then_some(signal),
+            (_, Command::Running | Command::StoppedWithUs) => None,
+        }
+    }
+
+    pub fn suspend_if_due(&mut self) -> Option<Action> {
+        let action = Action::Suspend { signal: self.due_suspension()?, asked: self.wish == Wish::Suspension };
+        if matches!(self.command, Command::Stopped { .. }) {
+            self.command = Command::StoppedWithUs;
+        }
+        self.wish = Wish::Nothing;
+        Some(action)
+    }
+}

@@ -1,0 +1,66 @@
+//! What the driver tells the machine, and what the machine asks of the driver.
+
+use std::time::Duration;
+
+use crate::sys::signal::Signal;
+
+/// How often we look at something that sends us no signal, while there is any such thing.
+pub const TICK: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    /// `reached_command` is true if the terminal sent it to the command as well.
+    Signal {
+        signal: Signal,
+        reached_command: bool,
+    },
+    Stopped {
+        signal: Signal,
+        on_terminal: bool,
+    },
+    Continued,
+    /// `by_ctrl_c` is true if it seems to have ended on a Ctrl-C that only its own group got.
+    Ended {
+        status: u8,
+        by_ctrl_c: bool,
+    },
+    /// We woke up while the command is there. `is_idle` is true if no signal was pending.
+    Woke {
+        is_idle: bool,
+    },
+    /// We woke up after the command ended. This says what is still there.
+    Remaining {
+        pump: bool,
+        processes: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    /// To the command, or to its group.
+    Send(Signal),
+    /// The command is about to be asked to stop, so its port may come free.
+    WatchPort,
+    Announce(Notice),
+    /// Stop ourselves, so that a shell sees its job stop. `asked` is true if we got the signal too.
+    Suspend {
+        signal: Signal,
+        asked: bool,
+    },
+    /// Send TERM and CONT to the left-over processes that have not had TERM from us.
+    TerminateLeftovers,
+    /// Only PID 1 is asked for this and the next.
+    SendToLeftovers(Signal),
+    KillLeftovers,
+    HurryPump,
+    Exit(u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Notice {
+    StopDelayed(Signal),
+    RuntimeOver,
+    CommandOverdue,
+    StopDuringDrain,
+    PumpUnfinished,
+}
