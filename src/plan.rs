@@ -193,13 +193,14 @@ pub enum Job {
     Exec(Command, Option<&'static Path>),
     /// Start the command and wait for it, without the duties of an init.
     Await(Command),
-    Supervise(Command, Supervision),
+    Supervise(Command, Box<Supervision>),
 }
 
 impl Job {
     pub fn parentage(&self) -> Parentage {
         match self {
-            Self::Pause(parentage, _) | Self::Supervise(_, Supervision { parentage, .. }) => *parentage,
+            Self::Pause(parentage, _) => *parentage,
+            Self::Supervise(_, supervision) => supervision.parentage,
             Self::Nothing | Self::Exec(..) | Self::Await(_) => Parentage::default(),
         }
     }

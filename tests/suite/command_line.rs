@@ -19,9 +19,9 @@ fn arguments_reach_the_command_byte_for_byte() {
 }
 
 #[test]
-fn it_works_under_any_name_but_flock() {
+fn it_works_under_any_other_name() {
     let sandbox = Sandbox::new();
-    for name in ["kube-apiserver", "flock2", "my-flock"] {
+    for name in ["kube-apiserver", "flock2", "my-flock", "tini-wrapper", "martini"] {
         sandbox.link(name, binary());
         sandbox.run(&format!("~/{name} --no-lock puppet say:ran")).is(0, "ran\n");
     }
@@ -97,7 +97,7 @@ fn search_path_allows_bare_and_relative_commands() {
 }
 
 #[test]
-fn slips_in_manifests_are_named() {
+fn mistakes_in_manifests_are_named() {
     let sandbox = Sandbox::new();
     sandbox.write("bin/etcd", "#!/bin/sh\n", 0o755);
     sandbox.mkdir("sbin", 0o755);
@@ -138,10 +138,34 @@ fn slips_in_manifests_are_named() {
         ("flockinit --rewrite KILL:TERM lock /bin/sh", &["never forwarded"]),
         ("flockinit --rewrite TERM:65 lock /bin/sh", &["1 to 64"]),
         ("flockinit --wait-for /run/kms.sock lock /bin/sh", &["unix:PATH"]),
-        ("flockinit --wait-for tcp:etcd:2379 lock /bin/sh", &["not looked up"]),
+        ("flockinit --wait-for tcp:10.0.0:2379 lock /bin/sh", &["host name, or an IP address"]),
         ("flockinit --wait-port-free 80,,443 lock /bin/sh", &["1 to 65535"]),
         ("flockinit --no-lock -s /bin/sh", &["--shared needs a LOCK"]),
         ("flockinit --pause lock /bin/sh", &["runs no command"]),
+        ("flockinit -w1m -m lock /bin/sh", &["unknown option '-m'"]),
+        ("flockinit -E -Z -nZ lock /bin/sh", &["'-Z' for --conflict-exit-code"]),
+        ("flockinit -x -né -s lock /bin/sh", &["unknown option '-né'"]),
+        ("flockinit --stop-signal KILL lock /bin/sh", &["never forwarded"]),
+        ("flockinit --holder a -s lock /bin/sh", &["--holder needs an exclusive lock"]),
+        ("flockinit --holder a --no-lock /bin/sh", &["--holder needs a LOCK"]),
+        ("flockinit --holder= lock /bin/sh", &["1 to 512 bytes"]),
+        ("flockinit --no-command --umask 077 lock", &["--umask needs a command"]),
+        ("flockinit --no-command --pause", &["cannot be used with --no-command"]),
+        ("flockinit --no-command lock /bin/sh", &["runs no command"]),
+        ("flockinit --pause --max-runtime 1", &["needs a command"]),
+        ("flockinit --log-file-count 2 lock /bin/sh", &["needs --log-file"]),
+        ("flockinit --chmod u+x:file lock /bin/sh", &["octal mode"]),
+        ("flockinit --copy a lock /bin/sh", &["two paths"]),
+        ("flockinit --copy a:b:c lock /bin/sh", &["ambiguous"]),
+        ("flockinit --run-before 'sh -c true' lock /bin/sh", &["absolute path", "--search-path"]),
+        ("flockinit --run-before '/bin/sh -c \"true' lock /bin/sh", &["never closed"]),
+        ("flockinit --nice high lock /bin/sh", &["whole number"]),
+        ("flockinit --ionice best-effort:8 lock /bin/sh", &["0 to 7"]),
+        ("flockinit --probe https://localhost:6443/readyz", &["exec:"]),
+        ("flockinit --probe http://user:secret@localhost/", &["exec:"]),
+        ("flockinit --probe file:. -n", &["cannot be used with --probe"]),
+        ("flockinit --wait-port-free ::1:6443 lock /bin/sh", &["brackets"]),
+        ("flockinit --wait-port-free node:6443 lock /bin/sh", &["IP address"]),
         ("flockinit --started --pause", &["cannot be used with --started"]),
     ];
     for (line, parts) in cases {
@@ -168,6 +192,10 @@ fn an_option_that_needs_a_supervisor_is_refused_with_exec() {
         "--also-stdout",
         "--log-file-size=1M",
         "--log-file-age=1h",
+        "--log-file-count=1",
+        "--max-runtime=1",
+        "--stop-delay=1",
+        "--holder=a",
     ] {
         sandbox
             .run(&format!("flockinit -F --log-file=log {option} lock puppet say:ran"))
@@ -177,11 +205,39 @@ fn an_option_that_needs_a_supervisor_is_refused_with_exec() {
 }
 
 #[test]
-fn an_odd_lock_path_draws_a_warning_and_is_used_as_written() {
-    let sandbox = Sandbox::new();
-    for (path, warning) in [("$(NODE).lock", "unexpanded variable"), ("lock ", "white space")] {
-        sandbox.run(&format!("flockinit '{path}' puppet")).fails(0, &["warning", warning]);
-        assert!(sandbox.path(path).exists());
-        sandbox.run(&format!("flockinit -q '{path}' puppet")).is(0, "");
+fn a_doubtful_line_draws_a_warning_and_is_used_as_written() {
+    for (words, file, parts) in [
+        ("'$(NODE).lock'", "$(NODE).lock", ["unexpanded variable", "lock path"]),
+        ("'$NODE.lock'", "$NODE.lock", ["unexpanded variable", "lock path"]),
+        ("'lock '", "lock ", ["ends in white space", "'lock '"]),
+        ("' lock'", " lock", ["starts with white space", "' lock'"]),
+        ("\u{2013}no-lock", "\u{2013}no-lock", ["typographic dash", "hyphens"]),
+        ("--also-stdout False", "False", ["looks like a value", "--also-stdout=False"]),
+        ("--log-file=$(LOG) lock", "$(LOG)", ["unexpanded variable", "--log-file"]),
+        ("--mkdir=${DIR} lock", "${DIR}", ["unexpanded variable", "--mkdir"]),
+        ("--log-file log --log-file-age 1M lock", "log", ["--log-file-age '1M'", "60.000s"]),
+        ("--log-file log --log-file-age 30 lock", "log", ["--log-file-age '30'", "30.000s"]),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.run(&format!("flockinit {words} puppet say:ran")).warns(0, "ran\n", &parts);
+        assert!(sandbox.exists(file), "{words}");
+        sandbox.run(&format!("flockinit -q {words} puppet")).is(0, "");
     }
+    Sandbox::new().run("flockinit --log-file log$ --log-file-age 1m lock puppet").is(0, "");
+}
+
+#[test]
+fn go_runners_flags_keep_one_dash_where_they_are_values_or_the_commands() {
+    let sandbox = Sandbox::new();
+    let many = "-also-stdout ".repeat(1000);
+    let outcome = sandbox.run(&format!("flockinit -log-file -log-file {many} lock puppet print-args -log-file=a"));
+    assert!(outcome.status == 0 && outcome.stdout.ends_with("\0-log-file=a\0"), "{outcome:?}");
+    assert_eq!(sandbox.read("-log-file"), outcome.stdout);
+}
+
+#[test]
+fn the_summary_groups_the_options() {
+    let help = Sandbox::new().run("flockinit -h").stdout;
+    let group_of = |option: &str| help[..help.find(option).unwrap()].rsplit("\n\n").next().unwrap().lines().next().unwrap();
+    assert_eq!(["--shared", "--wait-for", "--log-file"].map(group_of), ["The lock:", "Waiting:", "The log:"]);
 }

@@ -119,3 +119,37 @@ fn check_names_every_missing_library() {
     sandbox.run("LD_LIBRARY_PATH=~/lib flockinit --check ~/app").is(0, "");
     assert!(!sandbox.path("ran").exists());
 }
+
+#[test]
+fn check_follows_env_and_passes_a_crlf_line_that_runs() {
+    let sandbox = Sandbox::new();
+    let check = |first_line: &str| {
+        sandbox.write("script", first_line, 0o755);
+        sandbox.run("flockinit --check ~/script")
+    };
+    check("#!/usr/bin/env no-such-program\n").fails(127, &["no-such-program", "PATH"]);
+    check("#!/usr/bin/env -S no-such-program -x\n").fails(127, &["no-such-program"]);
+    check("#!/usr/bin/env sh\r\n").fails(127, &["CRLF"]);
+    check("#!/bin/sh -e\r\n").fails(127, &["CRLF"]);
+    check("#!/usr/bin/env sh\n").is(0, "");
+    require!(std::path::Path::new("/usr/bin/perl").exists(), "perl");
+    check("#!/usr/bin/perl -w\r\nprint 'ran';\r\n").is(0, "");
+    sandbox.run("flockinit lock ~/script").is(0, "ran");
+}
+
+#[test]
+fn a_capability_that_no_new_privs_takes_away_draws_a_warning_then_and_only_then() {
+    require!(is_root(), "root");
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("bin");
+    require!(sandbox.can("set-capability:bin/app"), "file capabilities");
+    let run = |setup: &str| {
+        let outcome = sandbox.run(&format!("puppet {setup} exec ~/bin/init --no-lock ~/bin/app --puppet show:/proc/self/status"));
+        let has_capability = !outcome.stdout.contains("CapPrm:\t0000000000000000");
+        assert_eq!(outcome.stderr.contains("setcap cap_net_bind_service=+p"), !has_capability, "{setup}: {}", outcome.stderr);
+        has_capability
+    };
+    assert_eq!(["unprivileged", "no-new-privileges", "unprivileged no-new-privileges"].map(run), [true, true, false]);
+    // A runtime that starts the wrapper has the capability itself, and so can pass it on under no_new_privs.
+    assert!(run("set-capability:bin/init keep-capabilities unprivileged no-new-privileges"));
+}

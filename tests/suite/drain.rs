@@ -34,7 +34,7 @@ fn a_stopped_leftover_is_continued() {
 fn what_ignores_term_is_killed_after_the_drain_timeout() {
     require!(has_namespaces(), NAMESPACES);
     let line = "puppet pid-1 exec flockinit --drain-timeout 50ms lock puppet ignore:15 orphan:1 linger exit:7";
-    Sandbox::new().run(line).is(7, "");
+    Sandbox::new().run(line).warns(7, "", &["killing what the command left", "PID 4 (suite"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::support::*;
 pub const REFERENCE: &str = "FLOCKINIT_REFERENCE_FLOCK, the path of util-linux 2.42's flock";
 
 pub fn reference() -> Option<PathBuf> {
-    std::env::var_os("FLOCKINIT_REFERENCE_FLOCK").filter(|path| !path.is_empty()).map(PathBuf::from)
+    reference_in("FLOCKINIT_REFERENCE_FLOCK")
 }
 
 /// A directory in which `flock` is `program`, with these locks held: `held` exclusively, `shared`

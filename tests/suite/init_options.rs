@@ -4,20 +4,6 @@ use crate::require;
 use crate::support::*;
 
 #[test]
-fn kill_after_counts_from_term_or_int() {
-    let sandbox = Sandbox::new();
-    for (option, signal) in [("", SIGTERM), ("", SIGINT), ("--rewrite TERM:USR2", SIGTERM)] {
-        let mut process = sandbox
-            .ready(&format!("flockinit --kill-after 50ms {option} lock puppet block:all say:ready report-until:64"));
-        process.signal(SIGHUP);
-        process.stdout.expect("signal 1\n");
-        process.signal(signal);
-        assert_eq!(process.status(), 137);
-        process.stderr.expect("--kill-after");
-    }
-}
-
-#[test]
 fn only_with_signal_group_do_signals_reach_the_commands_children() {
     let sandbox = Sandbox::new();
     for (option, is_group) in [("-g", true), ("", false)] {

@@ -247,3 +247,41 @@ fn a_lock_on_the_containers_overlay_root_draws_one_warning() {
     run("/volume/lock").is(0, "");
     run("/volume").is(0, "");
 }
+
+#[test]
+fn an_open_that_blocks_is_covered_by_the_timeout() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lock", "", 0o644);
+    let lease = sandbox.lease("lock");
+    sandbox.run("flockinit -n lock puppet").fails(1, &["at once", "lease"]);
+    sandbox.run("flockinit -q -w 150ms -E 9 lock puppet").fails(9, &["timed out", "lease"]);
+    sandbox.run("flock -w 0.15 lock puppet").is(1, "");
+    let mut waiter = sandbox.waiting("flockinit lock puppet say:ran");
+    drop(lease);
+    waiter.stdout.expect("ran");
+}
+
+#[test]
+fn a_lock_that_is_a_program_draws_a_warning_unless_it_is_the_command() {
+    let sandbox = Sandbox::new();
+    sandbox.write("entry", "#!/bin/sh\necho entry\n", 0o755);
+    for wrapper in ["flockinit", "flock"] {
+        sandbox.run(&format!("{wrapper} ~/entry puppet say:ran")).warns(0, "ran\n", &["executable file", "not run"]);
+        sandbox.run(&format!("{wrapper} entry ~/entry")).is(0, "entry\n");
+    }
+}
+
+#[test]
+fn a_file_that_can_never_be_created_ends_the_start() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    sandbox.write("lock", "", 0o644);
+    let line = "strace -e quiet=all -o trace -P lock -e inject=openat:error=ENOENT:when=1+2 flockinit lock puppet";
+    sandbox.run(line).fails(66, &["unable to open the lock"]);
+}
+
+#[test]
+fn an_error_without_a_text_is_given_by_its_number() {
+    require!(has_strace(), "strace");
+    Sandbox::new().run("strace -o trace -e inject=flock:error=524 flockinit lock puppet").fails(65, &["error 524"]);
+}

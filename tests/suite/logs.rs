@@ -1,4 +1,5 @@
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 use libc::SIGTERM;
@@ -7,14 +8,14 @@ use crate::require;
 use crate::support::*;
 
 /// The rotated files from oldest to newest, then the current one.
-fn log_files(sandbox: &Sandbox) -> Vec<Vec<u8>> {
+pub fn log_files(sandbox: &Sandbox) -> Vec<Vec<u8>> {
     let mut names = sandbox.list("logs");
     names.rotate_left(1);
     assert_eq!(names.last().unwrap(), "app.log");
     names.iter().map(|name| fs::read(sandbox.path("logs").join(name)).unwrap()).collect()
 }
 
-fn with_log_directory() -> Sandbox {
+pub fn with_log_directory() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.mkdir("logs", 0o755);
     sandbox
@@ -59,6 +60,8 @@ fn a_log_that_cannot_be_used_stops_the_start() {
     sandbox.run("flockinit --log-file no/log lock puppet").fails(73, &["no/log", "is the volume mounted?"]);
     sandbox.run("flockinit --log-file fifo lock puppet").fails(73, &["FIFO"]);
     sandbox.run("flockinit --log-file ./lock lock puppet").fails(64, &["it is the lock file"]);
+    let without_descriptors = sandbox.run("puppet limit-descriptors:4 exec flockinit --log-file log lock puppet");
+    without_descriptors.fails(71, &["unable to open the log", "Too many open files"]);
     sandbox.run("flockinit -F --log-file log lock ~/text").fails(126, &["unable to run"]);
 }
 
@@ -124,6 +127,42 @@ fn only_old_rotated_files_of_this_log_are_pruned() {
 }
 
 #[test]
+fn only_the_newest_rotated_files_are_kept() {
+    let sandbox = with_log_directory();
+    sandbox.write("logs/app.log.1", "foreign\n", 0o644);
+    sandbox.run("flockinit --log-file logs/app.log --log-file-size 1 --log-file-count 2 lock puppet say:1 say:2 say:3 say:4 say:5").is(0, "");
+    assert_eq!(log_files(&sandbox).concat(), b"foreign\n3\n4\n5\n");
+}
+
+#[test]
+fn rotation_keeps_the_mode_owner_and_group() {
+    let sandbox = with_log_directory();
+    sandbox.write("logs/app.log", "old\n", 0o660);
+    if is_root() {
+        std::os::unix::fs::chown(sandbox.path("logs/app.log"), Some(1234), Some(5678)).unwrap();
+    }
+    let ownership = || sandbox.path("logs/app.log").metadata().map(|file| (file.mode(), file.uid(), file.gid())).unwrap();
+    let before = ownership();
+    sandbox.run("flockinit --log-file logs/app.log --log-file-size 1 lock puppet say:new").is(0, "");
+    assert_eq!((sandbox.read("logs/app.log").as_str(), ownership()), ("new\n", before));
+}
+
+#[test]
+fn an_early_unlock_waits_for_a_rotation_that_is_under_way() {
+    require!(has_strace(), "strace");
+    let (sandbox, port) = (with_log_directory(), free_port());
+    let strace = "strace -D -f -b execve -e quiet=all -o trace -e trace=/^rename -e inject=/^rename:delay_exit=300ms";
+    let steps = format!("block:15 listen:127.0.0.1:{port} say:first hold say:second report-until:15 unlisten hold");
+    let mut process = sandbox.start(&format!("{strace} flockinit --unlock-on-port-free {port} --log-file logs/app.log --log-file-size 10 lock puppet {steps}"));
+    sandbox.await_content("logs/app.log", "first\n");
+    process.release();
+    eventually("the log is renamed", || sandbox.list("logs").iter().any(|name| name != "app.log"));
+    process.signal(SIGTERM);
+    process.stderr.expect("released the lock");
+    assert!(sandbox.exists("logs/app.log"));
+}
+
+#[test]
 fn each_rotation_prunes() {
     let sandbox = with_log_directory();
     let mut process = sandbox.ready("flockinit --log-file logs/app.log --log-file-size 1 --log-file-age 1h --also-stdout lock puppet say:first say:ready hold say:last");
@@ -152,17 +191,6 @@ fn after_an_early_unlock_nothing_is_rotated() {
     process.release();
     assert_eq!(process.status(), 0);
     assert_eq!(log_files(&sandbox), [[b"ready\nsignal 15\n".into(), numbered_lines(100, 100)].concat()]);
-}
-
-#[test]
-fn a_full_disk_costs_one_warning() {
-    require!(has_namespaces(), NAMESPACES);
-    let sandbox = with_log_directory();
-    for setup in ["private-mounts tmpfs:logs,size=16k,nr_inodes=4", "limit-file-size:1000"] {
-        let outcome = sandbox.run(&format!("puppet {setup} exec flockinit --log-file logs/app.log --log-file-size 4Ki --also-stdout lock puppet lines:9000,100 exit:3"));
-        assert!(outcome.stdout.as_bytes() == numbered_lines(9000, 100));
-        Outcome { stdout: String::new(), ..outcome }.fails(3, &["warning", "logs/app.log"]);
-    }
 }
 
 #[test]
@@ -202,7 +230,7 @@ fn assert_exit_is_not_held_up(prefix: &str) {
     sandbox.run(&format!("puppet full-pipe:1 {start} stalled lock puppet say:first lines:500,100 exit:3")).is(3, "");
     assert!(sandbox.read("stalled").as_bytes() == [b"first\n".into(), numbered_lines(500, 100)].concat());
 
-    sandbox.run(&format!("puppet {start} held lock puppet ignore:15 orphan:1 linger say:last exit:4")).is(4, "last\n");
+    sandbox.run(&format!("puppet {start} held -q lock puppet ignore:15 orphan:1 linger say:last exit:4")).is(4, "last\n");
     assert_eq!(
         sandbox
             .run(&format!(

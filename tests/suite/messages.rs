@@ -7,10 +7,6 @@ use serde_json::Value;
 use crate::require;
 use crate::support::*;
 
-fn objects(stderr: &str) -> Vec<Value> {
-    stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
 #[test]
 fn a_flag_beats_the_variable_for_the_level() {
     let sandbox = Sandbox::new();
@@ -44,16 +40,16 @@ fn json_lines_have_kubernetes_keys_and_paths_as_fields() {
     let lock = "a\"b\\c\n\x1bé";
     let _held = sandbox.hold(lock);
     let outcome = sandbox.run(&format!("flockinit --logging-format=json -w 1ms '{lock}' puppet"));
-    let [waiting, failure] = &objects(&outcome.stderr)[..] else { panic!("{outcome:?}") };
+    let [waiting, failure] = &json_objects(&outcome.stderr)[..] else { panic!("{outcome:?}") };
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as f64;
     assert!((now - 600_000.0..now + 1.0).contains(&waiting["ts"].as_f64().unwrap()));
     assert_eq!((&waiting["v"], &waiting["lock"], &waiting["err"]), (&0.into(), &lock.into(), &Value::Null));
     assert_eq!((&failure["v"], &failure["lock"]), (&Value::Null, &lock.into()));
     assert!(failure["msg"].as_str().unwrap().contains("timed out") && failure["err"].is_string());
 
-    assert_eq!(objects(&sandbox.run("flockinit --logging-format json free /absent").stderr)[0]["command"], "/absent");
+    assert_eq!(json_objects(&sandbox.run("flockinit --logging-format json free /absent").stderr)[0]["command"], "/absent");
     for line in ["--logging-format=json --bogus", "--bogus --logging-format=json", "-w x --logging-format=json"] {
-        assert!(objects(&sandbox.run(&format!("flockinit {line} free /app")).stderr)[0]["err"].is_string());
+        assert!(json_objects(&sandbox.run(&format!("flockinit {line} free /app")).stderr)[0]["err"].is_string());
     }
 }
 
@@ -75,7 +71,8 @@ fn our_own_failures_go_to_the_termination_log_in_place() {
         "-F lock ~/text",
         "--log-file no/log lock puppet",
     ] {
-        sandbox.write("why", "stale ".repeat(200), 0o666);
+        let is_usage_error = rest.starts_with("--bogus") || rest.starts_with("-w x");
+        sandbox.write("why", "stale ".repeat(if is_usage_error { 0 } else { 200 }), 0o666);
         let outcome = sandbox.run(&format!("flockinit -q --termination-log why {rest}"));
         assert!(outcome.status != 0 && outcome.stderr.len() > 20);
         assert_eq!((sandbox.read("why"), inode()), (outcome.stderr, before));
@@ -114,4 +111,37 @@ fn the_default_termination_log_is_used_only_if_it_exists() {
     run("--started").fails(66, &["is /proc mounted?"]);
     assert_eq!(sandbox.read("root/dev/termination-log"), "");
     assert_eq!(run("/lock /absent").stderr, sandbox.read("root/dev/termination-log"));
+}
+
+#[test]
+fn the_time_waited_is_a_number_in_json() {
+    let sandbox = Sandbox::new();
+    let held = sandbox.hold("lock");
+    let waited = |outcome: Outcome| json_objects(&outcome.stderr).last().unwrap()["waited"].as_f64().unwrap();
+    assert!(waited(sandbox.run("flockinit --logging-format=json -w 30ms lock puppet")) >= 0.03);
+    let waiter = sandbox.waiting("flockinit --logging-format=json lock puppet");
+    drop(held);
+    assert!(waited(waiter.finish()) < PATIENCE.as_secs_f64());
+}
+
+#[test]
+fn a_write_to_stderr_that_blocks_holds_back_no_signal() {
+    require!(has_strace(), "strace");
+    // poll reports room that is not there, as it does when another writer takes that first.
+    let strace = "strace -D -o trace -e inject=/poll:retval=1";
+    let sandbox = Sandbox::new();
+    let process = sandbox.ready(&format!("puppet full-pipe:2 exec {strace} flockinit -v lock puppet say:ready linger"));
+    process.signal(libc::SIGTERM);
+    assert_eq!(process.status(), 143);
+}
+
+#[test]
+fn a_panic_or_a_failed_allocation_leaves_one_line() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    sandbox.write("env", "", 0o644);
+    // A read that claims more than its buffer holds is nothing that we check for.
+    let line = "strace -e quiet=all -o trace -P env -e inject=read:retval=1000000 flockinit --env-file env lock puppet";
+    sandbox.run(line).fails(70, &["flockinit: internal error"]);
+    sandbox.run("strace -o trace -e inject=mmap:error=ENOMEM flockinit lock puppet").fails(71, &["out of memory"]);
 }

@@ -57,7 +57,7 @@ fn it_works_where_ipv6_is_off() {
     require!(has_strace(), "strace");
     let (sandbox, port) = (Sandbox::new(), free_port());
     let line = format!(
-        "strace -o trace -e inject=socket:error=EAFNOSUPPORT:when=1 flockinit -n --wait-port-free {port} lock puppet say:ran"
+        "strace -o trace -e inject=socket:error=EAFNOSUPPORT:when=1..3 flockinit -n --wait-port-free {port} lock puppet say:ran"
     );
     sandbox.run(&line).is(0, "ran\n");
     let _listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
@@ -65,18 +65,95 @@ fn it_works_where_ipv6_is_off() {
 }
 
 #[test]
-fn a_port_that_we_may_not_bind_is_looked_up_in_proc() {
+fn a_port_that_we_may_not_bind_is_looked_up() {
     require!(has_namespaces(), NAMESPACES);
+    require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
-    let run = |setup| {
-        sandbox.run(&format!("puppet private-network {setup} drop-capability:10 exec flockinit -n --wait-port-free 443 lock puppet say:ran"))
-    };
-    run("").is(0, "ran\n");
-    run("listen:127.0.0.1:443 keep-listener").fails(1, &["port 443", "in use"]);
-    run("private-mounts tmpfs:/proc").fails(71, &["port 443", "/proc/net/tcp"]);
-    if has_ipv6() {
-        run("listen:[::1]:443 keep-listener").fails(1, &["in use"]);
+    // The first sockets are those that ask the kernel for its list.
+    for (strace, has_sock_diag) in [("", true), ("strace -o trace -e inject=socket:error=EPERM:when=1..2", false)] {
+        let run = |setup: &str, port: &str| {
+            sandbox.run(&format!("puppet private-network {setup} drop-capability:10 exec {strace} flockinit -n --wait-port-free {port} lock puppet say:ran"))
+        };
+        let listen = "listen:127.0.0.1:443 keep-listener";
+        run("", "443").is(0, "ran\n");
+        run(listen, "443").fails(1, &["port 443", "in use"]);
+        run(listen, "127.0.0.1:443").fails(1, &["in use"]);
+        run(listen, "127.0.0.2:443").is(0, "ran\n");
+        run(listen, "444").is(0, "ran\n");
+        if has_ipv6() {
+            run("listen:[::1]:443 keep-listener", "[::1]:443").fails(1, &["in use"]);
+        }
+        if !has_sock_diag {
+            run("private-mounts tmpfs:/proc", "443").fails(71, &["port 443", "/proc/net/tcp"]);
+        }
     }
+}
+
+#[test]
+fn a_port_with_an_address_ignores_listeners_on_other_addresses() {
+    require!(has_ipv6(), "IPv6 on loopback");
+    let sandbox = Sandbox::new();
+    for (listener, address, is_free) in [
+        ("127.0.0.2", "127.0.0.1", true),
+        ("127.0.0.2", "127.0.0.2", false),
+        ("127.0.0.2", "", false),
+        ("127.0.0.2", "0.0.0.0", false),
+        ("127.0.0.2", "[::1]", true),
+        ("127.0.0.2", "[::]", false),
+        ("127.0.0.2", "[::ffff:127.0.0.2]", false),
+        ("0.0.0.0", "127.0.0.1", false),
+        ("0.0.0.0", "[::1]", true),
+        ("::", "127.0.0.1", false),
+        ("::1", "127.0.0.1", true),
+        ("::1", "0.0.0.0", true),
+        ("::1", "[::1]", false),
+        ("::1", "192.0.2.1", true),
+    ] {
+        require!(has_namespaces(), NAMESPACES);
+        let listener = std::net::SocketAddr::new(listener.parse().unwrap(), 6443);
+        let outcome = sandbox.run(&format!(
+            "puppet private-network listen:{listener} keep-listener exec flockinit -n --wait-port-free {address}:6443 lock puppet"
+        ));
+        assert_eq!(outcome.status, i32::from(!is_free), "{listener} and {address}: {outcome:?}");
+    }
+}
+
+#[test]
+fn a_virtual_address_on_the_port_does_not_keep_the_lock() {
+    let (sandbox, port) = (Sandbox::new(), free_port());
+    let _balancer = TcpListener::bind(("127.0.0.2", port)).unwrap();
+    let steps = format!("block:15 listen:127.0.0.1:{port} say:ready report-until:15 unlisten hold");
+    let mut process = sandbox.ready(&format!("flockinit --unlock-on-port-free 127.0.0.1:{port} lock puppet {steps}"));
+    process.signal(SIGTERM);
+    process.stderr.expect(&format!("released the lock, since port 127.0.0.1:{port} is free"));
+    assert!(!sandbox.is_locked("lock"));
+}
+
+#[test]
+fn all_the_ports_must_be_free_at_the_same_time() {
+    let (sandbox, [first, second]) = (Sandbox::new(), [free_port(), free_port()]);
+    let on_second = sandbox.ready(&format!("puppet listen:127.0.0.1:{second} say:ready hold"));
+    let mut waiter = sandbox.waiting(&format!("flockinit --wait-port-free {first},{second} lock puppet say:ran"));
+    let on_first = sandbox.ready(&format!("puppet listen:127.0.0.1:{first} say:ready hold"));
+    drop(on_second);
+    waiter.stderr.expect(&format!("waiting for port {first}"));
+    drop(on_first);
+    waiter.stdout.expect("ran");
+}
+
+#[test]
+fn looking_at_a_port_does_not_bind_it() {
+    require!(has_strace(), "strace");
+    let (sandbox, port) = (Sandbox::new(), free_port());
+    let binds_port = || {
+        sandbox.run(&format!("strace -o trace -e bind flockinit -n --wait-port-free {port} lock puppet"));
+        sandbox.read("trace").contains(&format!("htons({port})"))
+    };
+    let version: Vec<u32> = sandbox.read("/proc/sys/kernel/osrelease").split('.').map_while(|part| part.parse().ok()).collect();
+    // An older kernel does not list a socket that is only bound, so there a free port needs a trial.
+    assert!(!binds_port() || version[..] < [6, 8][..]);
+    let _listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
+    assert!(!binds_port());
 }
 
 #[test]

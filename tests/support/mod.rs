@@ -12,6 +12,7 @@ use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::net::TcpListener;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -22,8 +23,10 @@ use std::time::{Duration, Instant};
 
 pub use process::*;
 
-/// How long an event may take before a test calls it a hang.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+/// How long an event may take before a test calls it a hang. Mutants hang often, so they get less.
+pub static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+    Duration::from_secs(std::env::var("FLOCKINIT_TEST_PATIENCE").map_or(30, |seconds| seconds.parse().unwrap()))
+});
 
 /// A fork inherits files that another thread has open for writing, and then they cannot be executed.
 static FORKING: RwLock<()> = RwLock::new(());
@@ -35,7 +38,7 @@ pub fn binary() -> PathBuf {
 
 #[track_caller]
 pub fn eventually(what: &str, mut is_true: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + *PATIENCE;
     while !is_true() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(1));
@@ -76,8 +79,12 @@ pub fn has_ipv6() -> bool {
     TcpListener::bind("[::1]:0").is_ok()
 }
 
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|directory| directory.join(name)).find(|path| path.is_file())
+}
+
 pub fn has_program(name: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|directory| directory.join(name).is_file())
+    find_program(name).is_some()
 }
 
 pub fn is_root() -> bool {
@@ -93,6 +100,25 @@ pub fn free_port() -> u16 {
 
 pub fn numbered_lines(count: usize, length: usize) -> Vec<u8> {
     (0..count).flat_map(|number| format!("{number:08}{}\n", "x".repeat(length - 9)).into_bytes()).collect()
+}
+
+/// A program that we are compared with, if this variable names one.
+pub fn reference_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// The value of `--run-before` or `exec:` that makes the puppet perform these steps.
+pub fn helper_for(steps: &str) -> String {
+    format!("{} --puppet {steps}", std::env::current_exe().unwrap().display())
+}
+
+pub fn set_window_size(terminal: &File, rows: u16, columns: u16) {
+    let size = libc::winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+    assert_eq!(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &size) }, 0);
+}
+
+pub fn json_objects(lines: &str) -> Vec<serde_json::Value> {
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// Where the tests themselves run in a container, each lock draws a warning about that.
@@ -180,6 +206,11 @@ impl Sandbox {
         process
     }
 
+    /// Makes every open of a file block, until the returned process is dropped.
+    pub fn lease(&self, name: &str) -> Process {
+        self.ready(&format!("puppet lease:{name} say:ready hold"))
+    }
+
     /// Whether this host lets the puppet perform these steps.
     pub fn can(&self, steps: &str) -> bool {
         self.run(&format!("puppet {steps}")).status != puppet::UNSUPPORTED
@@ -206,6 +237,17 @@ impl Sandbox {
 
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Waits until a file has exactly this content.
+    #[track_caller]
+    pub fn await_content(&self, name: &str, content: &str) {
+        let has_it = || fs::read_to_string(self.path(name)).is_ok_and(|found| found == content);
+        eventually(&format!("{name} has {content:?}"), has_it);
+    }
+
+    pub fn exists(&self, name: &str) -> bool {
+        self.path(name).symlink_metadata().is_ok()
     }
 
     pub fn mkdir(&self, name: &str, mode: u32) {

@@ -41,7 +41,7 @@ impl Stream {
     fn wait(&self, is_enough: impl Fn(&[u8]) -> bool) -> (Vec<u8>, bool) {
         let keep_waiting = |captured: &mut Captured| !captured.has_ended && !is_enough(&captured.bytes);
         let (captured, _) =
-            self.shared.1.wait_timeout_while(self.shared.0.lock().unwrap(), PATIENCE, keep_waiting).unwrap();
+            self.shared.1.wait_timeout_while(self.shared.0.lock().unwrap(), *PATIENCE, keep_waiting).unwrap();
         (captured.bytes.clone(), captured.has_ended)
     }
 
@@ -168,6 +168,13 @@ impl Outcome {
     #[track_caller]
     pub fn is(&self, status: i32, stdout: &str) {
         assert_eq!((self.status, self.stdout.as_str(), self.stderr.as_str()), (status, stdout, ""));
+    }
+
+    /// Asserts this status and output, and one warning that has all these parts.
+    #[track_caller]
+    pub fn warns(self, status: i32, stdout: &str, parts: &[&str]) {
+        assert_eq!(self.stdout, stdout, "{self:?}");
+        Outcome { stdout: String::new(), ..self }.fails(status, &[parts, &["warning: "]].concat());
     }
 
     /// Asserts this status, no output, and one message that has all these parts.

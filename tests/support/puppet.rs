@@ -7,7 +7,7 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs;
 use std::io::Write;
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::ptr::{null, null_mut};
 
@@ -102,6 +102,7 @@ fn perform(name: &CStr, mut steps: &[&CStr]) -> ! {
                     exit(98);
                 }
             },
+            "name-server" => start_name_server(argument.parse().ok()),
             "unlisten" => drop(listener.take()),
             "keep-listener" => check(unsafe { libc::fcntl(listener.take().unwrap().into_raw_fd(), libc::F_SETFD, 0) }),
             _ if speak(verb, argument, &numbers)
@@ -109,6 +110,27 @@ fn perform(name: &CStr, mut steps: &[&CStr]) -> ! {
                 || confine(verb, argument, &numbers) => {}
             _ => panic!("unknown step {step}"),
         }
+    }
+    exit(0)
+}
+
+/// Forks a DNS server on loopback that gives every name this address, or that never answers.
+fn start_name_server(address: Option<Ipv4Addr>) {
+    let socket = UdpSocket::bind("127.0.0.1:53").unwrap();
+    if unsafe { unistd::fork() }.unwrap().is_parent() {
+        return;
+    }
+    let mut query = [0; 512];
+    while let Ok((length, client)) = socket.recv_from(&mut query) {
+        let Some(address) = address else { continue };
+        // The query comes back marked as an answer. One for an IPv4 address gets a record too.
+        let mut answer = query[..length].to_vec();
+        (answer[2], answer[3]) = (0x81, 0x80);
+        if answer.ends_with(&[0, 1, 0, 1]) {
+            answer[7] = 1;
+            answer.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4].into_iter().chain(address.octets()));
+        }
+        socket.send_to(&answer, client).unwrap();
     }
     exit(0)
 }
@@ -125,6 +147,15 @@ fn speak(verb: &str, argument: &str, numbers: &[i32]) -> bool {
             let foreground = unsafe { libc::tcgetpgrp(0) } == unistd::getpgrp().as_raw();
             say(format!("leader={} foreground={foreground}", unistd::getpgrp() == unistd::getpid()));
         }
+        "session" => say(format!("session={}", unistd::getsid(None) == Ok(unistd::getpid()))),
+        "directory" => say(std::env::current_dir().unwrap().display()),
+        "input" => say(format!("input {:?}", std::io::read_to_string(std::io::stdin()).unwrap())),
+        "show" => say(fs::read_to_string(argument).unwrap()),
+        "show-umask" => say(format!("umask {:04o}", unsafe { libc::umask(0) })),
+        "priorities" => unsafe {
+            let io = libc::syscall(libc::SYS_ioprio_get, 1, 0);
+            say(format!("nice {} io {}:{}", libc::getpriority(libc::PRIO_PROCESS, 0), io >> 13, io & 7));
+        },
         "descriptors" => say(format!(
             "open {:?}",
             (0..64).filter(|&fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0).collect::<Vec<_>>()
@@ -216,7 +247,23 @@ fn act(verb: &str, argument: &str, numbers: &[i32]) -> bool {
         "umask" => drop(unsafe { libc::umask(u32::from_str_radix(argument, 8).unwrap()) }),
         "limit-file-size" => limit(libc::RLIMIT_FSIZE, numbers[0] as u64),
         "limit-descriptors" => limit(libc::RLIMIT_NOFILE, numbers[0] as u64),
-        "listen-pid" => unsafe { std::env::set_var("LISTEN_PID", unistd::getpid().to_string()) },
+        "limit-processes" => limit(libc::RLIMIT_NPROC, numbers[0] as u64),
+        "own-pid-in" => unsafe { std::env::set_var(argument, unistd::getpid().to_string()) },
+        "chdir" => unistd::chdir(argument).unwrap(),
+        // SIZE,PATH
+        "await-size" => super::eventually("the file has its size", || {
+            fs::metadata(argument.split_once(',').unwrap().1).is_ok_and(|file| file.len() == numbers[0] as u64)
+        }),
+        "remove" => fs::remove_file(argument).unwrap(),
+        "nap" => std::thread::sleep(std::time::Duration::from_millis(numbers[0] as u64)),
+        // Any open of the file blocks until we exit, or for 45 s.
+        "lease" => unsafe {
+            libc::signal(libc::SIGIO, libc::SIG_IGN);
+            check(libc::fcntl(fs::File::open(argument).unwrap().into_raw_fd(), libc::F_SETLEASE, libc::F_WRLCK));
+        },
+        "new-group" => check(unsafe { libc::setpgid(0, 0) }),
+        "keep-capabilities" => nix::sys::prctl::set_keepcaps(true).unwrap(),
+        "no-new-privileges" => nix::sys::prctl::set_no_new_privs().unwrap(),
         "orphans" => (0..numbers[0]).for_each(|_| match unsafe { libc::fork() } {
             0 => exit(unsafe { libc::fork() }.min(0)),
             child => check(unsafe { libc::waitpid(child, null_mut(), 0) }),
@@ -286,6 +333,12 @@ fn confine(verb: &str, argument: &str, numbers: &[i32]) -> bool {
         "tmpfs" => {
             let (target, options) = argument.split_once(',').unwrap_or((argument, ""));
             mount_at("tmpfs", target, MsFlags::empty(), options);
+        }
+        "hide-processes" => mount_at("proc", "/proc", MsFlags::empty(), &format!("hidepid={argument}")),
+        // SOURCE,TARGET
+        "bind" => {
+            let (source, target) = argument.split_once(',').unwrap();
+            mount(Some(source), target, None::<&str>, MsFlags::MS_BIND | MsFlags::MS_REC, None::<&str>).unwrap();
         }
         "overlay" => {
             mount_at("overlay", argument, MsFlags::empty(), "lowerdir=lower,upperdir=upper/files,workdir=upper/work")

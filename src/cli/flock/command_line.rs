@@ -19,7 +19,7 @@ use crate::os::files::path_of_word;
 use crate::os::processes::is_init;
 use crate::os::text::Shown;
 use crate::plan::{
-    ByteRange, Command, Creation, Job, Lock, LockKind, LockTarget, Patience, Plan, Request, Supervision, WaitSignals,
+    ByteRange, Command, Creation, Job, Lock, LockKind, LockTarget, Patience, Plan, Request, WaitSignals,
     Waiting, Words,
 };
 use crate::report::{About, Failure, Kind, Reporting, Result};
@@ -115,7 +115,7 @@ impl Choices {
         let job = match command(command_words, environment)? {
             None => Job::Nothing,
             Some(command) if reading.has(Key::NoFork) => Job::Exec(command, None),
-            Some(command) if is_init() => Job::Supervise(command, Supervision::default()),
+            Some(command) if is_init() => Job::Supervise(command, Box::default()),
             Some(command) => Job::Await(command),
         };
         let timeout = match self.timeout {

@@ -147,7 +147,7 @@ fn job(mut choices: Choices, words: Words, lock: Option<&'static Path>) -> Resul
         return Ok(Job::Exec(command, path));
     }
     let log = path.map(|path| Log { path, pump });
-    Ok(Job::Supervise(command, Supervision { log, announces_foreign_signal: true, ..supervision }))
+    Ok(Job::Supervise(command, Box::new(Supervision { log, announces_foreign_signal: true, ..supervision })))
 }
 
 fn command(choices: Choices, words: Words, after_lock: Option<&'static Path>) -> Result<Command> {

@@ -81,7 +81,7 @@ pub fn run(job: Job) -> Request {
 }
 
 pub fn supervise<Key>(reading: &Reading<Key>, supervision: Supervision) -> Result<Request> {
-    Ok(run(Job::Supervise(command_in(reading)?, supervision)))
+    Ok(run(Job::Supervise(command_in(reading)?, Box::new(supervision))))
 }
 
 /// Our message, with the original's status.

@@ -70,7 +70,7 @@ fn request(reading: &Reading<Key>) -> Result<Request> {
     let log = path.map(|path| Log { path, pump: Some(pump) });
     // go-runner goes on for as long as any process holds its pipe, which keeps a daemon's container alive.
     let drain = Drain { awaits_end_of_output: log.is_some(), ..BRIEF_DRAIN };
-    Ok(run(Job::Supervise(command, Supervision { log, drain, ..Supervision::default() })))
+    Ok(run(Job::Supervise(command, Box::new(Supervision { log, drain, ..Supervision::default() }))))
 }
 
 /// go-runner finds a negative limit only after its flags are parsed, and so with another status.

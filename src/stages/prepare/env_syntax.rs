@@ -10,6 +10,7 @@ pub struct Problem {
     pub reason: &'static str,
 }
 
+const UNCLOSED: &str = "has a quote that is never closed";
 const NEEDS_SHELL: &str =
     "needs a shell to evaluate it; write the final value, in single quotes if it is meant literally";
 
@@ -91,13 +92,12 @@ fn split_key(line: &[u8]) -> Option<(&[u8], &[u8])> {
 
 /// Returns the value, and the rest of the file.
 fn split_value(text: &[u8]) -> Result<(Vec<u8>, &[u8]), &'static str> {
-    const UNCLOSED: &str = "has a quote that is never closed";
     let (value, rest) = match skip_blanks(text) {
         [b'\'', quoted @ ..] => {
             let (value, rest) = split_while(quoted, |&byte| byte != b'\'');
             (value.to_vec(), rest.get(1..).ok_or(UNCLOSED)?)
         }
-        [b'"', quoted @ ..] => split_double_quoted(quoted)?.ok_or(UNCLOSED)?,
+        [b'"', quoted @ ..] => split_double_quoted(quoted)?,
         _ => {
             let (line, rest) = split_line(text);
             return Ok((unquoted(line)?.to_vec(), rest));
@@ -111,13 +111,12 @@ fn split_value(text: &[u8]) -> Result<(Vec<u8>, &[u8]), &'static str> {
     }
 }
 
-/// `None` if there is no closing quote.
-fn split_double_quoted(mut rest: &[u8]) -> Result<Option<(Vec<u8>, &[u8])>, &'static str> {
+fn split_double_quoted(mut rest: &[u8]) -> Result<(Vec<u8>, &[u8]), &'static str> {
     let mut value = Vec::new();
     loop {
         rest = match rest {
-            [] => return Ok(None),
-            [b'"', after @ ..] => return Ok(Some((value, after))),
+            [] => return Err(UNCLOSED),
+            [b'"', after @ ..] => return Ok((value, after)),
             _ if starts_expansion(rest) => return Err(NEEDS_SHELL),
             [b'\\', b'\n', after @ ..] => after,
             [b'\\', byte @ (b'"' | b'\\' | b'$' | b'`'), after @ ..] | [byte, after @ ..] => {

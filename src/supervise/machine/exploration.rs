@@ -1,1 +1,280 @@
+//! Runs the machine through every sequence of events up to a depth, and checks its promises after each step.
 
+use std::time::Duration;
+
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1};
+
+use super::decisions::Machine;
+use super::drain::{GRACE, LONGEST_TICK};
+use super::vocabulary::{Action, Event};
+use crate::plan::{Drain, Supervision, Suspension};
+use crate::sys::signal::{Signal, SignalSet};
+
+const DEPTH: usize = 5;
+/// Time passes in steps of this length, and each timer is a multiple of it.
+const STEP: Duration = LONGEST_TICK;
+const STATUS: u8 = 3;
+
+const fn sent(signal: Signal) -> Event {
+    Event::Signal { signal, reached_command: false }
+}
+
+const WHILE_RUNNING: [Event; 11] = [
+    sent(SIGTERM),
+    Event::Signal { signal: SIGINT, reached_command: true },
+    sent(SIGHUP),
+    sent(SIGUSR1),
+    sent(SIGTSTP),
+    sent(SIGCONT),
+    Event::Stopped { signal: SIGTSTP, on_terminal: true },
+    Event::Stopped { signal: SIGSTOP, on_terminal: false },
+    Event::Continued,
+    Event::Woke { is_idle: true },
+    Event::Ended { status: STATUS, by_ctrl_c: false },
+];
+
+const AFTER_THE_END: [Event; 7] = [
+    sent(SIGTERM),
+    sent(SIGUSR1),
+    Event::Woke { is_idle: true },
+    Event::Remaining { pump: true, processes: true },
+    Event::Remaining { pump: false, processes: true },
+    Event::Remaining { pump: true, processes: false },
+    Event::Remaining { pump: false, processes: false },
+];
+
+/// The machine, and what an observer knows from the events and actions alone.
+#[derive(Clone)]
+struct World<'a> {
+    machine: Machine<'a>,
+    policy: &'a Supervision,
+    is_init: bool,
+    history: Vec<Event>,
+    now: Duration,
+    /// A stop request that is being held back, and since when.
+    held: Option<(Signal, Duration)>,
+    stop_passed_on_at: Option<Duration>,
+    is_out_of_time: bool,
+    was_killed: bool,
+    is_stopped: bool,
+    ended_at: Option<Duration>,
+    leftover_terms: usize,
+    has_exited: bool,
+}
+
+impl World<'_> {
+    #[track_caller]
+    fn promise(&self, is_kept: bool, promise: &str) {
+        assert!(is_kept, "{promise}, after {:#?}", self.history);
+    }
+
+    fn kill_time(&self) -> Option<Duration> {
+        Some(self.stop_passed_on_at? + self.policy.kill_after?)
+    }
+
+    fn is_kill_due(&self) -> bool {
+        self.kill_time().is_some_and(|time| self.now >= time)
+    }
+
+    fn step(&mut self, event: Event) {
+        self.history.push(event);
+        if matches!(event, Event::Woke { .. } | Event::Remaining { .. }) {
+            self.now += STEP;
+        }
+        let actions = self.machine.step(event, self.now);
+        if let Event::Ended { .. } = event {
+            self.ended_at = Some(self.now);
+            if self.held.take().is_some() {
+                self.stop_passed_on_at = Some(self.now);
+            }
+        }
+        match self.ended_at {
+            None => self.check_while_running(event, &actions),
+            Some(ended_at) => self.check_after_the_end(event, &actions, ended_at),
+        }
+    }
+
+    /// The signal that this event must send, CONT and KILL aside, and whether it passes on a stop request.
+    fn expected_forward(&mut self, event: Event) -> (Option<Signal>, bool) {
+        let is_first = self.held.is_none() && self.stop_passed_on_at.is_none();
+        let runtime_is_over = self.policy.max_runtime.is_some_and(|limit| self.now >= limit);
+        match (event, self.held) {
+            (Event::Signal { signal, reached_command }, _) => {
+                let is_request = self.policy.is_stop_request(signal);
+                if is_request && is_first && self.policy.stop_delay.is_some() && !reached_command {
+                    self.held = Some((signal, self.now));
+                    return (None, false);
+                }
+                (self.policy.rewrite(signal).filter(|&sent| !reached_command || sent != signal), is_request)
+            }
+            (Event::Woke { .. }, Some((signal, since))) => {
+                let is_due = runtime_is_over || self.now >= since + self.policy.stop_delay.unwrap();
+                (self.policy.rewrite(signal).filter(|_| is_due), is_due)
+            }
+            (Event::Woke { .. }, None) if is_first && runtime_is_over => {
+                self.is_out_of_time = true;
+                (self.policy.rewrite(SIGTERM).or(Some(SIGTERM)), true)
+            }
+            _ => (None, false),
+        }
+    }
+
+    fn check_while_running(&mut self, event: Event, actions: &[Action]) {
+        let (expected, passes_on_stop) = self.expected_forward(event);
+        if passes_on_stop {
+            self.held = None;
+            self.stop_passed_on_at.get_or_insert(self.now);
+        }
+        let signals = actions.iter().filter_map(|action| if let Action::Send(signal) = action { Some(*signal) } else { None });
+        let forwarded: Vec<_> = signals.filter(|&signal| expected == Some(signal) || ![SIGCONT, SIGKILL].contains(&signal)).collect();
+        self.promise(forwarded == Vec::from_iter(expected), "one arrival is forwarded once");
+        self.promise(actions.contains(&Action::WatchPort) == passes_on_stop, "only a stop request leads to an unlock");
+
+        let must_kill = matches!(event, Event::Woke { .. }) && self.is_kill_due() && !self.was_killed;
+        self.promise(actions.contains(&Action::Send(SIGKILL)) == must_kill, "KILL comes once, and on time");
+        self.was_killed |= must_kill;
+
+        let is_running = matches!(event, Event::Continued) || must_kill || actions.contains(&Action::Send(SIGCONT));
+        self.is_stopped = (self.is_stopped || matches!(event, Event::Stopped { .. })) && !is_running;
+        self.promise(!(self.is_stopped && expected == Some(SIGTERM)), "TERM wakes a stopped command");
+        let follows_command = self.is_stopped || self.policy.suspension == Suspension::OnSignal;
+        for action in actions {
+            match action {
+                Action::Suspend { .. } => self.promise(follows_command, "we stop only with the command"),
+                Action::Send(_) | Action::WatchPort | Action::Announce(_) => {}
+                _ => self.promise(false, "nothing is drained while the command runs"),
+            }
+        }
+
+        let deadlines = [
+            self.kill_time().filter(|_| !self.was_killed),
+            self.held.map(|(_, since)| since + self.policy.stop_delay.unwrap()),
+            self.policy.max_runtime.filter(|_| self.stop_passed_on_at.is_none()),
+        ];
+        if let Some(deadline) = deadlines.into_iter().flatten().min() {
+            let wakes_at = self.machine.patience(self.now).map(|patience| self.now + patience);
+            self.promise(wakes_at.is_some_and(|time| time <= deadline.max(self.now)), "we never sleep past a deadline");
+        }
+    }
+
+    fn check_after_the_end(&mut self, event: Event, actions: &[Action], ended_at: Duration) {
+        let is_request = matches!(event, Event::Signal { signal, .. } if self.policy.is_stop_request(signal));
+        let is_repeated_request = is_request && self.stop_passed_on_at.is_some();
+        if is_request {
+            self.stop_passed_on_at.get_or_insert(self.now);
+        }
+        let is_overdue = self.now >= ended_at + self.policy.drain.timeout || self.is_kill_due();
+        let nothing_remains = matches!(event, Event::Remaining { pump: false, processes: false });
+        for &action in actions {
+            match action {
+                Action::Send(_) | Action::Suspend { .. } | Action::WatchPort => {
+                    self.promise(false, "a reaped PID is never signalled");
+                }
+                Action::TerminateLeftovers => {
+                    self.leftover_terms += 1;
+                    self.promise(self.leftover_terms == 1, "what is left gets one TERM");
+                    self.promise(self.is_init || self.policy.drain.terminates_group, "others are left alone");
+                }
+                Action::SendToLeftovers(_) => self.promise(self.is_init && is_repeated_request, "one request is one TERM"),
+                Action::KillLeftovers => {
+                    self.promise(self.is_init && is_overdue && self.leftover_terms == 1, "no KILL comes before its time");
+                }
+                Action::HurryPump => self.promise(is_overdue, "the pump gets its time"),
+                Action::Exit(status) => {
+                    self.has_exited = true;
+                    self.promise(nothing_remains || is_overdue, "we keep the lock while something remains");
+                    self.promise(status == if self.is_out_of_time { 124 } else { STATUS }, "the status is the command's");
+                }
+                Action::Announce(_) => {}
+            }
+        }
+        self.promise(self.has_exited || !nothing_remains, "we exit as soon as nothing remains");
+    }
+
+    /// Even if nothing else ever ends, we exit in bounded time once the command has ended and a stop is requested.
+    fn check_exit_comes(mut self) {
+        if self.ended_at.is_none() {
+            self.step(Event::Ended { status: STATUS, by_ctrl_c: false });
+        }
+        let mut limit = self.policy.drain.timeout;
+        if self.policy.drain.awaits_end_of_output {
+            self.step(sent(SIGTERM));
+            limit = Drain::USUAL.timeout;
+        }
+        let end_of_drain = self.kill_time().map_or(self.now + limit, |time| time.clamp(self.now, self.now + limit));
+        while !self.has_exited {
+            self.promise(self.now <= end_of_drain + GRACE * 2 + STEP, "an exit always comes");
+            self.step(Event::Remaining { pump: true, processes: true });
+            self.promise(self.machine.patience(self.now).is_some(), "we do not sleep through a drain");
+        }
+    }
+
+    /// Returns the number of sequences.
+    fn explore(&self) -> usize {
+        if self.has_exited || self.history.len() == DEPTH {
+            return 1;
+        }
+        if self.history.len() < DEPTH - 1 {
+            self.clone().check_exit_comes();
+        }
+        let events: &[Event] = if self.ended_at.is_none() { &WHILE_RUNNING } else { &AFTER_THE_END };
+        let explore_after = |&event: &Event| {
+            let mut next = self.clone();
+            next.step(event);
+            next.explore()
+        };
+        events.iter().map(explore_after).sum()
+    }
+}
+
+fn explore(policy: &Supervision, is_init: bool) {
+    let world = World {
+        machine: Machine::new(policy, is_init, Duration::ZERO),
+        policy,
+        is_init,
+        history: Vec::new(),
+        now: Duration::ZERO,
+        held: None,
+        stop_passed_on_at: None,
+        is_out_of_time: false,
+        was_killed: false,
+        is_stopped: false,
+        ended_at: None,
+        leftover_terms: 0,
+        has_exited: false,
+    };
+    assert!(world.explore() > 100_000);
+}
+
+const SHORT_DRAIN: Drain = Drain { timeout: STEP.saturating_mul(3), ..Drain::USUAL };
+
+#[test]
+fn pid_1_keeps_its_promises_with_kill_after_and_rewrites() {
+    let rewrites = vec![(SIGHUP, SIGTERM), (SIGUSR1, 0)];
+    explore(&Supervision { kill_after: Some(STEP * 2), rewrites, ..Supervision::default() }, true);
+}
+
+#[test]
+fn pid_1_keeps_its_promises_with_every_timer() {
+    let policy = Supervision {
+        stop_delay: Some(STEP * 2),
+        kill_after: Some(STEP),
+        max_runtime: Some(STEP * 3),
+        chosen_stop_signals: SignalSet::of(SIGUSR1),
+        drain: SHORT_DRAIN,
+        ..Supervision::default()
+    };
+    explore(&policy, true);
+}
+
+#[test]
+fn another_process_keeps_its_promises() {
+    let rewrites = vec![(SIGTERM, 0), (SIGINT, SIGHUP)];
+    explore(&Supervision { max_runtime: Some(STEP * 2), rewrites, drain: SHORT_DRAIN, ..Supervision::default() }, false);
+}
+
+#[test]
+fn the_stand_ins_keep_their_promises() {
+    let drain = Drain { terminates_group: true, awaits_end_of_output: true, ..SHORT_DRAIN };
+    explore(&Supervision { suspension: Suspension::OnSignal, drain, ..Supervision::default() }, true);
+}

@@ -1,1 +1,125 @@
+//! Orders of events that real processes cannot be made to produce on demand.
 
+use std::time::Duration;
+
+use libc::{SIGCONT, SIGINT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGUSR1};
+
+use super::decisions::Machine;
+use super::drain::GRACE;
+use super::vocabulary::{Action, Event, Notice, TICK};
+use crate::plan::{Drain, Supervision, Suspension};
+use crate::sys::signal::{Signal, SignalSet};
+
+const START: Duration = Duration::ZERO;
+const IDLE: Event = Event::Woke { is_idle: true };
+const ENDED: Event = Event::Ended { status: 3, by_ctrl_c: false };
+const ALL_REMAIN: Event = Event::Remaining { pump: true, processes: true };
+const PROCESSES_REMAIN: Event = Event::Remaining { pump: false, processes: true };
+
+fn signal(signal: Signal) -> Event {
+    Event::Signal { signal, reached_command: false }
+}
+
+fn stopped(signal: Signal, on_terminal: bool) -> Event {
+    Event::Stopped { signal, on_terminal }
+}
+
+/// The actions that the last event leads to.
+fn last_answer(policy: &Supervision, events: &[Event]) -> Vec<Action> {
+    let mut machine = Machine::new(policy, true, START);
+    events.iter().map(|&event| machine.step(event, START)).last().unwrap()
+}
+
+/// Repeats an event at each tick from `now` on, until it leads to this action. Returns the time of that.
+fn time_of(machine: &mut Machine, event: Event, mut now: Duration, action: Action) -> Duration {
+    while !machine.step(event, now).contains(&action) {
+        now += TICK;
+        assert!(now < Duration::from_secs(7200), "{action:?} never came");
+    }
+    now
+}
+
+#[test]
+fn a_stop_that_overtakes_term_is_continued_once() {
+    let policy = Supervision { chosen_stop_signals: SignalSet::of(SIGUSR1), ..Supervision::default() };
+    let stop = stopped(SIGSTOP, false);
+    for request in [SIGTERM, SIGUSR1].map(signal) {
+        assert_eq!(last_answer(&policy, &[request, stop]), [Action::Send(SIGCONT)]);
+        assert_eq!(last_answer(&policy, &[request, signal(SIGTSTP), Event::Continued, stop]), [Action::Send(SIGCONT)]);
+        assert_eq!(last_answer(&policy, &[request, stop, stop]), []);
+    }
+    assert_eq!(last_answer(&policy, &[signal(SIGINT), stop]), []);
+}
+
+#[test]
+fn we_stop_only_if_job_control_stopped_the_command() {
+    let policy = Supervision::default();
+    let suspend = |signal, asked| vec![Action::Suspend { signal, asked }];
+    for (events, expected) in [
+        (vec![signal(SIGTSTP), stopped(SIGTSTP, false), IDLE], suspend(SIGTSTP, true)),
+        (vec![stopped(SIGTTIN, true), IDLE], suspend(SIGTTIN, false)),
+        (vec![signal(SIGTSTP), stopped(SIGSTOP, true), IDLE], suspend(SIGTSTP, true)),
+        (vec![signal(SIGTSTP), stopped(SIGSTOP, false), IDLE], vec![]),
+        (vec![stopped(SIGSTOP, true), IDLE], vec![]),
+        (vec![stopped(SIGTSTP, false), IDLE], vec![]),
+        (vec![stopped(SIGTSTP, true), IDLE, IDLE], vec![]),
+        (vec![stopped(SIGTSTP, true), Event::Woke { is_idle: false }], vec![]),
+        (vec![stopped(SIGTSTP, true), signal(SIGCONT), IDLE], vec![]),
+        (vec![stopped(SIGTSTP, true), Event::Continued, IDLE], vec![]),
+        (vec![signal(SIGTSTP), signal(SIGCONT), stopped(SIGTSTP, false), IDLE], vec![]),
+    ] {
+        assert_eq!(last_answer(&policy, &events), expected, "{events:?}");
+    }
+    let like_dumb_init = Supervision { suspension: Suspension::OnSignal, rewrites: vec![(SIGTSTP, 0)], ..policy };
+    assert_eq!(last_answer(&like_dumb_init, &[signal(SIGTSTP), IDLE]), suspend(SIGSTOP, true));
+    assert_eq!(last_answer(&like_dumb_init, &[stopped(SIGTSTP, true), IDLE]), []);
+}
+
+#[test]
+fn the_usual_drain_takes_five_seconds_and_then_nothing_keeps_us() {
+    let policy = Supervision::default();
+    let mut machine = Machine::new(&policy, true, START);
+    assert_eq!(machine.step(ENDED, START), [Action::TerminateLeftovers]);
+    let hurried = time_of(&mut machine, ALL_REMAIN, START, Action::HurryPump);
+    let killed = time_of(&mut machine, ALL_REMAIN, hurried, Action::Announce(Notice::PumpUnfinished));
+    let exited = time_of(&mut machine, ALL_REMAIN, killed, Action::Exit(3));
+    assert_eq!([hurried, killed - hurried, exited - killed], [Duration::from_secs(5), GRACE, GRACE]);
+}
+
+#[test]
+fn a_paused_container_loses_none_of_its_drain() {
+    let policy = Supervision::default();
+    let mut machine = Machine::new(&policy, true, START);
+    machine.step(ENDED, START);
+    let resumed = Duration::from_secs(3600);
+    assert!(time_of(&mut machine, ALL_REMAIN, resumed, Action::HurryPump) - resumed > Duration::from_secs(4));
+}
+
+#[test]
+fn a_ctrl_c_that_only_the_command_got_starts_the_clock() {
+    let policy = Supervision { kill_after: Some(GRACE), ..Supervision::default() };
+    let mut machine = Machine::new(&policy, true, START);
+    machine.step(Event::Ended { status: 130, by_ctrl_c: true }, START);
+    assert_eq!(time_of(&mut machine, PROCESSES_REMAIN, START, Action::KillLeftovers), GRACE);
+}
+
+#[test]
+fn the_first_request_during_the_drain_sends_nothing_and_the_second_passes() {
+    let policy = Supervision::default();
+    assert_eq!(last_answer(&policy, &[ENDED, signal(SIGTERM)]), [Action::Announce(Notice::StopDuringDrain)]);
+    assert_eq!(last_answer(&policy, &[ENDED, signal(SIGTERM), signal(SIGINT)]), [Action::SendToLeftovers(SIGINT)]);
+}
+
+#[test]
+fn a_drain_that_awaits_the_output_sleeps_until_the_pump_ends_or_a_stop_is_requested() {
+    let drain = Drain { timeout: GRACE, awaits_end_of_output: true, ..Drain::USUAL };
+    let policy = Supervision { drain, ..Supervision::default() };
+    let mut machine = Machine::new(&policy, true, START);
+    assert_eq!([ENDED, ALL_REMAIN].map(|event| machine.step(event, START)), [[], []]);
+    assert_eq!(machine.patience(START), None);
+
+    assert_eq!(time_of(&mut machine.clone(), PROCESSES_REMAIN, START, Action::KillLeftovers), GRACE);
+    machine.step(signal(SIGTERM), START);
+    assert_eq!(machine.step(signal(SIGTERM), START), []);
+    assert_eq!(time_of(&mut machine, ALL_REMAIN, START, Action::HurryPump), Drain::USUAL.timeout);
+}
