@@ -75,15 +75,12 @@ fn as_wrapper(process: &Process, own: &Process, everyone: &[Process]) -> Option<
         (Some(stage), _) => Phase::Before(stage),
         (None, None) if command_line.is_empty() => Phase::Before(Stage::Starting),
         (None, Some(plan)) if plan.waiting.shows_in_process_name => {
-            let has_begun_its_job = match plan.job {
-                Job::Pause(..) => true,
-                Job::Supervise(..) => everyone.iter().any(|other| other.parent == pid),
-                Job::Nothing | Job::Exec(..) | Job::Await(_) => false,
-            };
-            match (has_begun_its_job, is_asleep) {
-                (true, true) => Phase::Started,
-                (true, false) => Phase::BusyWithChild,
-                (false, _) => Phase::Before(Stage::Starting),
+            let has_child = everyone.iter().any(|other| other.parent == pid);
+            match plan.job {
+                Job::Pause(..) if is_asleep => Phase::Started,
+                Job::Supervise(..) if has_child && is_asleep => Phase::Started,
+                Job::Supervise(..) if has_child => Phase::BusyWithChild,
+                _ => Phase::Before(Stage::Starting),
             }
         }
         // It is a probe, or it runs under the name `flock`.

@@ -1,7 +1,6 @@
 //! The command as a child process: its start, its signals, its process group and its terminal.
 
 use std::os::fd::BorrowedFd;
-use std::time::Duration;
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
 use nix::errno::Errno;
@@ -133,7 +132,6 @@ impl<'a> Child<'a> {
         let sent = if with_our_group { signal::send_to_own_group(stop) } else { signal::send(getpid(), stop) };
         let stopped = sent.and_then(|()| self.signals.while_allowing(SignalSet::of(stop), drop));
         // If a call was refused, the caller's fallback keeps the command running.
-        let continued = stopped.and_then(|()| signal::take(SignalSet::of(SIGCONT), Some(Duration::ZERO)));
-        continued.and_then(|_| signal::send(getpid(), SIGCONT)).is_ok()
+        stopped.and_then(|()| signal::pending()).is_ok_and(|pending| pending.contains(SIGCONT))
     }
 }

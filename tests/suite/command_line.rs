@@ -219,7 +219,7 @@ fn a_doubtful_line_draws_a_warning_and_is_used_as_written() {
         ("--log-file log --log-file-age 30 lock", "log", ["--log-file-age '30'", "30.000s"]),
     ] {
         let sandbox = Sandbox::new();
-        sandbox.run(&format!("flockinit {words} puppet say:ran")).warns(0, "ran\n", &parts);
+        sandbox.run(&format!("flockinit {words} puppet exit:3")).warns(3, "", &parts);
         assert!(sandbox.exists(file), "{words}");
         sandbox.run(&format!("flockinit -q {words} puppet")).is(0, "");
     }
@@ -238,6 +238,7 @@ fn go_runners_flags_keep_one_dash_where_they_are_values_or_the_commands() {
 #[test]
 fn the_summary_groups_the_options() {
     let help = Sandbox::new().run("flockinit -h").stdout;
-    let group_of = |option: &str| help[..help.find(option).unwrap()].rsplit("\n\n").next().unwrap().lines().next().unwrap();
+    let group_of =
+        |option: &str| help[..help.find(option).unwrap()].rsplit("\n\n").next().unwrap().lines().next().unwrap();
     assert_eq!(["--shared", "--wait-for", "--log-file"].map(group_of), ["The lock:", "Waiting:", "The log:"]);
 }

@@ -144,9 +144,15 @@ fn a_capability_that_no_new_privs_takes_away_draws_a_warning_then_and_only_then(
     sandbox.copy_programs("bin");
     require!(sandbox.can("set-capability:bin/app"), "file capabilities");
     let run = |setup: &str| {
-        let outcome = sandbox.run(&format!("puppet {setup} exec ~/bin/init --no-lock ~/bin/app --puppet show:/proc/self/status"));
+        let outcome =
+            sandbox.run(&format!("puppet {setup} exec ~/bin/init --no-lock ~/bin/app --puppet show:/proc/self/status"));
         let has_capability = !outcome.stdout.contains("CapPrm:\t0000000000000000");
-        assert_eq!(outcome.stderr.contains("setcap cap_net_bind_service=+p"), !has_capability, "{setup}: {}", outcome.stderr);
+        assert_eq!(
+            outcome.stderr.contains("setcap cap_net_bind_service=+p"),
+            !has_capability,
+            "{setup}: {}",
+            outcome.stderr
+        );
         has_capability
     };
     assert_eq!(["unprivileged", "no-new-privileges", "unprivileged no-new-privileges"].map(run), [true, true, false]);

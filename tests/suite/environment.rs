@@ -11,7 +11,8 @@ fn run_with(content: impl AsRef<[u8]>) -> Outcome {
 
 #[test]
 fn env_files_are_read_as_people_save_them() {
-    let utf_16 = |unit: fn(u16) -> [u8; 2]| "\u{feff}A=1\r\nB=two words\r\n".encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    let utf_16 =
+        |unit: fn(u16) -> [u8; 2]| "\u{feff}A=1\r\nB=two words\r\n".encode_utf16().flat_map(unit).collect::<Vec<_>>();
     for content in [
         "A=1\nB=two words".into(),
         "\u{feff}A=1\r\nB=two words\r\n".into(),
@@ -98,7 +99,9 @@ fn an_env_file_that_is_missing_or_without_end_is_refused() {
 fn the_umask_is_the_commands_alone() {
     let sandbox = Sandbox::new();
     for mode in ["", "-F"] {
-        sandbox.run(&format!("flockinit {mode} --umask 0077 --touch flag lock puppet show-umask")).is(0, "umask 0077\n");
+        sandbox
+            .run(&format!("flockinit {mode} --umask 0077 --touch flag lock puppet show-umask"))
+            .is(0, "umask 0077\n");
     }
     assert_eq!(sandbox.mode("flag"), 0o644);
 }

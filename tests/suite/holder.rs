@@ -37,11 +37,16 @@ fn status_as_json_has_the_record_and_its_times_as_numbers() {
     let status = || json_objects(&sandbox.run("flockinit --logging-format=json --status lock").stdout).remove(0);
     assert_eq!(status()["found"], false);
     let helper = helper_for("nap:30");
-    let _holder = sandbox.ready(&format!("flockinit --holder '\"é\nx' --wait-for 'exec:{helper}' lock puppet nap:30 say:ready hold"));
+    let _holder = sandbox
+        .ready(&format!("flockinit --holder '\"é\nx' --wait-for 'exec:{helper}' lock puppet nap:30 say:ready hold"));
     let status = status();
     assert_eq!((&status["found"], &status["holder"], &status["lock"]), (&true.into(), &"\"é x".into(), &"lock".into()));
     assert!(["held", "waited"].iter().all(|&key| status[key].as_f64().unwrap() >= 0.029), "{status}");
-    assert!(status["since"].as_u64().unwrap() > 1_700_000_000_000 && status["host"].is_string() && status["program"].is_string());
+    assert!(
+        status["since"].as_u64().unwrap() > 1_700_000_000_000
+            && status["host"].is_string()
+            && status["program"].is_string()
+    );
 }
 
 #[test]
@@ -53,7 +58,9 @@ fn status_never_touches_the_lock_and_never_calls_it_free() {
     successor(&sandbox).is(0, "ran\n");
     let outcome = sandbox.run("strace -o trace flockinit --status lock");
     outcome.is(1, "flockinit: found no holder of the lock lock, but one in another container may not show\n");
-    let is_harmful = |call: &str| call.starts_with("flock(") || call.contains("SETLK") || (call.starts_with("open") && call.contains("\"lock\""));
+    let is_harmful = |call: &str| {
+        call.starts_with("flock(") || call.contains("SETLK") || (call.starts_with("open") && call.contains("\"lock\""))
+    };
     assert!(sandbox.read("trace").contains("lock.holder") && !sandbox.read("trace").lines().any(is_harmful));
 }
 
@@ -101,7 +108,11 @@ fn an_unclean_end_is_reported_once() {
     }
     for job in ["lock puppet hold", "--pause lock"] {
         let old = sandbox.start(&format!("flockinit --holder old {job}"));
-        eventually("it has started", || sandbox.read("lock.holder").contains("old") && sandbox.read("lock.holder").contains("started"));
+        eventually("it has started", || {
+            sandbox.read("lock.holder").contains("name old") && sandbox.read("lock.holder").contains("started")
+        });
+        // The supervisor goes first, so that it cannot see its command die.
+        old.signal(SIGKILL);
         drop(old);
         eventually("the lock is free", || !sandbox.is_locked("lock"));
         successor(&sandbox).warns(0, "ran\n", &["old (", "vanished, as it would on KILL"]);
@@ -116,7 +127,9 @@ fn a_clean_end_or_a_requested_stop_is_not_reported() {
     let in_helper = format!("--run-before '{}' lock puppet", helper_for("hold"));
     for (job, mark) in [("lock puppet hold", "started"), ("--pause lock", "started"), (&in_helper, "locked")] {
         let old = sandbox.start(&format!("flockinit --holder old {job}"));
-        eventually("it is under way", || sandbox.read("lock.holder").contains("old") && sandbox.read("lock.holder").contains(mark));
+        eventually("it is under way", || {
+            sandbox.read("lock.holder").contains("name old") && sandbox.read("lock.holder").contains(mark)
+        });
         old.signal(SIGTERM);
         old.status();
         successor(&sandbox).is(0, "ran\n");
@@ -130,7 +143,7 @@ fn a_holder_that_unlocked_early_leaves_its_successors_record_alone() {
     let mut old = sandbox.ready(&format!("flockinit --holder old --unlock-on-port-free {port} lock puppet {steps}"));
     old.signal(SIGTERM);
     old.stderr.expect("released the lock");
-    assert_eq!(sandbox.run("flockinit --status lock").stdout.matches("old").count(), 1, "only in 'holder'");
+    assert!(sandbox.run("flockinit --status lock").stdout.contains("found no holder"));
     let mut new = sandbox.ready("flockinit --holder new lock puppet say:ready hold");
     let record = sandbox.read("lock.holder");
     old.release();
@@ -145,7 +158,8 @@ fn the_first_version_of_the_record_is_still_read_and_written() {
     let sandbox = Sandbox::new();
     for addition in ["", "later-key value\n"] {
         sandbox.write("lock.holder", format!("{SAMPLE}{addition}"), 0o644);
-        let end = "kube-apiserver-7 (/usr/local/bin/kube-apiserver on node-1), was killed by SIGKILL at 2026-12-25T01:00:00Z";
+        let end =
+            "kube-apiserver-7 (/usr/local/bin/kube-apiserver on node-1), was killed by SIGKILL at 2026-12-25T01:00:00Z";
         successor(&sandbox).warns(0, "ran\n", &[end]);
     }
     let keys = |record: &str| record.lines().map(|line| line.split(' ').next().unwrap().to_owned()).collect::<Vec<_>>();
@@ -190,7 +204,9 @@ fn a_bad_record_never_stops_a_start() {
 fn the_record_can_be_read_by_those_who_can_read_the_lock() {
     let sandbox = Sandbox::new();
     sandbox.mkdir("directory", 0o755);
-    for (lock, record, mode) in [("a", "a.holder", 0o600), ("--lock-mode 0666 b", "b.holder", 0o644), ("directory/", "directory.holder", 0o644)] {
+    for (lock, record, mode) in
+        [("a", "a.holder", 0o600), ("--lock-mode 0666 b", "b.holder", 0o644), ("directory/", "directory.holder", 0o644)]
+    {
         sandbox.run(&format!("flockinit --holder new {lock} puppet descriptors")).is(0, "open [0, 1, 2, 3]\n");
         assert_eq!(sandbox.mode(record), mode);
     }

@@ -41,7 +41,8 @@ fn the_supervisor_takes_back_its_name_without_waiting_for_a_signal() {
     let sandbox = Sandbox::new();
     sandbox.link("wrapper", binary());
     let process = sandbox.ready("~/wrapper --log-file log --also-stdout lock puppet say:ready hold");
-    let names = || [process.pid(), proc::children(process.pid())[0]].map(|pid| proc::status_field(pid, "Name").unwrap());
+    let names =
+        || [process.pid(), proc::children(process.pid())[0]].map(|pid| proc::status_field(pid, "Name").unwrap());
     eventually("it and the pump have their name", || names() == ["wrapper"; 2]);
 }
 
@@ -80,7 +81,8 @@ fn a_start_a_wait_and_a_check_search_path_alike() {
 fn without_path_only_bin_and_usr_bin_are_searched() {
     let sandbox = Sandbox::new();
     sandbox.write("app", "#!/bin/sh\n", 0o755);
-    let run = |name| spawn(sandbox.command(&format!("flockinit --search-path lock {name}")).env_remove("PATH")).finish();
+    let run =
+        |name| spawn(sandbox.command(&format!("flockinit --search-path lock {name}")).env_remove("PATH")).finish();
     run("true").is(0, "");
     run("app").fails(127, &["no directory in PATH"]);
 }

@@ -41,7 +41,8 @@ impl Visit<'_> for Mentions {
 fn read_sources(directory: &Path, module: &Module, sources: &mut BTreeMap<Module, String>) {
     for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap();
-        let inner = if ["mod", "main"].contains(&name) { module.clone() } else { [&module[..], &[name.into()]].concat() };
+        let inner =
+            if ["mod", "main"].contains(&name) { module.clone() } else { [&module[..], &[name.into()]].concat() };
         if path.is_dir() {
             read_sources(&path, &inner, sources);
         } else if path.extension().is_some_and(|extension| extension == "rs") {

@@ -33,7 +33,10 @@ fn the_next_line_goes_to_the_file_that_has_the_logs_name() {
     sandbox.write("logs/app.log", "theirs\n", 0o644);
     process.release();
     process.finish().is(0, "");
-    assert_eq!(["logs/app.log", "logs/app.log.1", "logs/app.log.2"].map(|name| sandbox.read(name)), ["theirs\n4\n", "2\n", "3\n"]);
+    assert_eq!(
+        ["logs/app.log", "logs/app.log.1", "logs/app.log.2"].map(|name| sandbox.read(name)),
+        ["theirs\n4\n", "2\n", "3\n"]
+    );
 }
 
 #[test]
@@ -78,7 +81,9 @@ fn after_a_full_disk_the_next_line_stands_alone_and_the_loss_is_told() {
     let sandbox = with_log_directory();
     let fill = format!("write:logs/other={}", "x".repeat(12 * 1024));
     let steps = "lines:100,100 hold remove:logs/other say:after hold";
-    let mut process = sandbox.start(&format!("puppet private-mounts tmpfs:logs,size=16k {fill} exec {PUMPED} --also-stdout lock puppet {steps}"));
+    let mut process = sandbox.start(&format!(
+        "puppet private-mounts tmpfs:logs,size=16k {fill} exec {PUMPED} --also-stdout lock puppet {steps}"
+    ));
     process.stdout.expect(&format!("00000099{}\n", "x".repeat(91)));
     process.release();
     process.stdout.expect("after\n");
@@ -87,13 +92,17 @@ fn after_a_full_disk_the_next_line_stands_alone_and_the_loss_is_told() {
     process.release();
     let stderr = process.finish().stderr;
     let lines: Vec<_> = stderr.lines().collect();
-    assert!(lines.len() == 2 && lines[0].contains("No space left") && lines[1].contains("lost 60 lines (5904 bytes)"), "{stderr}");
+    assert!(
+        lines.len() == 2 && lines[0].contains("No space left") && lines[1].contains("lost 60 lines (5904 bytes)"),
+        "{stderr}"
+    );
 }
 
 #[test]
 fn a_limit_on_file_size_costs_only_the_log() {
     let sandbox = with_log_directory();
-    let outcome = sandbox.run(&format!("puppet limit-file-size:1000 exec {PUMPED} --also-stdout lock puppet lines:9000,100 exit:3"));
+    let outcome = sandbox
+        .run(&format!("puppet limit-file-size:1000 exec {PUMPED} --also-stdout lock puppet lines:9000,100 exit:3"));
     assert!(outcome.status == 3 && outcome.stdout.as_bytes() == numbered_lines(9000, 100));
     assert!(outcome.stderr.contains("File too large") && outcome.stderr.contains("lost 8990 lines (899000 bytes)"));
     assert_eq!(outcome.stderr.lines().count(), 2);
@@ -121,7 +130,8 @@ fn a_device_or_a_descriptor_is_never_rotated_away() {
 #[test]
 fn a_killed_pump_is_replaced_and_the_command_runs_on() {
     let sandbox = with_log_directory();
-    let mut process = sandbox.ready(&format!("{PUMPED} --also-stdout lock puppet say:ready hold lines:9000,100 exit:3"));
+    let mut process =
+        sandbox.ready(&format!("{PUMPED} --also-stdout lock puppet say:ready hold lines:9000,100 exit:3"));
     send_signal(pump_of(process.pid()), SIGKILL);
     process.stderr.expect("the log pump ended with status 137; starting another");
     process.release();
@@ -132,7 +142,8 @@ fn a_killed_pump_is_replaced_and_the_command_runs_on() {
 #[test]
 fn a_pause_during_the_drain_loses_no_line() {
     let sandbox = with_log_directory();
-    let mut process = sandbox.ready(&format!("{PUMPED} -v --also-stdout --drain-timeout 100ms lock puppet say:ready hold lines:500,100"));
+    let mut process = sandbox
+        .ready(&format!("{PUMPED} -v --also-stdout --drain-timeout 100ms lock puppet say:ready hold lines:500,100"));
     let pump = pump_of(process.pid());
     send_signal(pump, SIGSTOP);
     process.release();

@@ -141,7 +141,8 @@ fn rotation_keeps_the_mode_owner_and_group() {
     if is_root() {
         std::os::unix::fs::chown(sandbox.path("logs/app.log"), Some(1234), Some(5678)).unwrap();
     }
-    let ownership = || sandbox.path("logs/app.log").metadata().map(|file| (file.mode(), file.uid(), file.gid())).unwrap();
+    let ownership =
+        || sandbox.path("logs/app.log").metadata().map(|file| (file.mode(), file.uid(), file.gid())).unwrap();
     let before = ownership();
     sandbox.run("flockinit --log-file logs/app.log --log-file-size 1 lock puppet say:new").is(0, "");
     assert_eq!((sandbox.read("logs/app.log").as_str(), ownership()), ("new\n", before));
@@ -153,7 +154,9 @@ fn an_early_unlock_waits_for_a_rotation_that_is_under_way() {
     let (sandbox, port) = (with_log_directory(), free_port());
     let strace = "strace -D -f -b execve -e quiet=all -o trace -e trace=/^rename -e inject=/^rename:delay_exit=300ms";
     let steps = format!("block:15 listen:127.0.0.1:{port} say:first hold say:second report-until:15 unlisten hold");
-    let mut process = sandbox.start(&format!("{strace} flockinit --unlock-on-port-free {port} --log-file logs/app.log --log-file-size 10 lock puppet {steps}"));
+    let mut process = sandbox.start(&format!(
+        "{strace} flockinit --unlock-on-port-free {port} --log-file logs/app.log --log-file-size 10 lock puppet {steps}"
+    ));
     sandbox.await_content("logs/app.log", "first\n");
     process.release();
     eventually("the log is renamed", || sandbox.list("logs").iter().any(|name| name != "app.log"));
@@ -230,7 +233,9 @@ fn assert_exit_is_not_held_up(prefix: &str) {
     sandbox.run(&format!("puppet full-pipe:1 {start} stalled lock puppet say:first lines:500,100 exit:3")).is(3, "");
     assert!(sandbox.read("stalled").as_bytes() == [b"first\n".into(), numbered_lines(500, 100)].concat());
 
-    sandbox.run(&format!("puppet {start} held -q lock puppet ignore:15 orphan:1 linger say:last exit:4")).is(4, "last\n");
+    sandbox
+        .run(&format!("puppet {start} held -q lock puppet ignore:15 orphan:1 linger say:last exit:4"))
+        .is(4, "last\n");
     assert_eq!(
         sandbox
             .run(&format!(

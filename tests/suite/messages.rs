@@ -47,7 +47,10 @@ fn json_lines_have_kubernetes_keys_and_paths_as_fields() {
     assert_eq!((&failure["v"], &failure["lock"]), (&Value::Null, &lock.into()));
     assert!(failure["msg"].as_str().unwrap().contains("timed out") && failure["err"].is_string());
 
-    assert_eq!(json_objects(&sandbox.run("flockinit --logging-format json free /absent").stderr)[0]["command"], "/absent");
+    assert_eq!(
+        json_objects(&sandbox.run("flockinit --logging-format json free /absent").stderr)[0]["command"],
+        "/absent"
+    );
     for line in ["--logging-format=json --bogus", "--bogus --logging-format=json", "-w x --logging-format=json"] {
         assert!(json_objects(&sandbox.run(&format!("flockinit {line} free /app")).stderr)[0]["err"].is_string());
     }

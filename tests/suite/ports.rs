@@ -149,7 +149,8 @@ fn looking_at_a_port_does_not_bind_it() {
         sandbox.run(&format!("strace -o trace -e bind flockinit -n --wait-port-free {port} lock puppet"));
         sandbox.read("trace").contains(&format!("htons({port})"))
     };
-    let version: Vec<u32> = sandbox.read("/proc/sys/kernel/osrelease").split('.').map_while(|part| part.parse().ok()).collect();
+    let version: Vec<u32> =
+        sandbox.read("/proc/sys/kernel/osrelease").split('.').map_while(|part| part.parse().ok()).collect();
     // An older kernel does not list a socket that is only bound, so there a free port needs a trial.
     assert!(!binds_port() || version[..] < [6, 8][..]);
     let _listener = TcpListener::bind(("127.0.0.1", port)).unwrap();

@@ -86,15 +86,20 @@ fn a_probe_takes_anything_that_wait_for_takes() {
     assert!(!sandbox.exists("why"));
 
     sandbox.write("flag", "", 0o644);
-    let _servers = (std::os::unix::net::UnixListener::bind(sandbox.path("socket")), TcpListener::bind(("127.0.0.1", port)));
-    for what in ["file:flag", "unix:socket", &format!("tcp:localhost:{port}"), &format!("exec:{}", helper_for("say:noise"))] {
+    let _servers =
+        (std::os::unix::net::UnixListener::bind(sandbox.path("socket")), TcpListener::bind(("127.0.0.1", port)));
+    for what in
+        ["file:flag", "unix:socket", &format!("tcp:localhost:{port}"), &format!("exec:{}", helper_for("say:noise"))]
+    {
         probe(what).is(0, "");
     }
 }
 
 #[test]
 fn an_http_wait_goes_on_at_a_gentle_pace_until_the_server_is_ready() {
-    let answer = |number, connection: &mut TcpStream| drop(write!(connection, "HTTP/1.1 {} \r\n", if number < 2 { 500 } else { 200 }));
+    let answer = |number, connection: &mut TcpStream| {
+        drop(write!(connection, "HTTP/1.1 {} \r\n", if number < 2 { 500 } else { 200 }))
+    };
     let (port, requests) = serve(answer);
     let started = Instant::now();
     let outcome = Sandbox::new().run(&format!("flockinit --wait-for http://127.0.0.1:{port} lock puppet say:ran"));
@@ -116,7 +121,9 @@ fn an_exec_wait_goes_on_until_the_helper_passes() {
 #[test]
 fn a_helper_that_hangs_is_announced_and_killed_with_its_children() {
     let sandbox = Sandbox::new();
-    let line = |timeout| format!("flockinit -w {timeout} --wait-for 'exec:{}' lock puppet", helper_for("child:1 linger linger"));
+    let line = |timeout| {
+        format!("flockinit -w {timeout} --wait-for 'exec:{}' lock puppet", helper_for("child:1 linger linger"))
+    };
     for (timeout, status) in [("1h", 143), ("1200ms", 1)] {
         let mut process = sandbox.start(&line(timeout));
         eventually("the helper has its child", || proc::descendants(process.pid()).len() == 2);
@@ -138,7 +145,8 @@ fn a_host_name_is_looked_up_afresh_in_an_empty_root() {
     sandbox.copy_programs("root");
     sandbox.write("root/etc/hosts", "127.0.0.2 etcd\n", 0o644);
     let setup = "private-network listen:127.0.0.3:2379 keep-listener chroot:root";
-    let mut process = sandbox.waiting(&format!("puppet {setup} exec /init --wait-for tcp:etcd:2379 /lock /app --puppet say:ran"));
+    let mut process =
+        sandbox.waiting(&format!("puppet {setup} exec /init --wait-for tcp:etcd:2379 /lock /app --puppet say:ran"));
     sandbox.write("root/etc/hosts", "127.0.0.3 etcd\n", 0o644);
     process.stdout.expect("ran");
     sandbox.run(&format!("puppet {setup} exec /init -w 20 --probe tcp:unknown:2379")).fails(1, &["unknown: "]);
@@ -150,9 +158,15 @@ fn a_name_server_is_asked_and_a_silent_one_holds_up_neither_the_deadline_nor_a_s
     let sandbox = Sandbox::new();
     sandbox.copy_programs("root");
     sandbox.write("root/etc/resolv.conf", "nameserver 127.0.0.1\noptions timeout:30 attempts:5\n", 0o644);
-    let line = |server, rest| format!("puppet private-network listen:127.0.0.3:2379 keep-listener name-server:{server} chroot:root exec /init {rest}");
+    let line = |server, rest| {
+        format!(
+            "puppet private-network listen:127.0.0.3:2379 keep-listener name-server:{server} chroot:root exec /init {rest}"
+        )
+    };
     sandbox.run(&line("127.0.0.3", "-w 20 --probe tcp:etcd.example:2379")).is(0, "");
-    sandbox.run(&line("silent", "-q -w 100ms --wait-for http://etcd.example:2379 --no-command")).fails(1, &["timed out"]);
+    sandbox
+        .run(&line("silent", "-q -w 100ms --wait-for http://etcd.example:2379 --no-command"))
+        .fails(1, &["timed out"]);
     let process = sandbox.start(&line("silent", "--wait-for tcp:etcd.example:2379 --no-command"));
     eventually("it is looking the name up", || proc::children(process.pid()).len() == 2);
     process.signal(SIGTERM);

@@ -10,9 +10,13 @@ fn neither_log_is_written_over_a_program() {
     for name in ["elf", "script"] {
         let before = sandbox.read(name);
         sandbox.run(&format!("flockinit --no-lock --termination-log ~/{name} serve")).fails(64, &["it is a program"]);
-        sandbox.run(&format!("flockinit --no-lock --termination-log ~/{name} /absent")).fails(127, &["it is a program"]);
+        sandbox
+            .run(&format!("flockinit --no-lock --termination-log ~/{name} /absent"))
+            .fails(127, &["it is a program"]);
         for options in ["", "-F", "--also-stdout"] {
-            sandbox.run(&format!("flockinit {options} --log-file {name} lock puppet say:ran")).fails(64, &["it is a program"]);
+            sandbox
+                .run(&format!("flockinit {options} --log-file {name} lock puppet say:ran"))
+                .fails(64, &["it is a program"]);
         }
         assert_eq!(sandbox.read(name), before);
     }
@@ -57,7 +61,9 @@ fn a_step_that_lacks_its_value_is_never_run() {
     let sandbox = Sandbox::new();
     sandbox.write("app", "#!/bin/sh\n", 0o755);
     sandbox.write("data", "precious", 0o644);
-    for line in ["--no-lock --remove ~/app serve", "--remove data ~/app", "--remove data ~/app --flag", "--install ~/app serve"] {
+    for line in
+        ["--no-lock --remove ~/app serve", "--remove data ~/app", "--remove data ~/app --flag", "--install ~/app serve"]
+    {
         assert_eq!(sandbox.run(&format!("flockinit {line}")).status, 64, "{line}");
     }
     assert_eq!([sandbox.read("app"), sandbox.read("data")], ["#!/bin/sh\n", "precious"]);

@@ -61,45 +61,50 @@ on_both! {
 fn assert_table(sandbox: &Sandbox, table: &[(&str, i32, &str)]) {
     for &(line, status, stdout) in table {
         let outcome = sandbox.run(&format!("PATH=~/bin {line}"));
-        let is_as_expected = outcome.stdout == stdout || (stdout == "..." && outcome.stdout.len() + outcome.stderr.len() > 0);
+        let is_as_expected =
+            outcome.stdout == stdout || (stdout == "..." && outcome.stdout.len() + outcome.stderr.len() > 0);
         assert!(outcome.status == status && is_as_expected, "{line}: {outcome:?}");
     }
 }
 
 fn tinis_lines(sandbox: &Sandbox) {
-    assert_table(sandbox, &[
-        ("~/tini app a", 0, "app a\n"),
-        ("~/tini -- ~/bin/app ~/bin/denied -x", 0, &format!("app {} -x\n", sandbox.path("bin/denied").display())),
-        ("~/tini -sgw -p SIGTERM -- app -v --help", 0, "app -v --help\n"),
-        ("~/tini -s bin/no-hashbang a", 0, "script a\n"),
-        ("~/tini app a -s b", 0, "app a b\n"),
-        ("~/tini app a -- -s", 0, "app a -s\n"),
-        ("POSIXLY_CORRECT=1 ~/tini app a -s", 0, "app a -s\n"),
-        ("~/tini act group session", 0, "leader=true foreground=false\nsession=false\n"),
-        ("~/tini act exit:42", 42, ""),
-        ("~/tini act raise:9", 137, ""),
-        ("~/tini -e 42 -e143 act exit:42", 0, ""),
-        ("~/tini -e 143 act raise:15", 0, ""),
-        ("~/tini -e 1 act exit:2", 2, ""),
-        ("TINI_VERBOSITY=0 ~/tini -vvv app", 0, "app\n"),
-        ("~/tini absent", 127, ""),
-        ("~/tini -- /missing.sh ~/bin/app", 127, ""),
-        ("~/tini ~/bin/denied ~/bin/app", 126, ""),
-        ("~/tini", 1, ""),
-        ("~/tini -Z app", 1, ""),
-        ("~/tini -e 256 app", 1, ""),
-        ("~/tini -p SIGNOTHING app", 1, ""),
-        ("~/tini -e", 1, ""),
-        ("~/tini -h", 0, "..."),
-        ("~/tini -l", 0, "..."),
-    ]);
+    assert_table(
+        sandbox,
+        &[
+            ("~/tini app a", 0, "app a\n"),
+            ("~/tini -- ~/bin/app ~/bin/denied -x", 0, &format!("app {} -x\n", sandbox.path("bin/denied").display())),
+            ("~/tini -sgw -p SIGTERM -- app -v --help", 0, "app -v --help\n"),
+            ("~/tini -s bin/no-hashbang a", 0, "script a\n"),
+            ("~/tini app a -s b", 0, "app a b\n"),
+            ("~/tini app a -- -s", 0, "app a -s\n"),
+            ("POSIXLY_CORRECT=1 ~/tini app a -s", 0, "app a -s\n"),
+            ("~/tini act group session", 0, "leader=true foreground=false\nsession=false\n"),
+            ("~/tini act exit:42", 42, ""),
+            ("~/tini act raise:9", 137, ""),
+            ("~/tini -e 42 -e143 act exit:42", 0, ""),
+            ("~/tini -e 143 act raise:15", 0, ""),
+            ("~/tini -e 1 act exit:2", 2, ""),
+            ("TINI_VERBOSITY=0 ~/tini -vvv app", 0, "app\n"),
+            ("~/tini absent", 127, ""),
+            ("~/tini -- /missing.sh ~/bin/app", 127, ""),
+            ("~/tini ~/bin/denied ~/bin/app", 126, ""),
+            ("~/tini", 1, ""),
+            ("~/tini -Z app", 1, ""),
+            ("~/tini -e 256 app", 1, ""),
+            ("~/tini -p SIGNOTHING app", 1, ""),
+            ("~/tini -e", 1, ""),
+            ("~/tini -h", 0, "..."),
+            ("~/tini -l", 0, "..."),
+        ],
+    );
     assert!(sandbox.run("~/tini --version").stdout.starts_with("tini version "));
     assert_eq!(sandbox.list("."), ["bin", "flock", "tini"]);
 }
 
 /// Whether a signal reaches the command's child as well as the command.
 fn signals_group(sandbox: &Sandbox, wrapper: &str) -> bool {
-    let mut process = sandbox.start(&format!("{wrapper} bin/act block:10,12 child:2 pid report-until:12 copy:2,1 report-until:10 hold"));
+    let mut process = sandbox
+        .start(&format!("{wrapper} bin/act block:10,12 child:2 pid report-until:12 copy:2,1 report-until:10 hold"));
     let child = process.stdout.pid();
     process.signal(SIGUSR1);
     process.stderr.expect("signal 10\n");
@@ -123,34 +128,44 @@ fn adopts_orphans(sandbox: &Sandbox, wrapper: &str) -> bool {
 }
 
 fn tinis_signals_and_orphans(sandbox: &Sandbox) {
-    assert_eq!(["~/tini", "~/tini -g", "TINI_KILL_PROCESS_GROUP=0 ~/tini"].map(|line| signals_group(sandbox, line)), [false, true, true]);
-    assert_eq!(["~/tini", "~/tini -s -w", "TINI_SUBREAPER= ~/tini"].map(|line| adopts_orphans(sandbox, line)), [false, true, true]);
-    let mut parent = sandbox.ready("puppet parent:1 hold exec ~/tini -p SIGUSR1 bin/act block:10 say:ready report-until:10");
+    assert_eq!(
+        ["~/tini", "~/tini -g", "TINI_KILL_PROCESS_GROUP=0 ~/tini"].map(|line| signals_group(sandbox, line)),
+        [false, true, true]
+    );
+    assert_eq!(
+        ["~/tini", "~/tini -s -w", "TINI_SUBREAPER= ~/tini"].map(|line| adopts_orphans(sandbox, line)),
+        [false, true, true]
+    );
+    let mut parent =
+        sandbox.ready("puppet parent:1 hold exec ~/tini -p SIGUSR1 bin/act block:10 say:ready report-until:10");
     parent.release();
     parent.stdout.expect("signal 10");
 }
 
 fn dumb_inits_lines(sandbox: &Sandbox) {
-    assert_table(sandbox, &[
-        ("~/dumb-init app -c --help", 0, "app -c --help\n"),
-        ("~/dumb-init -cv -r15:3 --rewrite=9:0 --rew 2:0 -- app", 0, "app\n"),
-        ("~/dumb-init no-hashbang a", 0, "script a\n"),
-        ("~/dumb-init act session", 0, "session=true\n"),
-        ("~/dumb-init --single act session group", 0, "session=false\nleader=false foreground=false\n"),
-        ("DUMB_INIT_SETSID=0 ~/dumb-init act session", 0, "session=false\n"),
-        ("DUMB_INIT_SETSID=no ~/dumb-init act session", 0, "session=true\n"),
-        ("~/dumb-init act exit:42", 42, ""),
-        ("~/dumb-init act raise:15", 143, ""),
-        ("~/dumb-init absent", 2, ""),
-        ("~/dumb-init denied", 2, ""),
-        ("~/dumb-init", 1, ""),
-        ("~/dumb-init -Z app", 1, ""),
-        ("~/dumb-init -r 15 app", 1, ""),
-        ("~/dumb-init -r 0:1 app", 1, ""),
-        ("~/dumb-init --help", 0, "..."),
-        ("~/dumb-init -V", 0, "..."),
-        ("DUMB_INIT_DEBUG=1 ~/dumb-init act", 0, "..."),
-    ]);
+    assert_table(
+        sandbox,
+        &[
+            ("~/dumb-init app -c --help", 0, "app -c --help\n"),
+            ("~/dumb-init -cv -r15:3 --rewrite=9:0 --rew 2:0 -- app", 0, "app\n"),
+            ("~/dumb-init no-hashbang a", 0, "script a\n"),
+            ("~/dumb-init act session", 0, "session=true\n"),
+            ("~/dumb-init --single act session group", 0, "session=false\nleader=false foreground=false\n"),
+            ("DUMB_INIT_SETSID=0 ~/dumb-init act session", 0, "session=false\n"),
+            ("DUMB_INIT_SETSID=no ~/dumb-init act session", 0, "session=true\n"),
+            ("~/dumb-init act exit:42", 42, ""),
+            ("~/dumb-init act raise:15", 143, ""),
+            ("~/dumb-init absent", 2, ""),
+            ("~/dumb-init denied", 2, ""),
+            ("~/dumb-init", 1, ""),
+            ("~/dumb-init -Z app", 1, ""),
+            ("~/dumb-init -r 15 app", 1, ""),
+            ("~/dumb-init -r 0:1 app", 1, ""),
+            ("~/dumb-init --help", 0, "..."),
+            ("~/dumb-init -V", 0, "..."),
+            ("DUMB_INIT_DEBUG=1 ~/dumb-init act", 0, "..."),
+        ],
+    );
     sandbox.run("DUMB_INIT_DEBUG=0 ~/dumb-init bin/act").is(0, "");
 }
 
@@ -168,21 +183,24 @@ fn dumb_inits_signals(sandbox: &Sandbox) {
 }
 
 fn catatonits_lines(sandbox: &Sandbox) {
-    assert_table(sandbox, &[
-        ("~/catatonit app a", 0, "app a\n"),
-        ("~/catatonit -g -- app -g", 0, "app -g\n"),
-        ("~/catatonit app a -g", 0, "app a\n"),
-        ("~/catatonit no-hashbang a", 0, "script a\n"),
-        ("~/catatonit act group session", 0, "leader=true foreground=false\nsession=false\n"),
-        ("~/catatonit act exit:42", 42, ""),
-        ("~/catatonit act raise:15", 143, ""),
-        ("~/catatonit absent", 1, ""),
-        ("~/catatonit denied", 1, ""),
-        ("~/catatonit", 1, ""),
-        ("~/catatonit -Z app", 1, ""),
-        ("~/catatonit -h", 0, "..."),
-        ("~/catatonit -L", 0, "..."),
-    ]);
+    assert_table(
+        sandbox,
+        &[
+            ("~/catatonit app a", 0, "app a\n"),
+            ("~/catatonit -g -- app -g", 0, "app -g\n"),
+            ("~/catatonit app a -g", 0, "app a\n"),
+            ("~/catatonit no-hashbang a", 0, "script a\n"),
+            ("~/catatonit act group session", 0, "leader=true foreground=false\nsession=false\n"),
+            ("~/catatonit act exit:42", 42, ""),
+            ("~/catatonit act raise:15", 143, ""),
+            ("~/catatonit absent", 1, ""),
+            ("~/catatonit denied", 1, ""),
+            ("~/catatonit", 1, ""),
+            ("~/catatonit -Z app", 1, ""),
+            ("~/catatonit -h", 0, "..."),
+            ("~/catatonit -L", 0, "..."),
+        ],
+    );
     for flag in ["-V", "--version"] {
         assert!(sandbox.run(&format!("~/catatonit {flag}")).stdout.starts_with("tini version "));
     }
@@ -198,33 +216,43 @@ fn catatonits_signals_and_orphans(sandbox: &Sandbox) {
 }
 
 fn go_runners_lines(sandbox: &Sandbox) {
-    assert_table(sandbox, &[
-        ("~/go-runner app -log-file=a", 0, "app -log-file=a\n"),
-        ("~/go-runner -- act say:out complain:err input", 0, "out\nerr\ninput \"\"\n"),
-        ("~/go-runner -redirect-stderr=false act say:out complain:err", 0, "out\n"),
-        ("~/go-runner -log-file= -also-stdout -log-file-size=1e+6 -log-file-age 24h -flush-interval=-1s app", 0, "app\n"),
-        ("~/go-runner --log-file log --log-file-size 10m --flush-interval 5s app", 0, ""),
-        ("~/go-runner -log-file log -also-stdout=T app", 0, "app\n"),
-        ("~/go-runner no-hashbang", 1, ""),
-        ("~/go-runner absent", 1, ""),
-        ("~/go-runner -log-file=no/log app", 1, ""),
-        ("~/go-runner -log-file=log -log-file-size=-1 app", 1, ""),
-        ("~/go-runner -log-file=log -log-file-age=-1h app", 1, ""),
-        ("~/go-runner", 1, ""),
-        ("~/go-runner -bogus app", 2, ""),
-        ("~/go-runner -log-file-size=big app", 2, ""),
-        ("~/go-runner -also-stdout=maybe app", 2, ""),
-        ("~/go-runner -log-file", 2, ""),
-        ("~/go-runner -h", 0, "..."),
-        ("~/go-runner --help", 0, "..."),
-    ]);
+    assert_table(
+        sandbox,
+        &[
+            ("~/go-runner app -log-file=a", 0, "app -log-file=a\n"),
+            ("~/go-runner -- act say:out complain:err input", 0, "out\nerr\ninput \"\"\n"),
+            ("~/go-runner -redirect-stderr=false act say:out complain:err", 0, "out\n"),
+            (
+                "~/go-runner -log-file= -also-stdout -log-file-size=1e+6 -log-file-age 24h -flush-interval=-1s app",
+                0,
+                "app\n",
+            ),
+            ("~/go-runner --log-file log --log-file-size 10m --flush-interval 5s app", 0, ""),
+            ("~/go-runner -log-file log -also-stdout=T app", 0, "app\n"),
+            ("~/go-runner no-hashbang", 1, ""),
+            ("~/go-runner absent", 1, ""),
+            ("~/go-runner -log-file=no/log app", 1, ""),
+            ("~/go-runner -log-file=log -log-file-size=-1 app", 1, ""),
+            ("~/go-runner -log-file=log -log-file-age=-1h app", 1, ""),
+            ("~/go-runner", 1, ""),
+            ("~/go-runner -bogus app", 2, ""),
+            ("~/go-runner -log-file-size=big app", 2, ""),
+            ("~/go-runner -also-stdout=maybe app", 2, ""),
+            ("~/go-runner -log-file", 2, ""),
+            ("~/go-runner -h", 0, "..."),
+            ("~/go-runner --help", 0, "..."),
+        ],
+    );
 }
 
 fn go_runners_logs(sandbox: &Sandbox) {
     let (expired, foreign) = ("logs/app-20200131-235959.log", "logs/other-20200131-235959.log");
     for name in [expired, foreign] {
         sandbox.write(name, "", 0o644);
-        std::fs::File::open(sandbox.path(name)).unwrap().set_modified(SystemTime::now() - Duration::from_secs(7200)).unwrap();
+        std::fs::File::open(sandbox.path(name))
+            .unwrap()
+            .set_modified(SystemTime::now() - Duration::from_secs(7200))
+            .unwrap();
     }
     sandbox.write("logs/app.log", "x".repeat(200), 0o644);
     let line = "~/go-runner -log-file=logs/app.log -log-file-size=100 -log-file-age=1h bin/act say:out linger";
@@ -258,7 +286,9 @@ fn every_name_of_a_stand_in_selects_its_command_line() {
     for name in ["docker-init", "tini-static", "tini-static-amd64", "tini-muslc-amd64", "podman-init"] {
         let sandbox = stage(name, binary());
         sandbox.run(&format!("~/{name} -- bin/app a")).is(0, "app a\n");
-        sandbox.run(&format!("~/{name} --version")).is(0, concat!("tini version ", env!("CARGO_PKG_VERSION"), "_flockinit\n"));
+        sandbox
+            .run(&format!("~/{name} --version"))
+            .is(0, concat!("tini version ", env!("CARGO_PKG_VERSION"), "_flockinit\n"));
     }
 }
 
@@ -276,7 +306,9 @@ fn an_init_exits_without_a_word_soon_after_its_command() {
     require!(has_namespaces(), NAMESPACES);
     for name in ["tini", "dumb-init", "catatonit", "go-runner"] {
         let sandbox = stage(name, binary());
-        sandbox.run(&format!("puppet pid-1 exec ~/{name} bin/act ignore:15 child:2 nap:3000 say:late exit:7")).is(7, "");
+        sandbox
+            .run(&format!("puppet pid-1 exec ~/{name} bin/act ignore:15 child:2 nap:3000 say:late exit:7"))
+            .is(7, "");
     }
 }
 
@@ -290,7 +322,11 @@ fn native_lines_keep_working_under_the_new_names() {
         run("-v --no-lock").fails(64, &["missing COMMAND"]);
         run("--check /absent").fails(127, &["/absent"]);
         for (words, lock) in [("b", "b"), ("-- c.lock", "c.lock"), ("-- b", "b"), ("-- bin", "bin")] {
-            run(&format!("{words} puppet is-locked:{lock}")).warns(0, "locked=true\n", &["flockinit's own command line", name]);
+            run(&format!("{words} puppet is-locked:{lock}")).warns(
+                0,
+                "locked=true\n",
+                &["flockinit's own command line", name],
+            );
         }
         let outcome = run("-w 5 d puppet is-locked:d");
         assert_eq!((outcome.status, outcome.stdout.as_str()), (0, "locked=true\n"));

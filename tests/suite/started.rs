@@ -108,7 +108,8 @@ fn started_sees_a_wrapper_under_another() {
 /// The probe's answer while something holds up a wrapper before its start.
 fn answer_beside(sandbox: &Sandbox, wrapper: &str, is_held_up: impl Fn(i32) -> bool) -> String {
     sandbox.write("probe", "read -r _; \"$1\" --started; echo \"status $?\"", 0o644);
-    let mut container = sandbox.start(&format!("puppet private-mounts parent:4 exec /bin/sh probe flockinit exec {wrapper}"));
+    let mut container =
+        sandbox.start(&format!("puppet private-mounts parent:4 exec /bin/sh probe flockinit exec {wrapper}"));
     eventually("the wrapper is held up", || proc::descendants(container.pid()).into_iter().any(&is_held_up));
     probe(&mut container)
 }
@@ -121,7 +122,10 @@ fn started_sees_a_wrapper_that_has_yet_to_name_itself() {
         let wrapper = format!("strace -o trace -e trace=prctl -e inject=prctl:delay_enter=60s flockinit {options}");
         let sandbox = Sandbox::new();
         let is_held_up = |_| std::fs::read_to_string(sandbox.path("trace")).is_ok_and(|trace| trace.contains("prctl"));
-        assert!(answer_beside(&sandbox, &wrapper, is_held_up).ends_with("has yet to start its command\n1"), "{options}");
+        assert!(
+            answer_beside(&sandbox, &wrapper, is_held_up).ends_with("has yet to start its command\n1"),
+            "{options}"
+        );
     }
 }
 
@@ -135,14 +139,17 @@ fn started_covers_the_steps_and_an_exec_that_blocks() {
     sandbox.copy_programs("bin");
     let _lease = sandbox.lease("bin/app");
     let has_forked = |pid| proc::children(pid).len() == 1;
-    assert!(answer_beside(&sandbox, "flockinit other ~/bin/app", has_forked).ends_with("has yet to start its command\n1"));
+    assert!(
+        answer_beside(&sandbox, "flockinit other ~/bin/app", has_forked).ends_with("has yet to start its command\n1")
+    );
 }
 
 #[test]
 fn started_passes_beside_a_pause_and_a_flock() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
-    let is_asleep = |pid| proc::state(pid) == Some('S') && proc::descriptors(pid).iter().any(|file| file.ends_with("lock"));
+    let is_asleep =
+        |pid| proc::state(pid) == Some('S') && proc::descriptors(pid).iter().any(|file| file.ends_with("lock"));
     assert_eq!(answer_beside(&sandbox, "flockinit --pause lock", is_asleep), "0");
     let _held = sandbox.hold("held");
     assert_eq!(answer_beside(&sandbox, "flock held puppet", proc::is_queued_for_lock), "0");

@@ -20,8 +20,14 @@ fn steps_run_in_order_and_may_provide_the_command() {
              --remove absent --remove no/where --touch gone --remove gone";
         sandbox.run(&format!("flockinit {mode} {steps} --log-file a/log lock ~/a/app")).is(0, "");
         assert_eq!(sandbox.list("a"), ["app", "b", "copy", "log", "new"]);
-        assert_eq!(["a/log", "a/new", "a/copy", "kept"].map(|name| sandbox.read(name)), ["ran\n", "", "content", "content"]);
-        assert_eq!(["a", "a/b", "a/new", "a/b/source", "a/app"].map(|name| sandbox.mode(name)), [0o755, 0o700, 0o644, 0o640, 0o4750]);
+        assert_eq!(
+            ["a/log", "a/new", "a/copy", "kept"].map(|name| sandbox.read(name)),
+            ["ran\n", "", "content", "content"]
+        );
+        assert_eq!(
+            ["a", "a/b", "a/new", "a/b/source", "a/app"].map(|name| sandbox.mode(name)),
+            [0o755, 0o700, 0o644, 0o640, 0o4750]
+        );
         assert!(!["link", "socket", "gone"].iter().any(|name| sandbox.exists(name)));
     }
 }
@@ -29,9 +35,12 @@ fn steps_run_in_order_and_may_provide_the_command() {
 #[test]
 fn steps_wait_for_the_lock_and_the_ports() {
     let (sandbox, port) = (Sandbox::new(), free_port());
-    let (held, server) = (sandbox.hold("lock"), sandbox.ready(&format!("puppet listen:127.0.0.1:{port} say:ready hold")));
+    let (held, server) =
+        (sandbox.hold("lock"), sandbox.ready(&format!("puppet listen:127.0.0.1:{port} say:ready hold")));
     let helper = helper_for("is-locked:lock descriptors");
-    let mut process = sandbox.waiting(&format!("flockinit --touch flag --wait-port-free {port} --run-before '{helper}' lock puppet say:ran"));
+    let mut process = sandbox.waiting(&format!(
+        "flockinit --touch flag --wait-port-free {port} --run-before '{helper}' lock puppet say:ran"
+    ));
     drop(held);
     process.stderr.expect("waiting for port");
     assert!(!sandbox.exists("flag"));
@@ -98,13 +107,16 @@ fn no_step_removes_or_replaces_the_lock() {
     sandbox.write("lock", "other", 0o644);
     sandbox.link("inner", "real");
     sandbox.link("outer", "inner");
-    for step in ["--remove real/lock", "--remove outer", "--remove inner", "--copy lock:real", "--copy lock:outer/lock"] {
+    for step in ["--remove real/lock", "--remove outer", "--remove inner", "--copy lock:real", "--copy lock:outer/lock"]
+    {
         sandbox.run(&format!("flockinit {step} outer/lock puppet say:ran")).fails(73, &["the lock file"]);
         assert_eq!(sandbox.read("outer/lock"), "");
     }
     sandbox.run("flockinit --remove lock outer/lock puppet").is(0, "");
     let helper = helper_for("remove:real/lock");
-    sandbox.run(&format!("flockinit --run-before '{helper}' real/lock puppet say:ran")).fails(65, &["removed or replaced"]);
+    sandbox
+        .run(&format!("flockinit --run-before '{helper}' real/lock puppet say:ran"))
+        .fails(65, &["removed or replaced"]);
 }
 
 #[test]
@@ -175,7 +187,8 @@ fn a_stop_request_reaches_the_helper_and_ends_the_start() {
     let sandbox = Sandbox::new();
     for (option, signal) in [("-o", SIGTERM), ("-F", SIGINT), ("--stop-signal USR1", SIGUSR1)] {
         let helper = helper_for(&format!("block:{signal} say:ready report-until:{signal} hold say:tidied"));
-        let mut process = sandbox.ready(&format!("flockinit {option} --run-before '{helper}' --touch later lock puppet say:ran"));
+        let mut process =
+            sandbox.ready(&format!("flockinit {option} --run-before '{helper}' --touch later lock puppet say:ran"));
         process.signal(signal);
         process.stdout.expect(&format!("signal {signal}\n"));
         assert!(sandbox.is_locked("lock"));
@@ -188,7 +201,8 @@ fn a_stop_request_reaches_the_helper_and_ends_the_start() {
 #[test]
 fn a_helper_is_killed_by_the_timeout_and_by_kill_after() {
     let sandbox = Sandbox::new();
-    let mut process = sandbox.start(&format!("flockinit -w 300ms -E 9 --run-before '{}' lock puppet", helper_for("pid linger")));
+    let mut process =
+        sandbox.start(&format!("flockinit -w 300ms -E 9 --run-before '{}' lock puppet", helper_for("pid linger")));
     let helper = process.stdout.pid();
     process.stderr.expect("waiting for the step --run-before");
     assert!(process.status() == 9 && proc::state(helper).is_none());
@@ -205,8 +219,12 @@ fn a_copy_that_is_cut_short_leaves_nothing_behind() {
     let sandbox = Sandbox::new();
     sandbox.write("source", vec![0; 1 << 20], 0o644);
     sandbox.mkdir("out", 0o755);
-    for (injection, option, status) in [("signal=TERM", "", 143), ("delay_exit=200ms", "-w 100ms", 1), ("error=ENOSPC", "", 73)] {
-        let line = format!("strace -o trace -e inject=write:{injection}:when=2 flockinit {option} --no-command --copy source:out");
+    for (injection, option, status) in
+        [("signal=TERM", "", 143), ("delay_exit=200ms", "-w 100ms", 1), ("error=ENOSPC", "", 73)]
+    {
+        let line = format!(
+            "strace -o trace -e inject=write:{injection}:when=2 flockinit {option} --no-command --copy source:out"
+        );
         assert_eq!((sandbox.run(&line).status, sandbox.list("out").len()), (status, 0), "{injection}");
     }
 }
@@ -216,7 +234,8 @@ fn pid_1_reaps_what_a_helper_leaves_and_drops_other_signals_from_that_time() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     let helper = helper_for("orphans:5 say:ready hold");
-    let mut process = sandbox.ready(&format!("puppet pid-1 exec flockinit --run-before '{helper}' lock puppet nap:20 say:ran"));
+    let mut process =
+        sandbox.ready(&format!("puppet pid-1 exec flockinit --run-before '{helper}' lock puppet nap:20 say:ran"));
     let init = process.only_child();
     eventually("only the helper is left", || proc::children(init).len() == 1);
     send_signal(init, SIGUSR1);

@@ -71,7 +71,8 @@ fn a_stop_signal_is_forwarded_unchanged_and_ends_a_wait_or_a_pause() {
 fn max_runtime_asks_for_a_stop_and_gives_124() {
     let sandbox = Sandbox::new();
     let started = Instant::now();
-    let outcome = sandbox.run("puppet block:15 exec flockinit --max-runtime 150ms --remap-exit 3 lock puppet report-until:15 exit:3");
+    let outcome = sandbox
+        .run("puppet block:15 exec flockinit --max-runtime 150ms --remap-exit 3 lock puppet report-until:15 exit:3");
     assert!(started.elapsed() >= DELAY);
     outcome.warns(124, "signal 15\n", &["--max-runtime of 0.150s"]);
 
@@ -156,7 +157,8 @@ fn kill_after_covers_the_drain() {
 fn a_second_request_during_the_drain_reaches_what_is_left() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
-    let mut process = sandbox.start("puppet pid-1 exec flockinit -v --drain-timeout 1h lock puppet block:2,15 child:1 report-until:2");
+    let mut process = sandbox
+        .start("puppet pid-1 exec flockinit -v --drain-timeout 1h lock puppet block:2,15 child:1 report-until:2");
     process.stdout.expect("signal 15\n");
     send_signal(process.only_child(), SIGTERM);
     process.stderr.expect("the command has already ended");
@@ -167,7 +169,8 @@ fn a_second_request_during_the_drain_reaches_what_is_left() {
 #[test]
 fn the_drains_kill_names_a_few_of_many() {
     require!(has_namespaces(), NAMESPACES);
-    let line = format!("puppet pid-1 exec flockinit --drain-timeout 0 lock puppet ignore:15 {}", "child:1 linger ".repeat(7));
+    let line =
+        format!("puppet pid-1 exec flockinit --drain-timeout 0 lock puppet ignore:15 {}", "child:1 linger ".repeat(7));
     let outcome = Sandbox::new().run(&line);
     assert_eq!(outcome.stderr.matches("PID").count(), 5);
     outcome.warns(0, "", &["and 2 more"]);

@@ -144,14 +144,16 @@ fn a_bad_stderr_ends_nobody_and_its_signals_never_reach_the_command() {
 fn listen_pid_names_the_command_only_if_it_named_us() {
     let sandbox = Sandbox::new();
     for mode in ["", "-F"] {
-        let mut process =
-            sandbox.start(&format!("puppet own-pid-in:LISTEN_PID exec flockinit {mode} lock puppet pid variable:LISTEN_PID"));
+        let mut process = sandbox
+            .start(&format!("puppet own-pid-in:LISTEN_PID exec flockinit {mode} lock puppet pid variable:LISTEN_PID"));
         let command = process.stdout.pid();
         process.stdout.expect(&format!("LISTEN_PID={command}\n"));
     }
     let others = "LISTEN_PID=1 WATCHDOG_PID=1 LISTEN_PIDFDID=7";
     sandbox
-        .run(&format!("{others} flockinit lock puppet variable:LISTEN_PID variable:WATCHDOG_PID variable:LISTEN_PIDFDID"))
+        .run(&format!(
+            "{others} flockinit lock puppet variable:LISTEN_PID variable:WATCHDOG_PID variable:LISTEN_PIDFDID"
+        ))
         .is(0, &(others.replace(' ', "\n") + "\n"));
 }
 
@@ -159,7 +161,8 @@ fn listen_pid_names_the_command_only_if_it_named_us() {
 fn systemds_other_names_for_us_do_not_outlive_the_fork() {
     let setup = "LISTEN_PIDFDID=7 puppet own-pid-in:LISTEN_PID own-pid-in:WATCHDOG_PID";
     let sandbox = Sandbox::new();
-    let mut process = sandbox.start(&format!("{setup} exec flockinit lock puppet pid variable:WATCHDOG_PID variable:LISTEN_PIDFDID"));
+    let mut process =
+        sandbox.start(&format!("{setup} exec flockinit lock puppet pid variable:WATCHDOG_PID variable:LISTEN_PIDFDID"));
     let command = process.stdout.pid();
     process.stdout.expect(&format!("WATCHDOG_PID={command}\nLISTEN_PIDFDID=\n"));
 }
@@ -168,9 +171,12 @@ fn systemds_other_names_for_us_do_not_outlive_the_fork() {
 fn the_supervisor_and_the_pump_leave_the_working_directory() {
     let sandbox = Sandbox::new();
     let steps = "directory chdir:/ say:ready hold say:last";
-    let mut process = sandbox.ready(&format!("flockinit --log-file log --log-file-size 1 --also-stdout lock puppet {steps}"));
+    let mut process =
+        sandbox.ready(&format!("flockinit --log-file log --log-file-size 1 --also-stdout lock puppet {steps}"));
     let is_in_root = |pid| std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap() == std::path::Path::new("/");
-    eventually("all have left", || is_in_root(process.pid()) && proc::children(process.pid()).into_iter().all(is_in_root));
+    eventually("all have left", || {
+        is_in_root(process.pid()) && proc::children(process.pid()).into_iter().all(is_in_root)
+    });
     process.release();
     assert!(process.finish().stdout.starts_with(sandbox.path("").to_str().unwrap().trim_end_matches('/')));
     assert_eq!(sandbox.read("log"), "last\n");
@@ -180,7 +186,11 @@ fn the_supervisor_and_the_pump_leave_the_working_directory() {
 fn a_death_by_a_signal_that_we_did_not_send_is_reported() {
     let sandbox = Sandbox::new();
     sandbox.run("flockinit lock puppet raise:9").warns(137, "", &["killed by SIGKILL", "OOM killer"]);
-    sandbox.run("flockinit lock puppet raise:10").warns(138, "", &["killed by SIGUSR1, which flockinit did not send\n"]);
+    sandbox.run("flockinit lock puppet raise:10").warns(
+        138,
+        "",
+        &["killed by SIGUSR1, which flockinit did not send\n"],
+    );
     sandbox.run("flockinit lock puppet raise:13").is(141, "");
     sandbox.run("flockinit lock puppet exit:137").is(137, "");
     for (option, status) in [("", 138), ("--rewrite USR1:USR2", 140)] {
@@ -208,7 +218,8 @@ fn a_signal_to_the_whole_group_is_not_taken_for_a_foreign_one() {
 fn a_refused_way_of_taking_signals_is_reported_and_replaced() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
-    let refuse = |calls| format!("strace -D -o trace -e inject={calls}:error=EPERM flockinit lock puppet say:ready hold exit:3");
+    let refuse =
+        |calls| format!("strace -D -o trace -e inject={calls}:error=EPERM flockinit lock puppet say:ready hold exit:3");
     let mut process = sandbox.ready(&refuse("rt_sigtimedwait"));
     process.signal(SIGTERM);
     process.stderr.expect("using signalfd instead: unable to call rt_sigtimedwait");
@@ -225,7 +236,9 @@ fn a_refused_way_of_taking_signals_is_reported_and_replaced() {
 fn a_status_that_cannot_be_had_is_a_failure_and_not_a_hang() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
-    let refuse = |when| sandbox.run(&format!("strace -o trace -e inject=wait4:error=EPERM:when={when} flockinit lock puppet exit:3"));
+    let refuse = |when| {
+        sandbox.run(&format!("strace -o trace -e inject=wait4:error=EPERM:when={when} flockinit lock puppet exit:3"))
+    };
     refuse("1..20").is(3, "");
     refuse("1+").fails(71, &["unable to wait for the command"]);
 }

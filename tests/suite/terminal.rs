@@ -81,7 +81,8 @@ fn ctrl_c_reaches_the_command_once() {
 #[test]
 fn quit_and_a_new_window_size_reach_the_command_once() {
     let sandbox = Sandbox::new();
-    let mut session = Session::start(&sandbox, "exec flockinit -v lock puppet block:3,28,64 say:ready report-until:64", None);
+    let mut session =
+        Session::start(&sandbox, "exec flockinit -v lock puppet block:3,28,64 say:ready report-until:64", None);
     session.process.stderr.expect("started");
     session.expect("ready");
     session.press(CTRL_BACKSLASH);
@@ -98,7 +99,9 @@ fn a_ctrl_c_from_before_the_fork_is_forwarded() {
     let sandbox = Sandbox::new();
     let strace = "strace -DD -o trace -e trace=pipe2 -e inject=pipe2:delay_exit=300ms:when=1";
     let mut session = Session::start(&sandbox, &format!("exec {strace} flockinit lock puppet linger"), None);
-    eventually("it is about to fork", || std::fs::read_to_string(sandbox.path("trace")).is_ok_and(|trace| trace.contains("pipe2")));
+    eventually("it is about to fork", || {
+        std::fs::read_to_string(sandbox.path("trace")).is_ok_and(|trace| trace.contains("pipe2"))
+    });
     session.press(CTRL_C);
     assert_eq!(session.process.status(), 130);
 }
@@ -108,10 +111,14 @@ fn ctrl_z_stops_the_whole_job_when_the_command_has_its_own_group() {
     let line = r#""$init" -g lock "$app" --puppet hold say:ready hold say:done"#;
     for job in [format!("{line} | cat"), format!(r#"export init app; /bin/sh -c '{line}; true'"#)] {
         let sandbox = Sandbox::new();
-        let mut session = Session::shell(&sandbox, &format!(r#"{job}; echo "stopped $?"; fg >/dev/null; echo "ended $?""#));
+        let mut session =
+            Session::shell(&sandbox, &format!(r#"{job}; echo "stopped $?"; fg >/dev/null; echo "ended $?""#));
         // The shell hands out the terminal as it starts each part of a pipeline, so let it finish that.
         let shell = session.process.pid();
-        eventually("the job has started", || proc::descendants(shell).len() == 3 && proc::descendants(shell).iter().all(|&pid| proc::state(pid) == Some('S')));
+        eventually("the job has started", || {
+            proc::descendants(shell).len() == 3
+                && proc::descendants(shell).iter().all(|&pid| proc::state(pid) == Some('S'))
+        });
         session.press("\n");
         session.expect("ready");
         session.press(CTRL_Z);
@@ -126,7 +133,11 @@ fn a_ctrl_c_that_only_the_commands_group_got_starts_kill_after() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     let steps = "orphan:3 ignore:2,15 say:ready linger linger";
-    let mut session = Session::start(&sandbox, &format!("pid-1 exec flockinit -g --kill-after 50ms --drain-timeout 1h lock puppet {steps}"), None);
+    let mut session = Session::start(
+        &sandbox,
+        &format!("pid-1 exec flockinit -g --kill-after 50ms --drain-timeout 1h lock puppet {steps}"),
+        None,
+    );
     session.expect("ready");
     session.press(CTRL_C);
     session.process.finish().warns(130, "ready\n", &["killing what the command left"]);
@@ -136,7 +147,8 @@ fn a_ctrl_c_that_only_the_commands_group_got_starts_kill_after() {
 fn dumb_inits_session_gets_the_terminal_and_no_hang_up() {
     let sandbox = Sandbox::new();
     sandbox.link("dumb-init", binary());
-    let mut session = Session::start(&sandbox, "exec ~/dumb-init puppet block:1,2,18 session group report-until:2", None);
+    let mut session =
+        Session::start(&sandbox, "exec ~/dumb-init puppet block:1,2,18 session group report-until:2", None);
     session.expect("session=true\nleader=true foreground=true\n");
     session.press(CTRL_C);
     assert_eq!(session.expect("signal 2\n"), "");
@@ -146,7 +158,8 @@ fn dumb_inits_session_gets_the_terminal_and_no_hang_up() {
 fn ctrl_c_reaches_a_helper_once() {
     let sandbox = Sandbox::new();
     let helper = helper_for("block:2,15 say:ready report-until:15");
-    let mut session = Session::start(&sandbox, &format!("exec flockinit --run-before '{helper}' lock puppet say:ran"), None);
+    let mut session =
+        Session::start(&sandbox, &format!("exec flockinit --run-before '{helper}' lock puppet say:ran"), None);
     session.expect("ready");
     session.press(CTRL_C);
     session.expect("signal 2\n");

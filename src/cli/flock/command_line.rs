@@ -19,8 +19,7 @@ use crate::os::files::path_of_word;
 use crate::os::processes::is_init;
 use crate::os::text::Shown;
 use crate::plan::{
-    ByteRange, Command, Creation, Job, Lock, LockKind, LockTarget, Patience, Plan, Request, WaitSignals,
-    Waiting, Words,
+    ByteRange, Command, Creation, Job, Lock, LockKind, LockTarget, Patience, Plan, Request, WaitSignals, Waiting, Words,
 };
 use crate::report::{About, Failure, Kind, Reporting, Result};
 

@@ -125,8 +125,10 @@ impl World<'_> {
             self.held = None;
             self.stop_passed_on_at.get_or_insert(self.now);
         }
-        let signals = actions.iter().filter_map(|action| if let Action::Send(signal) = action { Some(*signal) } else { None });
-        let forwarded: Vec<_> = signals.filter(|&signal| expected == Some(signal) || ![SIGCONT, SIGKILL].contains(&signal)).collect();
+        let signals =
+            actions.iter().filter_map(|action| if let Action::Send(signal) = action { Some(*signal) } else { None });
+        let forwarded: Vec<_> =
+            signals.filter(|&signal| expected == Some(signal) || ![SIGCONT, SIGKILL].contains(&signal)).collect();
         self.promise(forwarded == Vec::from_iter(expected), "one arrival is forwarded once");
         self.promise(actions.contains(&Action::WatchPort) == passes_on_stop, "only a stop request leads to an unlock");
 
@@ -175,15 +177,23 @@ impl World<'_> {
                     self.promise(self.leftover_terms == 1, "what is left gets one TERM");
                     self.promise(self.is_init || self.policy.drain.terminates_group, "others are left alone");
                 }
-                Action::SendToLeftovers(_) => self.promise(self.is_init && is_repeated_request, "one request is one TERM"),
+                Action::SendToLeftovers(_) => {
+                    self.promise(self.is_init && is_repeated_request, "one request is one TERM")
+                }
                 Action::KillLeftovers => {
-                    self.promise(self.is_init && is_overdue && self.leftover_terms == 1, "no KILL comes before its time");
+                    self.promise(
+                        self.is_init && is_overdue && self.leftover_terms == 1,
+                        "no KILL comes before its time",
+                    );
                 }
                 Action::HurryPump => self.promise(is_overdue, "the pump gets its time"),
                 Action::Exit(status) => {
                     self.has_exited = true;
                     self.promise(nothing_remains || is_overdue, "we keep the lock while something remains");
-                    self.promise(status == if self.is_out_of_time { 124 } else { STATUS }, "the status is the command's");
+                    self.promise(
+                        status == if self.is_out_of_time { 124 } else { STATUS },
+                        "the status is the command's",
+                    );
                 }
                 Action::Announce(_) => {}
             }
@@ -270,7 +280,10 @@ fn pid_1_keeps_its_promises_with_every_timer() {
 #[test]
 fn another_process_keeps_its_promises() {
     let rewrites = vec![(SIGTERM, 0), (SIGINT, SIGHUP)];
-    explore(&Supervision { max_runtime: Some(STEP * 2), rewrites, drain: SHORT_DRAIN, ..Supervision::default() }, false);
+    explore(
+        &Supervision { max_runtime: Some(STEP * 2), rewrites, drain: SHORT_DRAIN, ..Supervision::default() },
+        false,
+    );
 }
 
 #[test]

@@ -40,10 +40,14 @@ impl JobControl {
 
     /// `sent` is `None` for a signal that is dropped.
     pub fn note_signal(&mut self, received: Signal, sent: Option<Signal>) {
-        let deciding = if self.suspension == Suspension::OnSignal { Some(received) } else { sent };
+        let suspends = |signal| matches!(signal, SIGTSTP | SIGTTIN | SIGTTOU);
+        let asks_for_suspension = match self.suspension {
+            Suspension::OnSignal => suspends(received),
+            Suspension::WithCommand => sent.is_some_and(suspends) && self.wish != Wish::WakeUp,
+        };
         if sent == Some(SIGCONT) {
             self.note_running();
-        } else if matches!(deciding, Some(SIGTSTP | SIGTTIN | SIGTTOU)) && self.wish == Wish::Nothing {
+        } else if asks_for_suspension {
             self.wish = Wish::Suspension;
         }
     }
