@@ -28,6 +28,34 @@ need_debian() {
   "${apt[@]}" install --no-install-recommends "$@" >&2
 }
 
+# debian_prefix NAME ARCHITECTURE PACKAGE...: unpacks packages and their dependencies once, and prints where.
+# It installs nothing, so it needs no root, works for any architecture, and leaves dpkg's own lists alone.
+debian_prefix() {
+  local prefix=$tools/$1 state=$tools/$1.download package
+  if [[ ! -e $prefix/complete ]]; then
+    command -v apt-get >/dev/null || die "needs Debian's apt-get, to download: ${*:3}"
+    local apt=(apt-get -qq -o "Dir::State::Lists=$state/lists" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
+      -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "APT::Sandbox::User=$(id -un)")
+    rm -rf "$prefix" "$state"
+    mkdir -p "$prefix" "$state"/{lists,archives}/partial
+    touch "$state/status"
+    { "${apt[@]}" update && "${apt[@]}" -o Debug::NoLocking=1 install --download-only --no-install-recommends "${@:3}"; } >&2 ||
+      die "unable to download ${*:3}"
+    for package in "$state"/archives/*.deb; do dpkg -x "$package" "$prefix" || die "unable to unpack $package"; done
+    rm -r "$state"
+    touch "$prefix/complete"
+  fi
+  echo "$prefix"
+}
+
+# cargo_tool NAME VERSION: builds a tool from crates.io once, and prints the directory that it is in.
+cargo_tool() {
+  local prefix=$tools/$1-$2
+  [[ -x $prefix/bin/$1 ]] || (cd / && CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off \
+    cargo install --quiet --locked "$1@$2" --root "$prefix" >&2) || die "unable to install $1"
+  echo "$prefix/bin"
+}
+
 # conda_prefix NAME ARG...: installs conda-forge packages once, and prints where they are.
 conda_prefix() {
   local prefix=$tools/$1
@@ -50,7 +78,11 @@ etcd_prefix() {
 }
 
 kubernetes_prefix() {
-  conda_prefix "kubernetes-$K8S_VERSION" "kubernetes-server=$K8S_VERSION" "kubernetes-client=$K8S_VERSION"
+  kubernetes_prefix_of "$K8S_VERSION"
+}
+
+kubernetes_prefix_of() {
+  conda_prefix "kubernetes-$1" "kubernetes-server=$1" "kubernetes-client=$1"
 }
 
 # The flock that ours is compared with.

@@ -6,6 +6,8 @@ metadata:
   name: kube-apiserver-r1
   namespace: kube-system
   labels: {component: kube-apiserver, tier: control-plane}
+  annotations: # kubeadm reads this node's address from here
+    kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint: 192.0.2.1:6443
 spec:
   hostNetwork: true
   priorityClassName: system-node-critical
@@ -13,7 +15,10 @@ spec:
     - name: kube-apiserver
       image: localhost/flockinit-control-plane:1 # from control-plane.Dockerfile
       # There is no `ports`: the kubelet would reject a second pod with the same entry.
+      env:
+        - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
       args:
+        - --holder=$(POD_NAME)
         - --wait-port-free=6443
         - --unlock-on-port-free=6443
         - /run/flockinit/kube-apiserver.lock

@@ -77,7 +77,7 @@ impl<'a> Child<'a> {
     }
 
     /// A terminal signals a whole process group, except that a hang-up goes to the session leader alone.
-    pub fn got_too(&mut self, arrival: &Arrival) -> bool {
+    pub fn has_also_received(&mut self, arrival: &Arrival) -> bool {
         let came_early = self.early_signals.contains(arrival.signal);
         self.early_signals = self.early_signals.without(arrival.signal);
         let is_for_whole_group = match arrival.signal {

@@ -80,7 +80,7 @@ impl<'a> Driver<'a> {
         let reaped = self.reap();
         let is_idle = arrival.is_none();
         if let Some(arrival) = arrival.filter(|arrival| arrival.signal != SIGCHLD) {
-            let reached_command = self.child.got_too(&arrival);
+            let reached_command = self.child.has_also_received(&arrival);
             self.handle(Event::Signal { signal: arrival.signal, reached_command });
         }
         self.pump.iter_mut().for_each(Pump::restart_if_due);

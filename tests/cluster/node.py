@@ -1,48 +1,35 @@
-"""Static pods on the test node. This runs there, through `cluster.sh run`."""
+"""Static pods on the test node. This runs there, in the guest that scripts/test-cluster boots."""
 
 import http.client
 import json
+import re
 import ssl
-import subprocess
 import time
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-ROOT = Path(__file__).resolve().parents[2]
-EXAMPLES = ROOT / "deploy/examples"
+from manifests import EXAMPLES, ROOT, Json, container_of, load, run
+
 MANIFESTS = Path("/etc/kubernetes/manifests")
-TRUST = ssl.create_default_context(cafile="/etc/kubernetes/pki/ca.crt")
+SHIPPED_BINARY = ROOT / "dist/amd64/flockinit"
+CONTAINERS = Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io")
 
-Json = dict[str, Any]
 T = TypeVar("T")
 
 
-def run(*words: str | Path) -> str:
-    result = subprocess.run(words, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        raise RuntimeError(f"{words} exited with {result.returncode}: {result.stdout}{result.stderr}")
-    return result.stdout
+def kubectl(*words: str) -> str:
+    return run("kubectl", "-n", "kube-system", *words)
 
 
-def wait_until(what: str, look: Callable[[], T | None], seconds: float = 180) -> T:
+def wait_until(what: str, look: Callable[[], T | None], seconds: float = 600) -> T:
     deadline = time.monotonic() + seconds
     while not (found := look()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting until {what}")
-        time.sleep(0.1)
+        time.sleep(1)
     return found
-
-
-def load(manifest: Path) -> Json:
-    pod: Json = json.loads(run("kubectl", "patch", "--local", "-f", manifest, "-p", "{}", "-o", "json"))
-    return pod
-
-
-def container_of(pod: Json) -> Json:
-    container: Json = pod["spec"]["containers"][0]
-    return container
 
 
 def mount(pod: Json, host_path: str, path: str) -> None:
@@ -59,8 +46,9 @@ def revision(name: str) -> tuple[Json, list[str]]:
     return pod, words[words.index("/usr/local/bin/kube-apiserver") :]
 
 
-def api_is_ready(port: int = 6443) -> bool:
-    connection = http.client.HTTPSConnection("node1", port, timeout=2, context=TRUST)
+def api_is_ready() -> bool:
+    trust = ssl.create_default_context(cafile="/etc/kubernetes/pki/ca.crt")
+    connection = http.client.HTTPSConnection("node1", 6443, timeout=15, context=trust)
     try:
         connection.request("GET", "/readyz")
         return connection.getresponse().status == 200
@@ -96,8 +84,11 @@ class StaticPod:
 
     def status(self) -> Json:
         """The status of its first container."""
-        with urllib.request.urlopen("http://127.0.0.1:10255/pods") as response:
-            pods = json.load(response)["items"] or []
+        try:
+            with urllib.request.urlopen("http://127.0.0.1:10255/pods") as response:
+                pods = json.load(response)["items"] or []
+        except OSError:
+            return {}  # the kubelet is still starting
         ours = (pod for pod in pods if pod["metadata"]["name"] == f"{self.name}-node1")
         return next((status for pod in ours for status in pod["status"].get("containerStatuses", [])), {})
 
@@ -106,10 +97,27 @@ class StaticPod:
 
     def pid(self) -> int | None:
         """The node's id for PID 1 of its running container."""
-        label = 'labels."io.kubernetes.pod.name"=={}-node1,labels."io.cri-containerd.kind"==container'
-        containers = run("ctr", "-n", "k8s.io", "containers", "list", "-q", label.format(self.name)).split()
-        tasks = (line.split() for line in run("ctr", "-n", "k8s.io", "tasks", "list").splitlines())
-        return next((int(pid) for task, pid, state in tasks if task in containers and state == "RUNNING"), None)
+        for container in CONTAINERS.glob("*"):
+            try:
+                annotations = json.loads((container / "config.json").read_text())["annotations"]
+                pid = int((container / "init.pid").read_text())
+            except (OSError, ValueError):
+                continue  # it is being created or removed
+            kind, pod = (annotations[f"io.kubernetes.cri.{key}"] for key in ("container-type", "sandbox-name"))
+            if (kind, pod) == ("container", f"{self.name}-node1") and Path(f"/proc/{pid}/exe").exists():
+                return pid
+        return None
+
+    def program_under_flockinit(self) -> str | None:
+        """The program that flockinit supervises as PID 1 of the container, if it does."""
+        pid = self.pid()
+        try:
+            is_ours = Path(f"/proc/{pid}/exe").stat().st_size == SHIPPED_BINARY.stat().st_size
+            is_init = re.search(r"NSpid:.*\t1\n", Path(f"/proc/{pid}/status").read_text())
+            programs = [str(Path(f"/proc/{child}/exe").readlink()) for child in children(pid or 0)]
+        except OSError:
+            return None  # it is not running
+        return programs[0] if is_ours and is_init and len(programs) == 1 else None
 
     def log(self) -> str:
         files = sorted(Path("/var/log/pods").glob(f"kube-system_{self.name}-node1_*/*/*.log"))

@@ -1,7 +1,9 @@
 # Runs etcd under flockinit. docs/kubernetes.md explains each part.
 #
-# kubeadm needs command[0] to stay "etcd", so flockinit is mounted under that name, first on
-# the image's PATH. Our words go in after it, and kubeadm's flags follow them.
+# Our words replace the first one, and kubeadm's flags follow them.
+- op: replace
+  path: /spec/containers/0/command/0
+  value: /flockinit
 - op: add
   path: /spec/containers/0/command/1
   value: /run/flockinit/etcd.lock
@@ -14,23 +16,10 @@
   value: {name: flockinit, hostPath: {path: /opt/flockinit/flockinit, type: File}}
 - op: add
   path: /spec/containers/0/volumeMounts/-
-  value: {name: flockinit, mountPath: /usr/local/sbin/etcd, readOnly: true}
+  value: {name: flockinit, mountPath: /flockinit, readOnly: true}
 - op: add
   path: /spec/volumes/-
   value: {name: flockinit-locks, hostPath: {path: /run/flockinit, type: DirectoryOrCreate}}
 - op: add
   path: /spec/containers/0/volumeMounts/-
   value: {name: flockinit-locks, mountPath: /run/flockinit}
-
-# While it waits, the pod is neither Ready nor killed.
-- op: replace
-  path: /spec/containers/0/startupProbe
-  value:
-    exec: {command: [/usr/local/sbin/etcd, --started]}
-    periodSeconds: 2
-    timeoutSeconds: 15
-    failureThreshold: 1000000
-# The liveness probe now covers the component's own start, for which kubeadm allows 250 s.
-- op: replace
-  path: /spec/containers/0/livenessProbe/failureThreshold
-  value: 26

@@ -24,16 +24,3 @@
 - op: add
   path: /spec/containers/0/volumeMounts/-
   value: {name: flockinit-locks, mountPath: /run/flockinit}
-
-# While it waits, the pod is neither Ready nor killed.
-- op: replace
-  path: /spec/containers/0/startupProbe
-  value:
-    exec: {command: [/usr/local/sbin/kube-apiserver, --started]}
-    periodSeconds: 2
-    timeoutSeconds: 15
-    failureThreshold: 1000000
-# The liveness probe now covers the component's own start, for which kubeadm allows 250 s.
-- op: replace
-  path: /spec/containers/0/livenessProbe/failureThreshold
-  value: 26

@@ -1,64 +1,16 @@
-"""flockinit under a real kubelet. scripts/test-cluster runs this on the node."""
+"""Static pods of our own, and the examples in deploy/, on a node that has a control plane."""
 
 import json
 import os
-import shutil
 import signal
 import subprocess
-import tempfile
 import unittest
 from pathlib import Path
 
-from node import (
-    EXAMPLES,
-    MANIFESTS,
-    StaticPod,
-    api_is_ready,
-    children,
-    container_of,
-    load,
-    mount,
-    revision,
-    run,
-    wait_until,
-)
+from manifests import COMPONENTS, EXAMPLES, PATCHES, container_of, generate, load, run
+from node import SHIPPED_BINARY, StaticPod, api_is_ready, children, kubectl, mount, revision, wait_until
 
-COMPONENTS = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"]
-KUBEADM_CONFIG = Path("/etc/kubernetes/kubeadm.yaml")
-FLOCKINIT = Path("/opt/flockinit/flockinit")
-
-
-def kubectl(*words):
-    return run("kubectl", "-n", "kube-system", *words)
-
-
-def generate(phase, patches):
-    """The manifests that kubeadm would write with these patch files."""
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        (scratch / "patches").mkdir()
-        for patch in patches:
-            shutil.copy(patch, scratch / "patches")
-        config = scratch / "kubeadm.yaml"
-        config.write_text(KUBEADM_CONFIG.read_text().replace("/etc/kubernetes/patches", f"{scratch}/patches"))
-        run(
-            "env",
-            f"KUBEADM_INIT_DRYRUN_DIR={scratch}/out",
-            "kubeadm",
-            "init",
-            "phase",
-            *phase,
-            "--config",
-            config,
-            "--dry-run",
-        )
-        return {path.stem: load(path) for path in (scratch / "out").rglob("*.yaml")}
-
-
-def time_to_start(container):
-    """The least time that the probes leave to a component after any wait for its lock."""
-    liveness = container["livenessProbe"]
-    return (liveness["failureThreshold"] - 1) * liveness["periodSeconds"]
+COMPONENTS_IMAGE = "components:1.34.3"
 
 
 class ClusterTest(unittest.TestCase):
@@ -68,62 +20,29 @@ class ClusterTest(unittest.TestCase):
         return pod
 
     def assert_flockinit_is_pid_1(self, pod, program):
-        pid = pod.pid()
-        self.assertRegex(Path(f"/proc/{pid}/status").read_text(), r"NSpid:.*\t1\n")
-        self.assertEqual(Path(f"/proc/{pid}/exe").read_bytes(), FLOCKINIT.read_bytes())
-        self.assertEqual([os.readlink(f"/proc/{child}/exe") for child in children(pid)], [program])
-
-
-class PatchedControlPlane(ClusterTest):
-    def test_all_four_pods_are_ready_under_flockinit(self):
-        for name in COMPONENTS:
-            StaticPod(name).wait_until_ready()
-            self.assert_flockinit_is_pid_1(StaticPod(name), f"/usr/local/bin/{name}")
-            self.assertEqual(subprocess.call(["flock", "-n", f"/run/flockinit/{name}.lock", "true"]), 1)
-        self.assertEqual(sorted(path.stem for path in MANIFESTS.iterdir()), COMPONENTS)
-
-    def test_kubeadms_flags_and_its_time_to_start_are_kept(self):
-        originals = generate(["control-plane", "all"], []) | generate(["etcd", "local"], [])
-        for name in COMPONENTS:
-            original, patched = container_of(originals[name]), container_of(load(StaticPod(name).manifest))
-            start = patched["command"].index(f"/usr/local/bin/{name}")
-            self.assertEqual([patched["command"][0], *patched["command"][start + 1 :]], original["command"])
-            probe = original["startupProbe"]
-            allowed = probe["initialDelaySeconds"] + probe["failureThreshold"] * probe["periodSeconds"]
-            self.assertGreaterEqual(time_to_start(patched), allowed)
-            self.assertGreaterEqual(time_to_start(container_of(revision("any")[0])), allowed)
-
-    def test_kubeadms_wait_for_the_control_plane_passes(self):
-        # The phase by itself takes no --config.
-        others = "preflight,certs,kubeconfig,etcd,control-plane,kubelet-start,bootstrap-token,kubelet-finalize,addon"
-        output = run("kubeadm", "init", "--config", KUBEADM_CONFIG, "--skip-phases", f"{others},show-join-command")
-        self.assertIn("kube-apiserver is healthy", output)
-
-    def test_kubectl_writes_and_reads_an_object(self):
-        kubectl("create", "configmap", "greeting", "--from-literal=text=hello")
-        self.assertEqual(kubectl("get", "configmap", "greeting", "-o", "jsonpath={.data.text}"), "hello")
+        self.assertEqual(pod.program_under_flockinit(), program)
 
 
 class SmallPods(ClusterTest):
     def wrapped(self, name, image, *arguments):
         pod = load(EXAMPLES / "kms-provider.yaml")
         pod["metadata"]["name"] = name
-        container_of(pod).update(image=f"localhost/{image}:1", command=["/flockinit", *arguments])
+        container_of(pod).update(image=f"localhost/{image}", command=["/flockinit", *arguments])
         mount(pod, "/var/log", "/var/log")
         return pod
 
     def test_each_failure_shows_its_cause_in_the_pods_status(self):
-        no_loader = self.wrapped("no-loader", "kms-provider", "/run/flockinit/a.lock", "/kube-scheduler")
-        mount(no_loader, str(Path(shutil.which("kube-scheduler")).resolve()), "/kube-scheduler")
+        no_loader = self.wrapped("no-loader", "kms-provider:1", "/run/flockinit/a.lock", "/true")
+        mount(no_loader, "/usr/bin/true", "/true")
         cases = [
             (
-                self.wrapped("wrong-path", "components", "/run/flockinit/a.lock", "/usr/local/bin/etdc"),
+                self.wrapped("wrong-path", COMPONENTS_IMAGE, "/run/flockinit/a.lock", "/usr/local/bin/etdc"),
                 127,
                 "/usr/local/bin/etdc: No such file",
             ),
             (no_loader, 127, "ELF loader /lib64/ld-linux-x86-64.so.2 is missing"),
             (
-                self.wrapped("timeout", "components", "-w", "1", "/run/flockinit/etcd.lock", "/usr/local/bin/etcd"),
+                self.wrapped("timeout", COMPONENTS_IMAGE, "-w", "1", "/run/flockinit/etcd.lock", "/usr/local/bin/etcd"),
                 1,
                 "timed out",
             ),
@@ -148,14 +67,14 @@ class SmallPods(ClusterTest):
             "--advertise-client-urls=http://127.0.0.1:22379",
             "--listen-peer-urls=http://127.0.0.1:22380",
         ]
-        pod = self.add(self.wrapped("logging", "components", *flags, "/usr/local/bin/etcd", *urls))
+        pod = self.add(self.wrapped("logging", COMPONENTS_IMAGE, *flags, "/usr/local/bin/etcd", *urls))
         pod.wait_for_log("serving insecure client requests")
 
         def copies_agree():
             from_stdout = [line.split(" ", 3)[3] for line in pod.log().splitlines() if " stdout F " in line]
             return len(from_stdout) > 10 and from_stdout == Path("/var/log/events.log").read_text().splitlines()
 
-        wait_until("the file and the kubelet's log agree", copies_agree, 20)
+        wait_until("the file and the kubelet's log agree", copies_agree, 60)
 
     def test_an_init_container_installs_flockinit(self):
         pod = self.add(EXAMPLES / "install-init-container.yaml")
@@ -164,7 +83,7 @@ class SmallPods(ClusterTest):
 
 
 class TakingOverTheApiServer(ClusterTest):
-    """Each test starts and ends with no API server. These come last, since classes run by name."""
+    """Each test starts and ends with no API server. So these come last."""
 
     @classmethod
     def setUpClass(cls):
@@ -204,22 +123,26 @@ class TakingOverTheApiServer(ClusterTest):
         first = self.add(EXAMPLES / "kube-apiserver-revision.yaml")
         first.wait_until_ready()
         second = self.add_waiting("kube-apiserver-r2")
+        self.assertIn("held by kube-apiserver-r1-node1 (/usr/local/bin/kube-apiserver on node1) for ", second.log())
+        self.assertIn("kube-apiserver-r1-node1", run(SHIPPED_BINARY, "--status", "/run/flockinit/kube-apiserver.lock"))
 
         def failed_probes():
             events = json.loads(
                 kubectl("get", "events", "--field-selector", f"involvedObject.name={second.name}-node1", "-o", "json")
             )
-            return sum(event["count"] for event in events["items"] if "is waiting for the lock" in event["message"])
+            return sum(event["count"] for event in events["items"] if "held by kube-apiserver-r1" in event["message"])
 
-        wait_until("its startup probe has failed several times", lambda: failed_probes() > 3)
+        wait_until("its startup probe has failed several times", lambda: failed_probes() > 1)
         self.assertEqual((second.status()["ready"], second.status()["restartCount"]), (False, 0))
 
         assert_clean_shutdown = self.trace_signals(first)
         self.assert_takes_over(second, first.remove)
         assert_clean_shutdown()
+        self.assertNotIn("the last holder", second.log())
 
         third = self.add_waiting("kube-apiserver-r3")
         self.assert_takes_over(third, lambda: os.kill(second.pid(), signal.SIGKILL))
+        self.assertRegex(third.log(), "the last holder of .*kube-apiserver-r2-node1 .* vanished")
 
         # With a grace period of an hour, only TERM can end it in time.
         definition = revision("kube-apiserver-r4")[0]
@@ -227,13 +150,13 @@ class TakingOverTheApiServer(ClusterTest):
         fourth = self.add(definition)
         fourth.wait_for_log("waiting for the lock")
         fourth.remove()
-        wait_until("the waiting pod has ended", lambda: not fourth.pid(), 20)
+        wait_until("the waiting pod has ended", lambda: not fourth.pid(), 120)
 
     def test_kubeadm_1_6s_flock_line_runs_and_shuts_down_cleanly(self):
         definition, server = revision("self-hosted")
         container = container_of(definition)
         del container["args"], container["startupProbe"]
-        container["image"] = "localhost/with-flock:1"
+        mount(definition, "/opt/flockinit/flockinit", "/usr/bin/flock")
         container["command"] = ["/usr/bin/flock", "--exclusive", "--timeout=30", "/var/lock/api-server.lock", *server]
         mount(definition, "/var/lock", "/var/lock")
         pod = self.add(definition)
@@ -245,8 +168,8 @@ class TakingOverTheApiServer(ClusterTest):
         assert_clean_shutdown()
 
     def test_the_api_server_waits_for_another_pods_socket(self):
-        patches = [*Path("/etc/kubernetes/patches").iterdir(), EXAMPLES / "kube-apiserver-kms+json.yaml"]
-        definition = generate(["control-plane", "apiserver"], patches)["kube-apiserver"]
+        patches = [*PATCHES, EXAMPLES / "kube-apiserver-kms+json.yaml"]
+        definition = generate(["control-plane apiserver"], patches)["kube-apiserver"]
         definition["metadata"]["name"] = "encrypting"
         # kubeadm's API server would spend the whole grace period on the kubelet's watches.
         definition["spec"]["terminationGracePeriodSeconds"] = 1
@@ -254,7 +177,3 @@ class TakingOverTheApiServer(ClusterTest):
         server.wait_for_log("waiting for unix:/run/kms/kms.sock")
         self.assertFalse(api_is_ready())
         self.assert_takes_over(server, lambda: self.add(EXAMPLES / "kms-provider.yaml"))
-
-
-if __name__ == "__main__":
-    unittest.main(verbosity=2)

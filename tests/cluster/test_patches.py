@@ -1,0 +1,47 @@
+"""What the patches change in the manifests of real kubeadm. scripts/test-patches runs this, with no kubelet."""
+
+import subprocess
+import unittest
+
+from manifests import COMPONENTS, EXAMPLES, PATCHES, container_of, generate, load
+
+PHASES = ["etcd local", "control-plane all"]
+ENDPOINT = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"
+
+
+class Patches(unittest.TestCase):
+    maxDiff = None
+
+    def test_only_the_command_and_two_mounts_differ(self):
+        originals, patched = generate(PHASES, []), generate(PHASES, PATCHES)
+        self.assertEqual(sorted(patched), COMPONENTS)
+        for name, wanted in originals.items():
+            container = container_of(wanted)
+            first_word, place = ("/flockinit",) * 2 if name == "etcd" else (name, f"/usr/local/sbin/{name}")
+            options = ["--unlock-on-port-free=6443"] if name == "kube-apiserver" else []
+            container["command"][:1] = [first_word, *options, f"/run/flockinit/{name}.lock", f"/usr/local/bin/{name}"]
+            container["volumeMounts"] += [
+                {"name": "flockinit", "mountPath": place, "readOnly": True},
+                {"name": "flockinit-locks", "mountPath": "/run/flockinit"},
+            ]
+            wanted["spec"]["volumes"] += [
+                {"name": "flockinit", "hostPath": {"path": "/opt/flockinit/flockinit", "type": "File"}},
+                {"name": "flockinit-locks", "hostPath": {"path": "/run/flockinit", "type": "DirectoryOrCreate"}},
+            ]
+            self.assertEqual(patched[name], wanted)
+
+    def test_the_revision_example_has_kubeadms_annotation_and_its_time_to_start(self):
+        kubeadms = generate(["control-plane apiserver"], [])["kube-apiserver"]
+        ours = load(EXAMPLES / "kube-apiserver-revision.yaml")
+        self.assertEqual(ours["metadata"]["annotations"][ENDPOINT], kubeadms["metadata"]["annotations"][ENDPOINT])
+        startup, liveness = container_of(kubeadms)["startupProbe"], container_of(ours)["livenessProbe"]
+        self.assertGreaterEqual(
+            (liveness["failureThreshold"] - 1) * liveness["periodSeconds"],
+            startup["initialDelaySeconds"] + startup["failureThreshold"] * startup["periodSeconds"],
+        )
+
+    def test_kubeadm_refuses_patches_together_with_config(self):
+        config = EXAMPLES.parents[1] / "tests/cluster/kubeadm.yaml"
+        words = ["kubeadm", "init", "phase", "etcd", "local", "--dry-run", "--config", config, "--patches", EXAMPLES]
+        result = subprocess.run(words, capture_output=True, text=True, check=False)
+        self.assertIn("can not mix '--config' with arguments [patches]", result.stderr)

@@ -1,2 +1,0 @@
-FROM localhost/components:1
-COPY --from=localhost/flockinit:latest /flockinit /usr/bin/flock

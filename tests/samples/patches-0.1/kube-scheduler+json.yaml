@@ -1,0 +1,36 @@
+# Runs kube-scheduler under flockinit. docs/kubernetes.md explains each part.
+#
+# kubeadm needs command[0] to stay "kube-scheduler", so flockinit is mounted under that name, first on
+# the image's PATH. Our words go in after it, and kubeadm's flags follow them.
+- op: add
+  path: /spec/containers/0/command/1
+  value: /run/flockinit/kube-scheduler.lock
+- op: add
+  path: /spec/containers/0/command/2
+  value: /usr/local/bin/kube-scheduler
+
+- op: add
+  path: /spec/volumes/-
+  value: {name: flockinit, hostPath: {path: /opt/flockinit/flockinit, type: File}}
+- op: add
+  path: /spec/containers/0/volumeMounts/-
+  value: {name: flockinit, mountPath: /usr/local/sbin/kube-scheduler, readOnly: true}
+- op: add
+  path: /spec/volumes/-
+  value: {name: flockinit-locks, hostPath: {path: /run/flockinit, type: DirectoryOrCreate}}
+- op: add
+  path: /spec/containers/0/volumeMounts/-
+  value: {name: flockinit-locks, mountPath: /run/flockinit}
+
+# While it waits, the pod is neither Ready nor killed.
+- op: replace
+  path: /spec/containers/0/startupProbe
+  value:
+    exec: {command: [/usr/local/sbin/kube-scheduler, --started]}
+    periodSeconds: 2
+    timeoutSeconds: 15
+    failureThreshold: 1000000
+# The liveness probe now covers the component's own start, for which kubeadm allows 250 s.
+- op: replace
+  path: /spec/containers/0/livenessProbe/failureThreshold
+  value: 26
