@@ -100,6 +100,10 @@ shipped_binary() {
   fi
 }
 
+crate_version() {
+  (cd "$root" && cargo pkgid --locked | sed 's/.*[#@]//')
+}
+
 # wait_for SECONDS COMMAND...
 wait_for() {
   local deadline=$((SECONDS + $1))
@@ -113,4 +117,5 @@ wait_for() {
 # dist_context BINARY DIRECTORY: makes a build context for Dockerfile.scratch with SOURCE=dist.
 dist_context() {
   install -D "$1" "$2/dist/amd64/flockinit"
+  cp "$root/LICENSE" "$root/NOTICES.txt" "$2/"
 }

@@ -8,12 +8,11 @@ OLD, OUTAGE, NEW = "#9aa4af", "#cf222e", "#1f6feb"
 
 @dataclass(frozen=True)
 class Handover:
-    """When /readyz failed, the successor began and /readyz recovered, in seconds since the old pod's removal."""
+    """When /readyz failed, the successor began and /readyz recovered, in seconds since the old server got TERM."""
 
     down: float
     began: float
     up: float
-    crashed: bool
 
     @property
     def outage(self) -> float:
@@ -33,7 +32,7 @@ def draw(groups: dict[str, dict[str, Handover]], start_up: float) -> str:
     scale = PLOT_WIDTH / end
     y = 22
     parts = []
-    for x, colour, label in ((0, OLD, "old pod is ready"), (180, OUTAGE, "outage"), (300, NEW, "new pod is ready")):
+    for x, colour, label in ((0, OLD, "old server is ready"), (180, OUTAGE, "outage"), (300, NEW, "new server is ready")):
         parts += [bar(LEFT + x, y, 15, colour), text(LEFT + x + 21, y, label)]
     for title, group in groups.items():
         y += ROW_HEIGHT + 8
@@ -48,13 +47,13 @@ def draw(groups: dict[str, dict[str, Handover]], start_up: float) -> str:
     parts += [text(LEFT + second * scale, y, str(second), 'text-anchor="middle"') for second in range(0, int(end), 5)]
     y += ROW_HEIGHT
     parts.append(
-        text(LEFT, y, f"seconds since the old pod was removed; the API server needs {start_up:.1f} s to start")
+        text(LEFT, y, f"seconds since the old server got TERM; the API server needs {start_up:.1f} s to start")
     )
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + PLOT_WIDTH + 90}" height="{y + 12}"',
             '  font-family="sans-serif" font-size="13" fill="#1f2328">',
-            "<title>One API server pod replaces another</title>",
+            "<title>One API server replaces another</title>",
             '<rect width="100%" height="100%" fill="white"/>',
             *parts,
             "</svg>\n",

@@ -1,6 +1,6 @@
 //! Measures flockinit beside its peers. scripts/bench runs this, and docs/performance.md explains it.
 //!
-//! usage: peers DIRECTORY CHART, where DIRECTORY holds `flockinit`, `floor` and `workload`.
+//! usage: peers DIRECTORY CHART, where DIRECTORY holds `flockinit`, `floor`, `workload` and `kube-log-runner`.
 
 mod chart;
 mod measure;
@@ -21,6 +21,13 @@ const TINI_FLOCK: Contender = ("tini-static -- flock -F", "/usr/bin/tini-static 
 const FLOOR: Contender = ("C floor", "./floor lock");
 const OURS_LOGGING: Contender = ("flockinit --also-stdout", "./flockinit --log-file=log --also-stdout lock");
 const TEE: Contender = ("tee -a", "/usr/bin/tee -a log |");
+const GO_RUNNER: Contender = ("kube-log-runner", "./kube-log-runner");
+const OURS_ROTATING: Contender = ("flockinit", "./flockinit --log-file=log --log-file-size=100Mi --also-stdout --no-lock");
+const GO_RUNNER_ROTATING: Contender =
+    ("kube-log-runner", "./kube-log-runner --log-file=log --log-file-size=100Mi --also-stdout");
+/// The files that an image needs for the same jobs without flockinit.
+const REPLACED: Contender = ("the four, with libraries", "/usr/bin/flock /usr/bin/tini ./kube-log-runner /bin/bash");
+const REPLACED_BUT_LOGS: Contender = ("flock, tini, dash, libraries", "/usr/bin/flock /usr/bin/tini /bin/dash");
 
 pub struct Comparison {
     title: &'static str,
@@ -78,7 +85,7 @@ impl Comparison {
                 Some(target) => format!("  target {target:.2}: {}", if self.meets_target() { "met" } else { "MISSED" }),
                 None => String::new(),
             };
-            println!("  {name:<26}{value:>7.0} {:<4}{:>6.2}{verdict}", self.unit, self.ratio(index));
+            println!("  {name:<30}{value:>7.0} {:<4}{:>6.2}{verdict}", self.unit, self.ratio(index));
         }
     }
 }
@@ -93,12 +100,12 @@ fn main() -> std::process::ExitCode {
 
     let comparisons = [
         compare(
-            "File size (flock also needs glibc)",
+            "Size, with any loader and libraries",
             "KiB",
             None,
             1,
-            |words| measure::size(words[0]),
-            &[OURS, TINI, CATATONIT, FLOCK],
+            measure::size_with_libraries,
+            &[("flockinit", "./flockinit"), REPLACED, REPLACED_BUT_LOGS, GO_RUNNER, ("tini-static", "/usr/bin/tini-static")],
         ),
         compare(
             "Lock and exec, whole process",
@@ -121,8 +128,16 @@ fn main() -> std::process::ExitCode {
             "KiB",
             Some(0.60),
             51,
-            measure::memory,
-            &[OURS, TINI, CATATONIT, FLOCK],
+            |words| measure::memory(words, "Rss"),
+            &[OURS, TINI, CATATONIT, FLOCK, GO_RUNNER],
+        ),
+        compare(
+            "Private memory while supervising",
+            "KiB",
+            None,
+            51,
+            |words| measure::memory(words, "Anonymous"),
+            &[OURS, TINI, CATATONIT, FLOCK, GO_RUNNER],
         ),
         compare(
             "From the holder's exit to the successor's command",
@@ -133,6 +148,7 @@ fn main() -> std::process::ExitCode {
             &[OURS, FLOCK, TINI_FLOCK, OURS_EXEC, FLOCK_EXEC, FLOOR],
         ),
         compare("1 GiB of lines to a file and to stdout", "ms", Some(1.1), 7, measure::logging, &[OURS_LOGGING, TEE]),
+        compare("The same, rotated at 100 MiB", "ms", Some(1.0), 7, measure::logging, &[OURS_ROTATING, GO_RUNNER_ROTATING]),
     ];
     let [little, much] = [16, 1024].map(|mebibytes| measure::logging_memory(&words(OURS_LOGGING), mebibytes));
     println!(

@@ -1,5 +1,6 @@
 /* The command under each wrapper.
  *   workload            does nothing
+ *   workload nap        sleeps for a tenth of a second
  *   workload stamp      prints the time, waits until its input ends, and prints the time again
  *   workload lines N    prints N MiB of 100-byte lines, then waits until its input ends */
 #include <stdlib.h>
@@ -27,7 +28,9 @@ static void lines(long long bytes) {
 }
 
 int main(int argc, char **argv) {
-    if (argc == 2) {
+    if (argc == 2 && strcmp(argv[1], "nap") == 0) {
+        usleep(100000);
+    } else if (argc == 2) {
         stamp();
         await_end_of_input();
         stamp();

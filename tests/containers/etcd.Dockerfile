@@ -1,4 +1,4 @@
-# etcd under flockinit, and nothing else. 
+# etcd under flockinit, and nothing else.
 FROM localhost/flockinit
 COPY . /
 RUN ["/flockinit", "--check", "/etcd"]

@@ -26,7 +26,7 @@ fn term_during_start_up_is_never_lost() {
         process.release();
         // Sleeping would be too coarse.
         while !sandbox.path("lock").exists() {
-            assert!(released.elapsed() < PATIENCE);
+            assert!(released.elapsed() < *PATIENCE);
         }
         let longest = 1 << random.u8(0..11);
         let moment = Instant::now() + Duration::from_micros(random.u64(0..longest));
@@ -62,7 +62,7 @@ fn term_inside_any_system_call_of_a_hand_over_is_never_lost() {
         let calls = calls_in(&hand_over("", "").1);
         let start = calls
             .iter()
-            .rposition(|(name, _)| name == "clone")
+            .rposition(|(name, _)| name == "clone" || name == "fork")
             .or_else(|| calls.iter().position(|(name, _)| name == "execve"));
         // The number of reads depends on the other locks on the machine.
         for (name, count) in calls[..=start.unwrap()].iter().filter(|(name, _)| name != "read") {
