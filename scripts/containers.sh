@@ -10,6 +10,8 @@ use_private_store() {
   work=$(mktemp -d)
   trap remove_private_store EXIT
   export CONTAINERS_CONF=$root/scripts/containers.conf CONTAINERS_STORAGE_CONF=$work/storage.conf BUILDAH_RUNTIME=runc
+  # Otherwise podman gives the machine a systemd timer for each HEALTHCHECK.
+  export DISABLE_HC_SYSTEMD=true
   printf '[storage]\ndriver = "overlay"\ngraphroot = "%s/store"\nrunroot = "%s/run"\n' "$work" "$work" >"$work/storage.conf"
 }
 

@@ -22,7 +22,8 @@ const FLOOR: Contender = ("C floor", "./floor lock");
 const OURS_LOGGING: Contender = ("flockinit --also-stdout", "./flockinit --log-file=log --also-stdout lock");
 const TEE: Contender = ("tee -a", "/usr/bin/tee -a log |");
 const GO_RUNNER: Contender = ("kube-log-runner", "./kube-log-runner");
-const OURS_ROTATING: Contender = ("flockinit", "./flockinit --log-file=log --log-file-size=100Mi --also-stdout --no-lock");
+const OURS_ROTATING: Contender =
+    ("flockinit", "./flockinit --log-file=log --log-file-size=100Mi --also-stdout --no-lock");
 const GO_RUNNER_ROTATING: Contender =
     ("kube-log-runner", "./kube-log-runner --log-file=log --log-file-size=100Mi --also-stdout");
 /// The files that an image needs for the same jobs without flockinit.
@@ -105,7 +106,13 @@ fn main() -> std::process::ExitCode {
             None,
             1,
             measure::size_with_libraries,
-            &[("flockinit", "./flockinit"), REPLACED, REPLACED_BUT_LOGS, GO_RUNNER, ("tini-static", "/usr/bin/tini-static")],
+            &[
+                ("flockinit", "./flockinit"),
+                REPLACED,
+                REPLACED_BUT_LOGS,
+                GO_RUNNER,
+                ("tini-static", "/usr/bin/tini-static"),
+            ],
         ),
         compare(
             "Lock and exec, whole process",
@@ -148,7 +155,14 @@ fn main() -> std::process::ExitCode {
             &[OURS, FLOCK, TINI_FLOCK, OURS_EXEC, FLOCK_EXEC, FLOOR],
         ),
         compare("1 GiB of lines to a file and to stdout", "ms", Some(1.1), 7, measure::logging, &[OURS_LOGGING, TEE]),
-        compare("The same, rotated at 100 MiB", "ms", Some(1.0), 7, measure::logging, &[OURS_ROTATING, GO_RUNNER_ROTATING]),
+        compare(
+            "The same, rotated at 100 MiB",
+            "ms",
+            Some(1.0),
+            7,
+            measure::logging,
+            &[OURS_ROTATING, GO_RUNNER_ROTATING],
+        ),
     ];
     let [little, much] = [16, 1024].map(|mebibytes| measure::logging_memory(&words(OURS_LOGGING), mebibytes));
     println!(

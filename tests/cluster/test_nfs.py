@@ -1,4 +1,4 @@
-"""Locks on a real NFS 4.2 server, through two mounts that share no cache. This runs in the guest."""
+"""Locks on a real NFS 4.2 server, through two clients. This runs in the guest."""
 
 import subprocess
 import unittest
@@ -17,15 +17,31 @@ def try_at_once(lock):
 class Nfs(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        (EXPORT / "directory").mkdir(parents=True)
-        Path("/etc/exports").write_text(f"{EXPORT} 127.0.0.1(rw,sync,fsid=0,no_root_squash,no_subtree_check)\n")
-        Path("/etc/nfs.conf").write_text("[nfsd]\ngrace-time=10\nlease-time=10\n")
+        (EXPORT / "directory").mkdir(parents=True, exist_ok=True)
+        Path("/etc/exports").write_text(f"{EXPORT} 198.51.100.0/24(rw,fsid=0,no_root_squash,no_subtree_check)\n")
+        Path("/etc/nfs.conf").write_text("[nfsd]\ngrace-time=10\n")
         run("systemctl", "start", "nfs-server")
         cls.addClassCleanup(run, "systemctl", "stop", "nfs-server")
-        for place in (ONE, TWO):
-            place.mkdir()
-            run("mount", "-t", "nfs", "-o", "vers=4.2,nosharecache", "127.0.0.1:/", place)
-            cls.addClassCleanup(run, "umount", place)
+        for number, place in enumerate([ONE, TWO]):
+            cls.mount_as_a_client(place, server=f"198.51.100.{4 * number + 1}", client=f"198.51.100.{4 * number + 2}")
+
+    @classmethod
+    def mount_as_a_client(cls, place, server, client):
+        """The server tells its clients apart by their network namespaces and host names."""
+        name = place.name
+        place.mkdir(exist_ok=True)
+        run("ip", "netns", "add", name)
+        cls.addClassCleanup(run, "ip", "netns", "delete", name)
+        script = f"""
+            ip link add {name} up type veth peer name wire netns {name}
+            ip address add {server}/30 dev {name}
+            ip -n {name} address add {client}/30 dev wire
+            ip -n {name} link set wire up
+            hostname {name}
+            nsenter --net=/run/netns/{name} mount -t nfs -o vers=4.2 {server}:/ {place}
+        """
+        run("unshare", "--uts", "sh", "-ec", script)
+        cls.addClassCleanup(run, "umount", place)
 
     def start(self, lock):
         """Its command says `in`, and runs until its input is closed."""
@@ -44,14 +60,17 @@ class Nfs(unittest.TestCase):
         holder.stdin.close()
         self.assertEqual(waiter.stdout.readline(), "in\n")
 
-    def test_a_lock_on_a_file_excludes_the_other_mount(self):
+    def test_a_lock_on_a_file_excludes_the_other_client(self):
         self.hand_over("plain.lock", lambda: self.assertEqual(try_at_once(TWO / "plain.lock").returncode, 1))
         self.assertEqual(try_at_once(ONE / "plain.lock").returncode, 1)
 
-    def test_a_waiter_notices_that_the_file_was_deleted_on_the_server(self):
-        self.hand_over("deleted.lock", (EXPORT / "deleted.lock").unlink)
-        self.assertTrue((EXPORT / "deleted.lock").exists())
-        self.assertEqual(try_at_once(ONE / "deleted.lock").returncode, 1)
+    def test_a_waiter_notices_that_the_file_was_deleted(self):
+        for place in (EXPORT, ONE, TWO):
+            with self.subTest(deleted_through=place):
+                name = f"deleted-{place.name}.lock"
+                self.hand_over(name, (place / name).unlink)
+                self.assertTrue((EXPORT / name).exists())
+                self.assertEqual(try_at_once(TWO / name).returncode, 1)
 
     def test_a_lock_on_a_directory_admits_two_and_draws_a_warning(self):
         self.assertEqual(self.start(ONE / "directory").stdout.readline(), "in\n")

@@ -5,7 +5,8 @@ health() {
   podman healthcheck run "$1" >/dev/null 2>&1 && echo healthy || echo unhealthy
 }
 
-build_image --format docker -f "$root/tests/containers/healthy-etcd.Dockerfile" -t localhost/healthy-etcd "$work/etcd"
+sed -n '/^    FROM/,/^$/s/^    //p' "$root/docs/recipes.md" >"$work/Dockerfile"
+build_image --format docker -f "$work/Dockerfile" -t localhost/healthy-etcd "$work/etcd"
 start healthy localhost/healthy-etcd
 wait_for 30 etcdctl endpoint health
 server=$(child_of healthy etcd)

@@ -39,3 +39,17 @@ fn the_reference_pages_have_every_option() {
     assert_has_every_option("flockinit", "docs/reference.md", include_str!("../../docs/reference.md"));
     assert_has_every_option("flock", "docs/flock.md", include_str!("../../docs/flock.md"));
 }
+
+#[test]
+fn the_binary_prints_the_notices_that_a_release_has() {
+    let sandbox = Sandbox::new();
+    let printed = sandbox.run("flockinit --licenses").stdout;
+    for part in ["Apache-2.0", "musl, in the shipped binaries (MIT)", "Rich Felker", "nix (MIT)", "Tokio Contributors"]
+    {
+        assert!(printed.contains(part) && include_str!("../../NOTICES.txt").contains(part), "{part}");
+    }
+    for (name, flag) in [("tini", "-l"), ("catatonit", "-L")] {
+        sandbox.link(name, binary());
+        sandbox.run(&format!("~/{name} {flag}")).is(0, &printed);
+    }
+}

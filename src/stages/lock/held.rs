@@ -60,11 +60,11 @@ pub(super) fn is_still_at(path: &Path, file: &File) -> nix::Result<bool> {
     }
 }
 
-/// NFS answers stat from its cache for up to a minute. Only an open makes it ask the server.
+/// NFS answers from its cache of names for up to a minute. Opening their directory makes it ask the server.
 fn look_afresh(path: &Path, locked: &File) -> nix::Result<FileStat> {
     if fstatfs(locked).is_ok_and(|system| system.filesystem_type() == NFS_SUPER_MAGIC) {
-        fstat(files::open(path, OFlag::O_RDONLY, 0).or_else(|_| files::open(path, OFlag::O_WRONLY, 0))?)
-    } else {
-        files::stat(path)
+        // If we may not read the directory, the cache's answer is all that we can have.
+        let _ = files::open(files::directory_of(&files::link_target(path)), OFlag::O_RDONLY, 0);
     }
+    files::stat(path)
 }
