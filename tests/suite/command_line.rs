@@ -48,7 +48,9 @@ fn help_and_version_go_to_stdout() {
     assert!(short.stdout.contains("--lock-mode OCTAL") && !short.stdout.contains("Examples"));
     assert!(long.stdout.starts_with(&short.stdout) && long.stdout.contains("Examples") && long.stdout.contains("127"));
     for flag in ["-V", "--version"] {
-        sandbox.run(&format!("flockinit {flag}")).is(0, concat!("flockinit ", env!("CARGO_PKG_VERSION"), "\n"));
+        let version = sandbox.run(&format!("flockinit {flag}")).stdout;
+        // A release build adds its commit.
+        assert_eq!(version.split(['(', '\n']).next().unwrap().trim(), concat!("flockinit ", env!("CARGO_PKG_VERSION")));
     }
 }
 

@@ -62,3 +62,22 @@ fn when_not_pid_1_no_other_process_is_signalled() {
     send_signal(sibling.only_child(), SIGRTMAX());
     sibling.finish().is(0, "ready\nsignal 64\n");
 }
+
+#[test]
+fn another_signal_to_the_group_does_not_stand_in_for_term() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    let steps = "block:10,15 child:1 report-until:15 say:ready report-until:10";
+    let process = sandbox.ready(&format!("puppet pid-1 exec flockinit -g --drain-timeout 1h lock puppet {steps}"));
+    send_signal(process.only_child(), libc::SIGUSR1);
+    assert!(process.finish().stdout.contains("signal 15"));
+}
+
+#[test]
+fn a_term_that_cannot_be_sent_to_what_is_left_is_a_warning() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    sandbox.link("dumb-init", binary());
+    let outcome = sandbox.run("strace -o trace -e inject=kill:error=EPERM:when=1 ~/dumb-init puppet exit:3");
+    outcome.warns(3, "", &["what the command left may go on", "SIGTERM"]);
+}

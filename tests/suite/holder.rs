@@ -97,6 +97,7 @@ fn an_unclean_end_is_reported_once() {
     sandbox.write("text", "not a program", 0o755);
     for (rest, how) in [
         ("lock puppet exit:3", "ended with status 3 at 20"),
+        ("lock puppet exit:130", "ended with status 130"),
         ("lock puppet raise:6", "was killed by SIGABRT at 20"),
         ("lock ~/text", "ended with status 126"),
         ("--max-runtime 10ms lock puppet hold", "ended with status 124"),
@@ -210,4 +211,11 @@ fn the_record_can_be_read_by_those_who_can_read_the_lock() {
         sandbox.run(&format!("flockinit --holder new {lock} puppet descriptors")).is(0, "open [0, 1, 2, 3]\n");
         assert_eq!(sandbox.mode(record), mode);
     }
+}
+
+#[test]
+fn a_large_record_with_unknown_keys_is_read() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lock.holder", SAMPLE.to_owned() + &"padding x\n".repeat(3000), 0o644);
+    successor(&sandbox).warns(0, "ran\n", &["kube-apiserver-7"]);
 }

@@ -63,6 +63,7 @@ fn a_start_a_wait_and_a_check_search_path_alike() {
         ("absent:broken", 127, ""),
         ("denied:broken", 126, ""),
         ("garbage:first", 126, ""),
+        ("broken:garbage:first", 126, ""),
     ] {
         let line = |options| format!("PATH={path} flockinit --search-path {options} app");
         let free = sandbox.run(&line("lock"));
@@ -121,4 +122,10 @@ fn a_script_that_would_run_itself_for_ever_fails() {
     for first_line in ["/usr/bin/env -S ~wrapper lock /bin/sh", "~dumb-init /bin/sh", "~tini /bin/sh"] {
         run(first_line).is(0, "ran\n");
     }
+}
+
+#[test]
+fn a_pipe_that_stays_open_does_not_hang_the_supervisor() {
+    require!(has_strace(), "strace");
+    Sandbox::new().run("strace -o trace -e inject=close:error=EPERM flockinit lock puppet exit:3").is(3, "");
 }

@@ -246,6 +246,8 @@ fn a_lock_on_the_containers_overlay_root_draws_one_warning() {
     run("/").fails(0, &["excludes no other container"]);
     run("/volume/lock").is(0, "");
     run("/volume").is(0, "");
+    sandbox.link("lower/flock", "init");
+    sandbox.run(&format!("puppet {mounts} chroot:root exec /flock /lock /app --puppet")).is(0, "");
 }
 
 #[test]
@@ -253,7 +255,9 @@ fn an_open_that_blocks_is_covered_by_the_timeout() {
     let sandbox = Sandbox::new();
     sandbox.write("lock", "", 0o644);
     let lease = sandbox.lease("lock");
+    let started = std::time::Instant::now();
     sandbox.run("flockinit -n lock puppet").fails(1, &["at once", "lease"]);
+    assert!(started.elapsed().as_millis() >= 100, "a file server had no time to give up its lease");
     sandbox.run("flockinit -q -w 150ms -E 9 lock puppet").fails(9, &["timed out", "lease"]);
     sandbox.run("flock -w 0.15 lock puppet").is(1, "");
     let mut waiter = sandbox.waiting("flockinit lock puppet say:ran");
@@ -284,4 +288,25 @@ fn a_file_that_can_never_be_created_ends_the_start() {
 fn an_error_without_a_text_is_given_by_its_number() {
     require!(has_strace(), "strace");
     Sandbox::new().run("strace -o trace -e inject=flock:error=524 flockinit lock puppet").fails(65, &["error 524"]);
+}
+
+#[test]
+fn a_rival_that_creates_the_file_first_is_no_error() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    sandbox.write("lock", "", 0o644);
+    let line = "strace -e quiet=all -o trace -P lock -e inject=openat:error=ENOENT:when=1 flockinit lock puppet is-locked:lock";
+    sandbox.run(line).is(0, "locked=true\n");
+}
+
+#[test]
+fn on_nfs_only_a_directory_draws_a_warning() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    // strace writes NFS's number over the type of the file system.
+    let nfs: String = libc::c_long::to_ne_bytes(0x6969).iter().map(|byte| format!("{byte:02x}")).collect();
+    let run =
+        |lock| sandbox.run(&format!("strace -o trace -e inject=fstatfs:poke_exit=@arg2={nfs} flockinit {lock} puppet"));
+    run("lock").is(0, "");
+    run(".").warns(0, "", &["is a directory on NFS"]);
 }

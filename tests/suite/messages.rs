@@ -51,6 +51,8 @@ fn json_lines_have_kubernetes_keys_and_paths_as_fields() {
         json_objects(&sandbox.run("flockinit --logging-format json free /absent").stderr)[0]["command"],
         "/absent"
     );
+    let outcome = sandbox.run("flockinit --logging-format=json -n --wait-for file:absent free puppet");
+    assert_eq!(json_objects(&outcome.stderr)[0]["path"], "absent");
     for line in ["--logging-format=json --bogus", "--bogus --logging-format=json", "-w x --logging-format=json"] {
         assert!(json_objects(&sandbox.run(&format!("flockinit {line} free /app")).stderr)[0]["err"].is_string());
     }

@@ -188,3 +188,18 @@ fn the_lock_is_kept_if_the_port_was_free_when_the_signal_came() {
     }
     assert!(sandbox.is_locked("lock"));
 }
+
+#[test]
+fn a_trial_bind_answers_where_the_kernel_lists_no_sockets() {
+    require!(has_namespaces() && has_ipv6(), "namespaces and IPv6");
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    let run = |setup: &str, refusals: u8| {
+        let strace = format!("strace -o trace -e inject=socket:error=EAFNOSUPPORT:when=1..{refusals}");
+        let wrapper = "flockinit -n --wait-port-free 6443 lock puppet";
+        sandbox.run(&format!("puppet private-network private-mounts tmpfs:/proc {setup} exec {strace} {wrapper}"))
+    };
+    run("listen:[::1]:6443 keep-listener", 2).fails(1, &["in use"]);
+    // The third refusal is that of IPv6.
+    run("", 3).is(0, "");
+}

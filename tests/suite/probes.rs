@@ -34,6 +34,7 @@ fn http_passes_on_200_to_399_only() {
     for answer in [
         "HTTP/1.1 200 OK\r\n\r\n",
         "HTTP/1.0 399\n",
+        format!("HTTP/1.1 103 Early Hints\r\nLink: {}\r\n\r\nHTTP/1.1 200 OK\r\n\r\n", "a".repeat(15_000)).leak(),
         "HTTP/1.1 103 Early Hints\r\nLink: a\r\n\r\nHTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n",
     ] {
         probe_answered_with(answer).is(0, "");

@@ -266,3 +266,27 @@ fn the_supervisor_finds_inherited_sockets_and_pipes_without_proc() {
     sandbox.copy_programs("root");
     assert_only_channels_are_closed(&sandbox, "private-mounts chroot:root", "/init /lock /app --puppet");
 }
+
+#[test]
+fn an_early_answer_to_the_wait_for_signals_loses_none() {
+    require!(has_strace(), "strace");
+    for (error, warnings) in [("EAGAIN", 1), ("EINTR", 0)] {
+        let line =
+            format!("strace -D -o trace -e inject=rt_sigtimedwait:error={error} flockinit lock puppet say:ready hold");
+        let sandbox = Sandbox::new();
+        let process = sandbox.ready(&line);
+        process.signal(SIGTERM);
+        let outcome = process.finish();
+        assert_eq!((outcome.status, outcome.stderr.matches("using signalfd").count()), (143, warnings));
+    }
+}
+
+#[test]
+fn an_orphan_is_not_taken_for_the_pump() {
+    let sandbox = Sandbox::new();
+    let mut process =
+        sandbox.ready("flockinit --subreaper --log-file log --also-stdout lock puppet orphans:3 say:ready hold");
+    eventually("the orphans are reaped", || proc::children(process.pid()).len() == 2);
+    send_signal(proc::children(process.pid())[0], SIGKILL);
+    process.stderr.expect("starting another");
+}

@@ -262,3 +262,28 @@ fn a_hang_up_reaches_the_command() {
         session.process.finish().is(7, "ready\nsignal 1\n");
     }
 }
+
+#[test]
+fn a_hang_up_that_the_whole_group_got_is_not_forwarded() {
+    let sandbox = Sandbox::new();
+    let line = "parent:1 hold exec flockinit -v lock puppet block:1,18 say:ready report-until:1 nap:100";
+    let mut session = Session::start(&sandbox, line, None);
+    session.process.stderr.expect("started");
+    session.expect("ready");
+    // The session's leader exits.
+    session.press("\n");
+    session.expect("signal 1\n");
+    assert!(!session.process.stderr.expect("the command ended").contains("SIGHUP"));
+}
+
+#[test]
+fn a_tstp_that_is_sent_to_us_leaves_the_rest_of_the_pipeline_running() {
+    let sandbox = Sandbox::new();
+    let mut session = Session::shell(&sandbox, r#""$init" -g lock "$app" --puppet pid linger | cat"#);
+    let command = session.process.stdout.pid();
+    let supervisor: i32 = proc::status_field(command, "PPid").unwrap().parse().unwrap();
+    let cat = proc::children(session.process.pid()).into_iter().find(|&pid| pid != supervisor).unwrap();
+    send_signal(supervisor, SIGTSTP);
+    eventually("we stop", || proc::state(supervisor) == Some('T'));
+    eventually("cat sleeps on", || proc::state(cat) == Some('S'));
+}

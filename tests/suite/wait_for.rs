@@ -93,3 +93,19 @@ fn one_deadline_covers_all_the_waits() {
     let total: f64 = waiter.stderr.expect("s waiting for").parse().unwrap();
     assert!((1.0..1.6).contains(&total), "a deadline for each wait would give 1.6 s or more, and this was {total}");
 }
+
+#[test]
+fn a_server_that_is_slower_than_a_look_is_still_heard() {
+    require!(has_strace(), "strace");
+    let (sandbox, listener) = (Sandbox::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = listener.local_addr().unwrap();
+    // The polls are for the first attempt, the pause, the first attempt again, the second, and the next pause.
+    for (silent_polls, attempts) in [(1, 1), (5, 2)] {
+        let strace = format!("strace -o trace -e inject=poll,?ppoll:retval=0:when=1..{silent_polls}");
+        sandbox.run(&format!("{strace} flockinit -q -F --wait-for tcp:{address} --no-lock /bin/true")).is(0, "");
+        let trace = sandbox.read("trace");
+        let polls: Vec<_> = trace.lines().filter_map(|line| line.split_once("poll([{fd=")?.1.split_once(',')).collect();
+        assert_eq!((trace.matches("connect(").count(), polls[0].0), (attempts, polls.last().unwrap().0), "{trace}");
+        assert_eq!(trace.matches("PR_SET_NAME").count(), 2, "it waited, and did not block in the first look");
+    }
+}

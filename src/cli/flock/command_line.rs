@@ -35,7 +35,7 @@ fn interpret(reading: &Reading<Key>, words: Words, environment: &Environment) ->
     for given in &reading.options {
         match given.key {
             Key::Help => return Ok(Request::Print(help::summary(&TABLE))),
-            Key::Version => return Ok(Request::Print(format!("flock from {}", help::version()))),
+            Key::Version => return Ok(Request::Print(format!("flock from flockinit {}\n", help::VERSION))),
             _ => choices.apply(given).ok_or_else(|| {
                 usage(format_args!("invalid value '{}' for {}", Shown(given.value), given.option.name()))
             })?,

@@ -97,7 +97,7 @@ impl<'a> Starting<'a> {
         self.outcome().map_or_else(Progress::Failed, |()| Progress::Started)
     }
 
-    /// Blocks until the exec is done or has failed.
+    /// Call this once the pipe is readable, or the child has ended.
     pub fn outcome(self) -> Result<()> {
         match Setback::receive(self.pipe()) {
             Ok(Some(setback)) => Err(setback.explain(self.command, &self.candidates)),

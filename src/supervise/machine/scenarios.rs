@@ -123,3 +123,31 @@ fn a_drain_that_awaits_the_output_sleeps_until_the_pump_ends_or_a_stop_is_reques
     assert_eq!(machine.step(signal(SIGTERM), START), []);
     assert_eq!(time_of(&mut machine, ALL_REMAIN, START, Action::HurryPump), Drain::USUAL.timeout);
 }
+
+#[test]
+fn we_sleep_until_something_is_due() {
+    let policy = Supervision { kill_after: Some(GRACE), ..Supervision::default() };
+    let patience_after = |events: &[Event]| {
+        let mut machine = Machine::new(&policy, true, START);
+        events.iter().for_each(|&event| drop(machine.step(event, START)));
+        machine.patience(START)
+    };
+    assert_eq!(patience_after(&[IDLE]), None);
+    assert_eq!(patience_after(&[signal(SIGTERM)]), Some(GRACE));
+    assert_eq!(patience_after(&[stopped(SIGTSTP, true)]), Some(Duration::ZERO));
+}
+
+#[test]
+fn the_end_is_remapped_and_counts_as_requested_unless_the_time_ran_out() {
+    let policy = Supervision { max_runtime: Some(GRACE), successful_statuses: vec![3], ..Supervision::default() };
+    let mut machine = Machine::new(&policy, true, START);
+    let verdicts = |machine: &Machine| {
+        (machine.final_status(3), [SIGTERM, SIGUSR1].map(|signal| machine.is_request_from_outside(signal)))
+    };
+    assert_eq!(verdicts(&machine), (0, [true, false]));
+    machine.step(IDLE, GRACE);
+    assert_eq!(verdicts(&machine), (124, [false, false]));
+    assert!(!machine.command_has_ended());
+    machine.step(ENDED, GRACE);
+    assert!(machine.command_has_ended());
+}
