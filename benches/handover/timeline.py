@@ -32,7 +32,11 @@ def draw(groups: dict[str, dict[str, Handover]], start_up: float) -> str:
     scale = PLOT_WIDTH / end
     y = 22
     parts = []
-    for x, colour, label in ((0, OLD, "old server is ready"), (180, OUTAGE, "outage"), (300, NEW, "new server is ready")):
+    for x, colour, label in (
+        (0, OLD, "old server is ready"),
+        (180, OUTAGE, "outage"),
+        (300, NEW, "new server is ready"),
+    ):
         parts += [bar(LEFT + x, y, 15, colour), text(LEFT + x + 21, y, label)]
     for title, group in groups.items():
         y += ROW_HEIGHT + 8

@@ -84,7 +84,9 @@ class LifeOfANode(NodeTest):
     def test_5_an_adoption_without_the_binary_is_rolled_back(self):
         config = KUBERNETES / "upgrade.yaml"
         settings = {"node": {"patches": {"directory": str(WITH_FLOCKINIT)}}, "timeouts": {"upgradeManifests": "1m"}}
-        config.write_text(json.dumps({"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "UpgradeConfiguration"} | settings))
+        config.write_text(
+            json.dumps({"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "UpgradeConfiguration"} | settings)
+        )
         before = {path: path.read_text() for path in MANIFESTS.iterdir()}
         with self.assertRaisesRegex(RuntimeError, "rolled|recover"):
             run("kubeadm", "upgrade", "node", "phase", "control-plane", "--config", config)
@@ -121,7 +123,9 @@ class AfterAReboot(NodeTest):
     def test_the_control_plane_comes_back_without_root(self):
         self.assert_control_plane("1.34.3", under_flockinit=True)
         self.assertEqual(list(filter(is_unprivileged, COMPONENTS)), COMPONENTS)
-        self.assertEqual(subprocess.call(["runuser", "-u", "nobody", "--", "test", "-r", "/run/flockinit/etcd.lock"]), 1)
+        self.assertEqual(
+            subprocess.call(["runuser", "-u", "nobody", "--", "test", "-r", "/run/flockinit/etcd.lock"]), 1
+        )
         self.assert_data_is_kept()
 
 
