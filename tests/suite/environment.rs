@@ -38,6 +38,7 @@ fn values_keep_their_text() {
         (r#"'$HOME `x` \n "'"#, r#"$HOME `x` \n ""#),
         (r#""\$HOME \"q\" \\ \n 5$""#, r#"$HOME "q" \ \n 5$"#),
         ("'two\nlines'", "two\nlines"),
+        ("'two\r\nlines'", "two\nlines"),
     ] {
         run_with(format!("A={written}\nB=1\n")).is(0, &format!("A={value}\nB=1\n"));
     }

@@ -165,3 +165,91 @@ fn a_pump_that_hangs_is_reported_and_does_not_keep_us() {
     process.stderr.expect("the log pump did not finish in time");
     assert_eq!(process.status(), 3);
 }
+
+#[test]
+fn an_orphan_is_not_taken_for_the_pump() {
+    let sandbox = Sandbox::new();
+    let mut process =
+        sandbox.ready("flockinit --subreaper --log-file log --also-stdout lock puppet orphans:3 say:ready hold");
+    eventually("the orphans are reaped", || proc::children(process.pid()).len() == 2);
+    send_signal(pump_of(process.pid()), SIGKILL);
+    process.stderr.expect("starting another");
+}
+
+#[test]
+fn a_pump_that_keeps_dying_is_not_restarted_at_once() {
+    let (sandbox, started) = (with_log_directory(), std::time::Instant::now());
+    let mut process = sandbox.ready(&format!("{PUMPED} --also-stdout lock puppet say:ready hold say:again"));
+    send_signal(pump_of(process.pid()), SIGKILL);
+    process.stderr.expect("starting another");
+    process.release();
+    process.stdout.expect("again");
+    assert!(started.elapsed().as_millis() >= 250);
+}
+
+#[test]
+fn a_pump_with_nothing_to_do_or_no_room_sleeps_and_alone_has_the_log_open() {
+    for setup in ["", "full-pipe:1 non-blocking:1"] {
+        let sandbox = with_log_directory();
+        let process = sandbox.start(&format!("puppet {setup} exec {PUMPED} --also-stdout lock puppet say:1 linger"));
+        sandbox.await_content("logs/app.log", "1\n");
+        eventually("it sleeps", || proc::state(pump_of(process.pid())) == Some('S'));
+        assert!(!proc::descriptors(process.pid()).iter().any(|file| file.ends_with("app.log")));
+    }
+}
+
+#[test]
+fn the_copy_goes_on_after_a_failed_or_short_write() {
+    require!(has_strace(), "strace");
+    // strace makes the first write fail, or claims that it wrote one byte.
+    for (injection, copy) in [("error=ENOSPC", "two\n"), ("retval=1", "ne\ntwo\n")] {
+        let sandbox = with_log_directory();
+        let strace = format!("strace -f -b execve -e quiet=all -o trace -P ~/out -e inject=write:{injection}:when=1");
+        let mut process = sandbox.start(&format!(
+            "puppet open:1,w,out exec {strace} {PUMPED} --also-stdout lock puppet say:one hold say:two"
+        ));
+        sandbox.await_content("logs/app.log", "one\n");
+        process.release();
+        assert_eq!((process.status(), sandbox.read("out").as_str()), (0, copy));
+    }
+}
+
+#[test]
+fn a_log_that_we_may_no_longer_open_goes_on_until_we_must() {
+    let sandbox = with_log_directory();
+    sandbox.copy_programs("bin");
+    sandbox.write("logs/app.log", "", 0o666);
+    let wrapper = PUMPED.replace("flockinit", "puppet unprivileged exec ~/bin/init");
+    let steps = "say:ready hold say:1 hold say:2 hold say:3";
+    let mut process = sandbox.ready(&format!("{wrapper} --also-stdout lock ~/bin/app --puppet {steps}"));
+    for (name, line) in [("logs/app.log", "1\n"), ("logs", "2\n")] {
+        sandbox.chmod(name, 0);
+        process.release();
+        process.stdout.expect(line);
+    }
+    send_signal(pump_of(process.pid()), SIGKILL);
+    assert!(!process.stderr.expect("starting another").contains("unable"));
+    process.release();
+    process.stderr.expect("unable to reopen the log logs/app.log: Permission denied");
+    ["logs", "logs/app.log"].into_iter().for_each(|name| sandbox.chmod(name, 0o700));
+    assert_eq!(sandbox.read("logs/app.log"), "ready\n1\n2\n");
+}
+
+#[test]
+fn a_new_file_starts_clean_and_a_second_loss_is_not_told_at_once() {
+    let sandbox = with_log_directory();
+    let steps = format!("{} complain:end", "lines:2,100 hold say:after hold ".repeat(2));
+    let mut process = sandbox.start(&format!(
+        "puppet limit-file-size:150 exec {PUMPED} --also-stdout --redirect-stderr=false lock puppet {steps}"
+    ));
+    for _ in 0..2 {
+        process.stdout.expect(&format!("00000001{}\n", "x".repeat(91)));
+        fs::remove_file(sandbox.path("logs/app.log")).unwrap();
+        process.release();
+        process.stdout.expect("after\n");
+        assert_eq!(sandbox.read("logs/app.log"), "after\n");
+        process.release();
+    }
+    assert_eq!(process.stderr.expect("end\n").matches("lost").count(), 1);
+    process.stderr.expect("lost");
+}

@@ -112,10 +112,13 @@ fn only_old_rotated_files_of_this_log_are_pruned() {
     let sandbox = with_log_directory();
     let (expired, recent) = ("app.log.20200101T000000.000000000Z", "app.log.20200102T000000.000000000Z");
     let kept = [
+        "app-20200101-000000.log",
         "app.log",
         "app.log.1",
+        "app.log.202001011000000.000000000Z",
         "app.log.20200101T000000.000000000Z.gz",
         recent,
+        "app.log.2020010xT000000.000000000Z",
         "other.log.20200101T000000.000000000Z",
     ];
     for name in kept.into_iter().chain([expired]) {

@@ -280,13 +280,3 @@ fn an_early_answer_to_the_wait_for_signals_loses_none() {
         assert_eq!((outcome.status, outcome.stderr.matches("using signalfd").count()), (143, warnings));
     }
 }
-
-#[test]
-fn an_orphan_is_not_taken_for_the_pump() {
-    let sandbox = Sandbox::new();
-    let mut process =
-        sandbox.ready("flockinit --subreaper --log-file log --also-stdout lock puppet orphans:3 say:ready hold");
-    eventually("the orphans are reaped", || proc::children(process.pid()).len() == 2);
-    send_signal(proc::children(process.pid())[0], SIGKILL);
-    process.stderr.expect("starting another");
-}

@@ -222,6 +222,7 @@ fn act(verb: &str, argument: &str, numbers: &[i32]) -> bool {
         "block" => drop(change_mask(libc::SIG_BLOCK, numbers.iter().map(|signal| 1 << (signal - 1)).sum())),
         "ignore" => each(&|signal| unsafe { libc::signal(signal, libc::SIG_IGN) as i32 }),
         "close" => each(&|fd| unsafe { libc::close(fd) }),
+        "non-blocking" => each(&|fd| unsafe { libc::fcntl(fd, libc::F_SETFL, libc::O_NONBLOCK) }),
         "close-above-2" => close_all(3..1024),
         // NUMBER,MODE,PATH
         "open" => {

@@ -47,3 +47,14 @@ impl Handshake {
         self.0.fetch_and(!CHANGING_FILES, SeqCst);
     }
 }
+
+#[test]
+fn a_hand_over_waits_for_the_outermost_change() {
+    let handshake = Handshake::new().unwrap();
+    let during_change = handshake.while_files_are_ours(|| {
+        handshake.while_files_are_ours(|| ());
+        handshake.hand_over_files()
+    });
+    assert_eq!((during_change, handshake.hand_over_files()), (Some(false), true));
+    assert_eq!(handshake.while_files_are_ours(|| ()), None);
+}

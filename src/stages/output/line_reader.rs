@@ -113,3 +113,64 @@ impl<'a> LineReader<'a> {
         }
     }
 }
+
+/// A real command cannot be made to write its pieces exactly between our reads.
+#[cfg(test)]
+mod tests {
+    use std::os::fd::{AsFd, OwnedFd};
+
+    use super::*;
+    use crate::os::clock::now;
+
+    fn reader_and_writer(capacity: usize) -> (LineReader<'static>, OwnedFd) {
+        let (pipe, writer) = streams::pipe().unwrap();
+        fcntl(&pipe, FcntlArg::F_SETPIPE_SZ(capacity as i32)).unwrap();
+        let pipe: &OwnedFd = Box::leak(Box::new(pipe));
+        (LineReader::new(pipe.as_fd(), Handshake::new().unwrap()), writer)
+    }
+
+    fn next_after(piece: &str, writer: &OwnedFd, reader: &mut LineReader) -> Option<String> {
+        streams::write_all(writer.as_fd(), piece.as_bytes()).unwrap();
+        reader.next(Some(now())).map(|bytes| String::from_utf8(bytes.to_vec()).unwrap())
+    }
+
+    #[test]
+    fn the_start_of_a_line_is_held_back_once() {
+        let (mut reader, writer) = reader_and_writer(4096);
+        for (piece, returned) in [("a\nbc", "a\n"), ("d\ne", "bcd\n"), ("f", "ef"), ("g", ""), ("", "g"), ("h", "")] {
+            assert_eq!(next_after(piece, &writer, &mut reader).unwrap(), returned);
+        }
+        drop(writer);
+        assert_eq!(reader.next(None), Some(&b"h"[..]));
+        assert_eq!(reader.next(None), None);
+    }
+
+    #[test]
+    fn an_idle_reader_sleeps_until_it_is_to_wake() {
+        let ((mut reader, _writer), wake_time) = (reader_and_writer(4096), now() + LINE_PATIENCE * 2);
+        assert_eq!(reader.next(Some(wake_time)), Some(&b""[..]));
+        assert!(now() >= wake_time);
+    }
+
+    #[test]
+    fn a_full_buffer_is_not_taken_for_the_end() {
+        let (mut reader, writer) = reader_and_writer(2 * BUFFER_SIZE);
+        let pieces = [&("x".repeat(BUFFER_SIZE) + "\n"), "", ""].map(|piece| next_after(piece, &writer, &mut reader));
+        assert_eq!(pieces.map(|piece| piece.map(|piece| piece.len())), [Some(0), Some(BUFFER_SIZE), Some(1)]);
+    }
+
+    #[test]
+    fn a_finishing_reader_ends_when_the_pipe_is_empty_or_it_has_read_a_pipeful() {
+        let (mut reader, _writer) = reader_and_writer(4096);
+        reader.handshake.ask_to_finish();
+        let wake_time = now() + Duration::from_secs(2);
+        assert_eq!(reader.next(Some(wake_time)), Some(&b""[..]));
+        assert!(reader.next(Some(now())).is_none() && now() < wake_time);
+
+        let (mut reader, writer) = reader_and_writer(4096);
+        reader.handshake.ask_to_finish();
+        let pipeful = "\n".repeat(fcntl(&writer, FcntlArg::F_GETPIPE_SZ).unwrap() as usize);
+        let pieces = [&pipeful, "a\nb", "c"].map(|piece| next_after(piece, &writer, &mut reader));
+        assert_eq!(pieces, [Some(pipeful), Some("a\nb".to_owned()), None]);
+    }
+}

@@ -63,10 +63,7 @@ impl RotatedFiles {
             return Ok(());
         }
         let pruned = self.remove_excess(log);
-        let took = now().saturating_sub(started);
-        if took > SLOW_SCAN {
-            self.rest_until = started + took * 10;
-        }
+        self.rest_until = end_of_rest(started, now().saturating_sub(started));
         pruned
     }
 
@@ -105,6 +102,10 @@ impl RotatedFiles {
     }
 }
 
+fn end_of_rest(scan_started: Duration, took: Duration) -> Duration {
+    if took > SLOW_SCAN { scan_started + took * 10 } else { Duration::ZERO }
+}
+
 fn has_shape(text: &[u8], shape: &[u8]) -> bool {
     text.len() == shape.len()
         && text.iter().zip(shape).all(|(byte, shape)| byte == shape || (*shape == b'0' && byte.is_ascii_digit()))
@@ -126,4 +127,17 @@ fn stamps_follow_the_calendar() {
         assert_eq!(stamp(Duration::new(seconds, 7)), expected);
         assert!(has_shape(expected.as_bytes(), STAMP_SHAPE));
     }
+}
+
+#[test]
+fn a_slow_scan_is_followed_by_a_rest_and_the_skipped_pruning_is_owed() {
+    let start = Duration::from_secs(100);
+    let ends = [SLOW_SCAN, SLOW_SCAN * 2].map(|took| end_of_rest(start, took));
+    assert_eq!(ends, [Duration::ZERO, start + SLOW_SCAN * 20]);
+
+    let options = PumpOptions { count_limit: Some(1), ..PumpOptions::default() };
+    let (mut files, log) = (RotatedFiles::new(options, Handshake::new().unwrap()), Path::new("/no/such/log"));
+    files.rest_until = Duration::MAX;
+    assert_eq!((files.prune(log), files.reclaim_skipped_pruning()), (Ok(()), true));
+    assert_eq!((files.prune(log), files.reclaim_skipped_pruning()), (Err(Errno::ENOENT), false));
 }
