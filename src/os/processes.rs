@@ -21,10 +21,12 @@ pub fn others() -> Vec<Pid> {
     ids
 }
 
-/// As `others`, but without zombies if /proc can tell them apart.
+/// As `others`, but without zombies and kernel threads if /proc can tell them apart.
 pub fn living_others() -> Vec<Pid> {
     let (mut ids, has_own_proc) = (others(), has_own_proc());
-    ids.retain(|&pid| !has_own_proc || !Process::read(pid).is_ok_and(|process| process.is_dead()));
+    ids.retain(|&pid| {
+        !has_own_proc || !Process::read(pid).is_ok_and(|process| process.is_dead() || process.is_kernel_thread)
+    });
     ids
 }
 

@@ -58,23 +58,27 @@ pub struct Process {
     pub parent: Pid,
     /// False of a forked copy of its parent.
     pub has_called_exec: bool,
+    pub is_kernel_thread: bool,
 }
 
 impl Process {
     pub fn read(pid: Pid) -> nix::Result<Self> {
         const FORKED_WITHOUT_EXEC: u64 = 0x40;
+        const KERNEL_THREAD: u64 = 0x20_0000;
         let line = read(pid, "stat")?;
         let parse = || {
             // The name is in parentheses, and may contain some.
             let start = line.iter().position(|&byte| byte == b'(')?;
             let end = line.iter().rposition(|&byte| byte == b')')?;
             let columns = &line[end + 1..];
+            let flags = number(column(columns, 6), 10)?;
             Some(Self {
                 pid,
                 name: line.get(start + 1..end)?.to_vec(),
                 state: *column(columns, 0).first()?,
                 parent: pid_in(column(columns, 1))?,
-                has_called_exec: number(column(columns, 6), 10)? & FORKED_WITHOUT_EXEC == 0,
+                has_called_exec: flags & FORKED_WITHOUT_EXEC == 0,
+                is_kernel_thread: flags & KERNEL_THREAD != 0,
             })
         };
         // The file is empty if the process ended while we read it.

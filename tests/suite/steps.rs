@@ -165,6 +165,19 @@ fn a_link_that_only_we_could_have_made_is_followed() {
 }
 
 #[test]
+fn a_link_or_a_directory_that_another_user_owns_is_not_trusted() {
+    require!(is_root(), "root");
+    for theirs in ["image/link", "image"] {
+        let sandbox = Sandbox::new();
+        sandbox.mkdir("image/run", 0o755);
+        sandbox.chmod("image", 0o755);
+        sandbox.link("image/link", "run");
+        std::os::unix::fs::lchown(sandbox.path(theirs), Some(1234), None).unwrap();
+        sandbox.run("flockinit --no-command --touch image/link/flag").fails(73, &["another user could have planted"]);
+    }
+}
+
+#[test]
 fn chmod_works_without_proc() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
@@ -204,13 +217,15 @@ fn a_helper_is_killed_by_the_timeout_and_by_kill_after() {
     let mut process =
         sandbox.start(&format!("flockinit -w 300ms -E 9 --run-before '{}' lock puppet", helper_for("pid linger")));
     let helper = process.stdout.pid();
-    process.stderr.expect("waiting for the step --run-before");
+    assert!(!process.stderr.expect("waiting for the step --run-before").contains("failed"));
     assert!(process.status() == 9 && proc::state(helper).is_none());
 
     let stubborn = helper_for("ignore:15 say:ready linger");
-    let process = sandbox.ready(&format!("flockinit --kill-after 20ms --run-before '{stubborn}' lock puppet"));
+    let process = sandbox.ready(&format!("flockinit --kill-after 100ms --run-before '{stubborn}' lock puppet"));
+    let asked = std::time::Instant::now();
     process.signal(SIGTERM);
     process.finish().warns(143, "ready\n", &["did not stop in time"]);
+    assert!(asked.elapsed().as_millis() >= 100);
 }
 
 #[test]
