@@ -256,6 +256,9 @@ fn pid_1_reaps_what_a_helper_leaves_and_drops_other_signals_from_that_time() {
     send_signal(init, SIGUSR1);
     process.release();
     process.finish().is(0, "ready\nran\n");
+
+    let helper = helper_for("orphans:5 nap:20 exit:42");
+    sandbox.run(&format!("puppet pid-1 exec flockinit --run-before '{helper}' lock puppet")).fails(42, &["status 42"]);
 }
 
 #[test]

@@ -101,7 +101,7 @@ fn a_server_that_is_slower_than_a_look_is_still_heard() {
     let address = listener.local_addr().unwrap();
     // The polls are for the first attempt, the pause, the first attempt again, the second, and the next pause.
     for (silent_polls, attempts) in [(1, 1), (5, 2)] {
-        let strace = format!("strace -o trace -e inject=poll,?ppoll:retval=0:when=1..{silent_polls}");
+        let strace = format!("strace -y -o trace -e inject=poll,?ppoll:retval=0:when=1..{silent_polls}");
         sandbox.run(&format!("{strace} flockinit -q -F --wait-for tcp:{address} --no-lock /bin/true")).is(0, "");
         let trace = sandbox.read("trace");
         let polls: Vec<_> = trace.lines().filter_map(|line| line.split_once("poll([{fd=")?.1.split_once(',')).collect();
