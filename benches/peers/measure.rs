@@ -68,7 +68,7 @@ fn resident(pid: i32) -> f64 {
 
 /// KiB of this kind in the wrapper while its command runs.
 pub fn memory(wrapper: &[&str], kind: &str) -> f64 {
-    let child = command(&[wrapper, &[WORKLOAD.as_str(), "nap"]].concat()).spawn().unwrap();
+    let child = command(&[wrapper, &[WORKLOAD.as_str(), "nap"]].concat()).stderr(Stdio::null()).spawn().unwrap();
     wait_until(|| family(&child).into_iter().any(is_workload));
     wait_until_asleep(&child);
     let kibibytes = proc::memory(child.id() as i32, kind).unwrap();
@@ -101,7 +101,8 @@ pub fn logging(wrapper: &[&str]) -> f64 {
         finish(command(reader).stdin(source.stdout.take().unwrap()).stdout(Stdio::null()).spawn().unwrap());
         finish(source);
     } else {
-        finish(command(&[wrapper, &workload].concat()).stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap());
+        let mut wrapper = command(&[wrapper, &workload].concat());
+        finish(wrapper.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     }
     let milliseconds = start.elapsed().as_secs_f64() * 1e3;
     let names = fs::read_dir(".").unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());

@@ -26,4 +26,9 @@ unsafe impl GlobalAlloc for Allocator {
         // SAFETY: our caller makes the same promises that dlmalloc asks for.
         unsafe { GlobalDlmalloc.dealloc(block, layout) }
     }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: our caller makes the same promises that dlmalloc asks for.
+        self.checked(unsafe { GlobalDlmalloc.realloc(block, layout, size) })
+    }
 }
