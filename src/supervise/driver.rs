@@ -9,6 +9,7 @@ use super::leftovers::Leftovers;
 use super::machine::{Action, Event, Machine, TICK};
 use super::notices;
 use crate::os::clock::{earlier, now};
+use crate::os::descriptors::close_inherited_channels;
 use crate::os::processes::is_init;
 use crate::os::terminal::Terminal;
 use crate::plan::Supervision;
@@ -54,10 +55,15 @@ impl<'a> Driver<'a> {
     pub fn drive(mut self) -> Result<u8> {
         let mut inbox = Inbox::new(SignalSet::ALL);
         let (mut arrival, mut wait_failures) = (None, 0);
+        // Listing our descriptors at once would take the processor from the command while it starts.
+        let mut closing_time = Some(now() + TICK);
         loop {
             let reaped = self.react(arrival);
             if let Some(status) = self.exit_status {
                 return self.child.start_failure.map_or(Ok(status), Err);
+            }
+            if closing_time.take_if(|time| now() >= *time).is_some() {
+                close_inherited_channels();
             }
             wait_failures = if reaped.is_err() && !self.machine.command_has_ended() { wait_failures + 1 } else { 0 };
             if wait_failures > MOST_WAIT_FAILURES {
@@ -66,7 +72,7 @@ impl<'a> Driver<'a> {
             let must_poll = wait_failures > 0 || self.early_unlock.is_watching();
             let patience = earlier(must_poll.then_some(TICK), self.machine.patience(now()));
             let deadline = earlier(patience.map(|time| now() + time), self.pump.as_ref().and_then(Pump::restart_time));
-            arrival = inbox.next(deadline, self.child.start_pipe());
+            arrival = inbox.next(earlier(deadline, closing_time), self.child.start_pipe());
         }
     }
 

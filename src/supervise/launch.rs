@@ -4,7 +4,6 @@ use std::os::fd::OwnedFd;
 
 use super::child::Child;
 use super::driver::Driver;
-use crate::os::descriptors::close_inherited_channels;
 use crate::os::process_name::OriginalName;
 use crate::os::terminal::{self, Terminal};
 use crate::plan::{Grouping, Log, Supervision};
@@ -45,6 +44,5 @@ pub fn run(
     }
 
     let child = Child::new(command.spawn()?, policy.grouping, terminal.as_ref(), name, signals);
-    close_inherited_channels();
     Driver::new(child, policy, pump, lock).drive()
 }

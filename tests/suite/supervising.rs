@@ -101,6 +101,8 @@ fn an_idle_supervisor_and_a_waiter_never_wake() {
     let waiter = sandbox.waiting("flockinit -w 1h lock puppet");
     eventually("both sleep", || proc::is_queued_for_lock(waiter.pid()) && proc::state(holder.pid()) == Some('S'));
     let counts = || [holder.pid(), waiter.pid()].map(proc::wake_ups);
+    // The supervisor wakes once, just after the start, to close what it inherited.
+    std::thread::sleep(std::time::Duration::from_millis(200));
     let before = counts();
     // An absence can only be shown over time. This outlasts the wake-up that other inits have each second.
     std::thread::sleep(std::time::Duration::from_millis(1200));
