@@ -1,6 +1,6 @@
 /* Puts the code that a plain start never runs at the end of the file. The kernel maps 64 KiB around each page that a
- * process touches, and does so again after a fork. Without this order, the targets for memory and for the hand-over
- * are missed. A pattern that matches too much or too little costs only time and memory, which scripts/bench shows.
+ * process touches, and does so again after a fork. So this order saves resident memory, and speeds up a hand-over.
+ * A pattern that matches too much or too little costs only time and memory, which scripts/bench shows.
  * In a Rust symbol, each name follows its length. */
 
 /* These do run, but would match a pattern below. */
