@@ -60,6 +60,8 @@ def generate(phases: Iterable[str], patches: Iterable[Path]) -> dict[str, Json]:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         config = write_config(scratch / "kubeadm.yaml", "1.34.3", fill(scratch / "patches", patches))
+        # The guest's longer timeouts would lengthen the startup probes.
+        config.write_text(config.read_text().replace("timeouts:", "# timeouts:"))
         for phase in phases:
             words = ["kubeadm", "init", "phase", *phase.split(), "--config", str(config), "--dry-run"]
             run("env", f"KUBEADM_INIT_DRYRUN_DIR={scratch}/out", *words)
