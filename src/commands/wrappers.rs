@@ -117,6 +117,8 @@ fn is_in_our_container(pid: Pid, own: Pid, own_mounts: &[u8]) -> Result<bool> {
     };
     match procfs::read(pid, "mountinfo").map(|table| mount_ids(&table)) {
         Ok(theirs) if !theirs.is_empty() => Ok(mount_ids(own_mounts).iter().any(|id| theirs.contains(id))),
+        // It is exiting, and has lost its mounts.
+        Err(Errno::EINVAL | Errno::ENOENT) => Ok(false),
         // It has ended since we saw it.
         _ if !Process::read(pid).is_ok_and(|process| !process.is_dead()) => Ok(false),
         answer => {

@@ -154,3 +154,21 @@ fn started_passes_beside_a_pause_and_a_flock() {
     let _held = sandbox.hold("held");
     assert_eq!(answer_beside(&sandbox, "flock held puppet", proc::is_queued_for_lock), "0");
 }
+
+#[test]
+fn started_passes_over_a_wrapper_that_is_exiting() {
+    require!(has_namespaces(), NAMESPACES);
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    let _held = sandbox.hold("lock");
+    // This is how /proc answers for a process that has lost its mounts, but is no zombie yet.
+    for error in ["EINVAL", "ENOENT"] {
+        let paths = "-P /proc/2/mountinfo -P /proc/2/ns/mnt";
+        let strace = format!("strace -D -e quiet=all -o trace {paths} -e inject=openat,/^readlink:error={error}");
+        let mut probe = sandbox.waiting(&format!(
+            "puppet pid-1 child:4 exec flockinit lock /bin/true hold exec {strace} flockinit --started"
+        ));
+        probe.release();
+        assert_eq!(probe.status(), 0, "{error}");
+    }
+}
