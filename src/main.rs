@@ -47,10 +47,10 @@ fn start(words: Words) -> u8 {
 
 fn serve(request: Request, signals: SignalState) -> Result<u8> {
     match request {
-        Request::Run(plan) => run::follow(&plan, signals),
-        Request::Check(command) => check::check(&command, signals).map(|()| 0),
+        Request::Run(plan) => run::follow(plan, signals),
+        Request::Check(command) => check::check(command, signals).map(|()| 0),
         Request::Started => started::probe(),
-        Request::Probe(dependency, limit) => probe::probe(&dependency, limit, signals).map(|()| 0),
+        Request::Probe(dependency, limit) => probe::probe(dependency, limit, signals).map(|()| 0),
         Request::Status(lock, format) => status::report_holder(lock, format),
         Request::Install(destination) => install::copy_self(destination).map(|()| 0),
         Request::Print(text) => report::print(&text).map(|()| 0),

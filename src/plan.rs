@@ -21,11 +21,11 @@ pub type Words = &'static [&'static CStr];
 pub const STOP_SIGNALS: SignalSet = SignalSet::of(SIGTERM).with(SIGINT);
 
 pub enum Request {
-    Run(Box<Plan>),
-    Check(Command),
+    Run(&'static Plan),
+    Check(&'static Command),
     Started,
     /// One try, which must succeed within this time.
-    Probe(Dependency, Duration),
+    Probe(&'static Dependency, Duration),
     /// Say who holds this lock.
     Status(&'static Path, Format),
     Install(&'static Path),
@@ -61,6 +61,11 @@ impl Plan {
             narration: None,
             job,
         }
+    }
+
+    /// A plan lasts as long as the words that it was made from.
+    pub fn leak(self) -> &'static Self {
+        Box::leak(Box::new(self))
     }
 }
 
@@ -113,7 +118,7 @@ pub struct Dependency {
 
 pub enum Endpoint {
     File(&'static Path),
-    Unix(&'static Path, UnixAddr),
+    Unix(&'static Path, Box<UnixAddr>),
     Tcp(Server),
     /// A server, and the whole GET request to send to it.
     Http(Server, Vec<u8>),

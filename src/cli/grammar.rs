@@ -9,7 +9,7 @@ pub const BOOL: &str = "BOOL";
 
 /// `Key` names each option of one command line.
 pub struct Table<Key: 'static> {
-    pub grammar: Grammar,
+    pub grammar: &'static Grammar,
     /// Headings, and the options under them.
     pub groups: &'static [(&'static str, &'static [Row<Key>])],
 }
@@ -60,12 +60,25 @@ pub const fn row<Key>(
 }
 
 impl<Key> Table<Key> {
-    pub fn rows(&self) -> impl Iterator<Item = &'static Row<Key>> {
-        self.groups.iter().flat_map(|(_, rows)| *rows)
+    pub fn options(&self) -> Vec<&'static Spec> {
+        let mut options = Vec::new();
+        for (_, rows) in self.groups {
+            for row in *rows {
+                options.push(&row.option);
+            }
+        }
+        options
     }
 
-    pub fn options(&self) -> Vec<&'static Spec> {
-        self.rows().map(|row| &row.option).collect()
+    /// `index` is a position in `options`.
+    pub fn row(&self, mut index: usize) -> &'static Row<Key> {
+        for (_, rows) in self.groups {
+            match rows.get(index) {
+                Some(row) => return row,
+                None => index -= rows.len(),
+            }
+        }
+        unreachable!()
     }
 }
 

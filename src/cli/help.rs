@@ -1,6 +1,7 @@
 //! Help and version texts. clap's own renderer would add more to the binary than the texts do.
 
 use super::grammar::{BOOL, Grammar, Spec, Table};
+use crate::os::text::Shown;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The copyright notices of all that is linked in, and the names of their licences.
@@ -20,23 +21,35 @@ pub fn version_as_tini() -> String {
 }
 
 pub fn summary<Key>(table: &Table<Key>) -> String {
-    let mut text = introduction(&table.grammar);
+    let mut text = introduction(table.grammar);
     for (heading, rows) in table.groups {
-        text += &section(heading, &rows.iter().fold(String::new(), |lines, row| lines + &line_for(&row.option)));
+        add_section(&mut text, heading, "");
+        for row in *rows {
+            add_option(&mut text, &row.option);
+        }
     }
     text
 }
 
 fn introduction(grammar: &Grammar) -> String {
-    format!("{}\n{}", grammar.about, section("Usage", grammar.usage))
+    let mut text = format!("{}\n", grammar.about);
+    add_section(&mut text, "Usage", grammar.usage);
+    text
 }
 
-fn line_for(option: &Spec) -> String {
-    let forms = option.spellings.split_ascii_whitespace().collect::<Vec<_>>().join(", ");
-    let forms = if option.value == BOOL { forms + "[=BOOL]" } else { forms + " " + option.value };
-    format!("{forms:<31} {}\n", option.help)
+fn add_option(text: &mut String, option: &Spec) {
+    let mut forms = String::new();
+    for spelling in option.spellings.split_ascii_whitespace() {
+        forms += if forms.is_empty() { "" } else { ", " };
+        forms += spelling;
+    }
+    let (separator, value) = if option.value == BOOL { ("", "[=BOOL]") } else { (" ", option.value) };
+    *text += &format!("  {:<31} {}\n", format!("{forms}{separator}{value}"), option.help);
 }
 
-pub fn section(heading: &str, lines: &str) -> String {
-    lines.lines().fold(format!("\n{heading}:\n"), |text, line| text + "  " + line + "\n")
+pub fn add_section(text: &mut String, heading: &str, lines: &str) {
+    *text += &format!("\n{heading}:\n");
+    for line in lines.as_bytes().split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+        *text += &format!("  {}\n", Shown(line));
+    }
 }

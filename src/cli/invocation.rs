@@ -16,7 +16,7 @@ impl Invocation {
         Self { reporting, warnings: Vec::new(), request }
     }
 
-    pub fn plan(&self) -> Option<&Plan> {
-        if let Ok(Request::Run(plan)) = &self.request { Some(plan) } else { None }
+    pub fn plan(&self) -> Option<&'static Plan> {
+        if let Ok(Request::Run(plan)) = self.request { Some(plan) } else { None }
     }
 }

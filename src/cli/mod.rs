@@ -16,19 +16,19 @@ mod words;
 pub use invocation::Invocation;
 
 use crate::os::environment::Environment;
-use crate::os::text::file_name;
+use crate::os::text::{as_text, file_name};
 use crate::plan::Words;
 use stand_ins::{catatonit, dumb_init, go_runner, tini};
 
 /// The file name selects the command line.
 pub fn parse(words: Words, environment: &Environment) -> Invocation {
     let (name, arguments) = words.split_first().unwrap_or((&c"", &[]));
-    let parse = match file_name(name.to_bytes()) {
-        b"flock" => flock::parse,
-        b"dumb-init" => dumb_init::parse,
-        b"catatonit" | b"podman-init" => catatonit::parse,
-        b"go-runner" | b"kube-log-runner" => go_runner::parse,
-        name if tini::is_its_name(name) => tini::parse,
+    let parse = match as_text(file_name(name.to_bytes())) {
+        "flock" => flock::parse,
+        "dumb-init" => dumb_init::parse,
+        "catatonit" | "podman-init" => catatonit::parse,
+        "go-runner" | "kube-log-runner" => go_runner::parse,
+        name if tini::is_its_name(name.as_bytes()) => tini::parse,
         _ => native::parse,
     };
     let mut invocation = parse(arguments, environment);

@@ -1,21 +1,29 @@
 //! Runs clap over a command line, and returns the options in the order they were given.
 
-use std::ffi::{CStr, OsString};
+use std::ffi::CStr;
 
 use clap::ArgMatches;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 use super::grammar::{Spec, Table};
+use super::values::{self, Parsed};
 use super::words::{Head, Scanner};
 use crate::os::files::path_of_word;
 use crate::os::text::Shown;
 use crate::plan::Words;
-use crate::report::Failure;
+use crate::report::{self, Failure};
 
 pub struct Given<Key> {
     pub key: Key,
     pub option: &'static Spec,
     pub value: &'static [u8],
+}
+
+impl<Key> Given<Key> {
+    /// Reads the value, and names the option if that fails.
+    pub fn read<T>(&self, parse: fn(&[u8]) -> Parsed<T>) -> report::Result<T> {
+        parse(self.value).map_err(|expected| values::invalid(self.option.name(), self.value, expected))
+    }
 }
 
 pub struct Reading<Key> {
@@ -59,10 +67,16 @@ impl Rejection {
 
 impl<Key: Copy + PartialEq> Reading<Key> {
     pub fn of(table: &Table<Key>, words: Words) -> Self {
-        let rows: Vec<_> = table.rows().collect();
-        let (uses, operands) = read(&Scanner { grammar: &table.grammar, options: &table.options() }, words);
-        let to_given = |&(index, value): &Use| Given { key: rows[index].key, option: &rows[index].option, value };
-        Self { options: uses.iter().map(to_given).collect(), operands }
+        Self::with_keys(table, &Uses::of(&Scanner::of(table), words))
+    }
+
+    pub fn with_keys(table: &Table<Key>, uses: &Uses) -> Self {
+        let mut options = Vec::new();
+        for &Use { index, value, .. } in &uses.options {
+            let row = table.row(index);
+            options.push(Given { key: row.key, option: &row.option, value });
+        }
+        Self { options, operands: uses.operands }
     }
 
     pub fn has(&self, key: Key) -> bool {
@@ -70,20 +84,34 @@ impl<Key: Copy + PartialEq> Reading<Key> {
     }
 }
 
-/// The position of an option in its table, and the value that it was given.
-type Use = (usize, &'static [u8]);
+/// A `Reading` without its keys, for the code that serves several command lines.
+pub struct Uses {
+    options: Vec<Use>,
+    pub operands: Result<Operands, Rejection>,
+}
 
-fn read(scanner: &Scanner, words: Words) -> (Vec<Use>, Result<Operands, Rejection>) {
-    let (head, rest) = scanner.split(words);
-    match parse(scanner, &head.words) {
-        Ok(uses) => {
-            let follow_double_dash = rest.first() == Some(&c"--");
-            (uses, Ok(Operands { words: &rest[usize::from(follow_double_dash)..], follow_double_dash }))
-        }
-        Err(error) => {
-            let position = position_to_blame(scanner, &head, &error);
-            let earlier_uses = parse(scanner, &head.words[..position]).unwrap_or_default();
-            (earlier_uses, Err(Rejection { rest: &words[position..], kind: error.kind() }))
+struct Use {
+    /// On the command line.
+    position: usize,
+    /// In the table.
+    index: usize,
+    value: &'static [u8],
+}
+
+impl Uses {
+    pub fn of(scanner: &Scanner, words: Words) -> Self {
+        let (head, rest) = scanner.split(words);
+        match parse(scanner, &head.words) {
+            Ok(options) => {
+                let follow_double_dash = rest.first() == Some(&c"--");
+                let words = &rest[usize::from(follow_double_dash)..];
+                Self { options, operands: Ok(Operands { words, follow_double_dash }) }
+            }
+            Err(error) => {
+                let position = position_to_blame(scanner, &head, &error);
+                let options = parse(scanner, &head.words[..position]).unwrap_or_default();
+                Self { options, operands: Err(Rejection { rest: &words[position..], kind: error.kind() }) }
+            }
         }
     }
 }
@@ -93,7 +121,7 @@ fn parse(scanner: &Scanner, words: &[&CStr]) -> Result<Vec<Use>, clap::Error> {
         return Ok(Vec::new());
     }
     let words = words.iter().map(|word| path_of_word(word).as_os_str());
-    Ok(in_order(scanner.options, &scanner.grammar.to_command(scanner.options).try_get_matches_from(words)?))
+    Ok(in_order(&scanner.options, &scanner.grammar.to_command(&scanner.options).try_get_matches_from(words)?))
 }
 
 fn position_to_blame(scanner: &Scanner, head: &Head, error: &clap::Error) -> usize {
@@ -112,16 +140,16 @@ fn position_to_blame(scanner: &Scanner, head: &Head, error: &clap::Error) -> usi
 }
 
 fn in_order(options: &[&'static Spec], matches: &ArgMatches) -> Vec<Use> {
-    let mut by_position: Vec<Option<Use>> = Vec::new();
+    let mut uses = Vec::new();
     for (index, option) in options.iter().enumerate() {
         let Some((positions, values)) = matches.indices_of(option.spellings).zip(matches.get_raw(option.spellings))
         else {
             continue;
         };
         for (position, value) in positions.zip(values) {
-            by_position.resize(by_position.len().max(position + 1), None);
-            by_position[position] = Some((index, OsString::from(value).into_encoded_bytes().leak()));
+            uses.push(Use { position, index, value: value.as_encoded_bytes().to_vec().leak() });
         }
     }
-    by_position.into_iter().flatten().collect()
+    uses.sort_unstable_by_key(|given| given.position);
+    uses
 }

@@ -14,8 +14,11 @@ pub fn check(own_words: Words, command: &Command) -> Result<()> {
         return Ok(());
     };
     // The kernel passes the line's arguments as one word, and `env -S` as several.
-    let ours: Vec<_> = before_command.iter().flat_map(|word| words_of(word.to_bytes())).collect();
-    let theirs: Vec<_> = words_of(line).collect();
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for word in before_command {
+        add_words(&mut ours, word.to_bytes());
+    }
+    add_words(&mut theirs, line);
     let Some((our_name, our_arguments)) = ours.split_first() else { return Ok(()) };
     match theirs.strip_suffix(our_arguments).and_then(<[_]>::last) {
         Some(their_name) if file_name(their_name) == file_name(our_name) => Err(Failure::usage(format_args!(
@@ -25,4 +28,8 @@ pub fn check(own_words: Words, command: &Command) -> Result<()> {
         ))),
         _ => Ok(()),
     }
+}
+
+fn add_words<'a>(words: &mut Vec<&'a [u8]>, text: &'a [u8]) {
+    words_of(text).for_each(|word| words.push(word));
 }

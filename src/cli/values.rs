@@ -7,14 +7,18 @@ use tracing::Level;
 
 use crate::os::files::path_of;
 use crate::os::signal_names;
-use crate::os::text::{number, split_once, split_while};
+use crate::os::text::{Shown, number, split_once, split_while};
 use crate::plan::IoPriority;
-use crate::report::Format;
+use crate::report::{Failure, Format};
 use crate::sys::signal::Signal;
 
 pub type Parsed<T> = Result<T, &'static str>;
 
 const COMMA: &str = "a comma is ambiguous; write a fraction with a point, as in 1.5, and no thousands separator";
+
+pub fn invalid(name: &str, value: &[u8], expected: &str) -> Failure {
+    Failure::usage(format_args!("invalid value '{}' for {name}: {expected}", Shown(value)))
+}
 
 /// The meaning of a word in any case. Each entry lists its spellings, with spaces between them.
 fn lookup<T: Copy>(word: &[u8], meanings: &[(&str, T)]) -> Option<T> {

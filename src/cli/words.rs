@@ -5,14 +5,14 @@
 
 use std::ffi::CStr;
 
-use super::grammar::{Grammar, Spec};
+use super::grammar::{Grammar, Spec, Table};
 use crate::os::environment::leak_word;
 use crate::os::text::split_while;
 use crate::plan::Words;
 
-pub struct Scanner<'a> {
-    pub grammar: &'a Grammar,
-    pub options: &'a [&'static Spec],
+pub struct Scanner {
+    pub grammar: &'static Grammar,
+    pub options: Vec<&'static Spec>,
 }
 
 /// The words before the operands.
@@ -24,7 +24,11 @@ pub struct Head {
     pub option_positions: Vec<usize>,
 }
 
-impl Scanner<'_> {
+impl Scanner {
+    pub fn of<Key>(table: &Table<Key>) -> Self {
+        Self { grammar: table.grammar, options: table.options() }
+    }
+
     /// Returns the head, and the words after it. Those may start with `--`.
     pub fn split(&self, words: Words) -> (Head, Words) {
         let (mut head, mut rest) = (Head::default(), words.iter());
@@ -103,7 +107,7 @@ impl Scanner<'_> {
         self.find_exact_long(name).or_else(|| abbreviated.find(is_abbreviated))
     }
 
-    fn find_exact_long(&self, name: &[u8]) -> Option<&Spec> {
+    pub fn find_exact_long(&self, name: &[u8]) -> Option<&Spec> {
         self.options.iter().copied().find(|option| option.longs().any(|long| long.as_bytes() == name))
     }
 }

@@ -15,8 +15,9 @@ use crate::sys::signal_state::SignalState;
 /// Returns what is wrong, if anything is.
 pub fn complaint(program: &Path, loader: &[u8], signals: SignalState) -> Option<String> {
     // $ORIGIN means the directory of the real file.
-    let real_path = std::fs::canonicalize(program).unwrap_or_else(|_| program.to_owned());
-    let (program, loader_path) = (leak_word(files::bytes_of(&real_path)), leak_word(loader));
+    let real_path = files::real_path(program);
+    let (program, loader_path) =
+        (leak_word(files::bytes_of(real_path.as_deref().unwrap_or(program))), leak_word(loader));
     let mut environment = Environment::inherited();
 
     let mut findings = Findings::default();

@@ -41,18 +41,21 @@ pub fn probe() -> Result<u8> {
         }
         nap(PAUSE);
     }
-    report::print(&wrappers.iter().filter_map(describe).collect::<String>())?;
+    for wrapper in &wrappers {
+        if let Phase::Before(stage) = wrapper.phase {
+            report::print(&describe(wrapper, stage))?;
+        }
+    }
     Ok(1)
 }
 
-fn describe(wrapper: &Wrapper) -> Option<String> {
-    let Phase::Before(stage) = wrapper.phase else { return None };
-    let activity = match wrapper.plan.as_deref().and_then(|plan| awaited(stage, plan)) {
-        Some(awaited) => format!("is waiting for {awaited}{}", holder_of(awaited).unwrap_or_default()),
-        None if stage == Stage::Steps => "is doing its steps".to_owned(),
-        None => "has yet to start its command".to_owned(),
+fn describe(wrapper: &Wrapper, stage: Stage) -> String {
+    let activity = match wrapper.plan.and_then(|plan| awaited(stage, plan)) {
+        Some(awaited) => &format!("is waiting for {awaited}{}", holder_of(awaited).unwrap_or_default()),
+        None if stage == Stage::Steps => "is doing its steps",
+        None => "has yet to start its command",
     };
-    Some(report::text_line("flockinit", &format!("PID {} {activity}", wrapper.pid.as_raw())))
+    report::text_line("flockinit", &format!("PID {} {activity}", wrapper.pid.as_raw()))
 }
 
 /// A process name has no room for a path, but the wrapper's command line has it.

@@ -13,7 +13,7 @@ use crate::os::process_name::Stage;
 use crate::os::procfs::{self, Process, column};
 use crate::os::text::contains;
 use crate::os::{files, processes};
-use crate::plan::{Job, Plan, Request};
+use crate::plan::{Job, Plan};
 use crate::report::{About, Failure, Kind, Result};
 
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ pub enum Phase {
 pub struct Wrapper {
     pub pid: Pid,
     pub phase: Phase,
-    pub plan: Option<Box<Plan>>,
+    pub plan: Option<&'static Plan>,
 }
 
 pub fn find_all() -> Result<Vec<Wrapper>> {
@@ -71,7 +71,7 @@ fn as_wrapper(process: &Process, own: &Process, everyone: &[Process]) -> Option<
     let command_line = procfs::read(pid, "cmdline").unwrap_or_default();
     let plan = plan_in(&command_line);
     let is_asleep = process.state == b'S';
-    let phase = match (stage, &plan) {
+    let phase = match (stage, plan) {
         (Some(stage), _) => Phase::Before(stage),
         (None, None) if command_line.is_empty() => Phase::Before(Stage::Starting),
         (None, Some(plan)) if plan.waiting.shows_in_process_name => {
@@ -98,12 +98,12 @@ fn runs_flockinit(process: &Process, own: &Process) -> bool {
     runs_our_file || process.name == b"flockinit"
 }
 
-fn plan_in(command_line: &[u8]) -> Option<Box<Plan>> {
-    let words: Vec<_> = command_line.strip_suffix(b"\0")?.split(|&byte| byte == 0).map(leak_word).collect();
-    match cli::parse(words.leak(), &Environment::default()).request {
-        Ok(Request::Run(plan)) => Some(plan),
-        _ => None,
+fn plan_in(command_line: &[u8]) -> Option<&'static Plan> {
+    let mut words = Vec::new();
+    for word in command_line.strip_suffix(b"\0")?.split(|&byte| byte == 0) {
+        words.push(leak_word(word));
     }
+    cli::parse(words.leak(), &Environment::default()).plan()
 }
 
 /// Containers can share their PID and network namespaces, but each has its own mounts.
@@ -112,11 +112,10 @@ fn is_in_our_container(pid: Pid, own: Pid, own_mounts: &[u8]) -> Result<bool> {
         return Ok(theirs == ours);
     }
     // Anyone may read the list of mounts, and each mount's id belongs to one namespace.
-    let mount_ids = |table: &[u8]| -> Vec<Vec<u8>> {
-        table.split_inclusive(|&byte| byte == b'\n').map(|line| column(line, 0).to_vec()).collect()
-    };
-    match procfs::read(pid, "mountinfo").map(|table| mount_ids(&table)) {
-        Ok(theirs) if !theirs.is_empty() => Ok(mount_ids(own_mounts).iter().any(|id| theirs.contains(id))),
+    match procfs::read(pid, "mountinfo") {
+        Ok(theirs) if !theirs.is_empty() => {
+            Ok(mount_ids(own_mounts).any(|own| mount_ids(&theirs).any(|other| other == own)))
+        }
         // It is exiting, and has lost its mounts.
         Err(Errno::EINVAL | Errno::ENOENT) => Ok(false),
         // It has ended since we saw it.
@@ -125,6 +124,10 @@ fn is_in_our_container(pid: Pid, own: Pid, own_mounts: &[u8]) -> Result<bool> {
             Err(cannot_tell(pid, "we cannot see which container it is in", answer.err().unwrap_or(Errno::EACCES)))
         }
     }
+}
+
+fn mount_ids(table: &[u8]) -> impl Iterator<Item = &[u8]> {
+    table.split_inclusive(|&byte| byte == b'\n').map(|line| column(line, 0))
 }
 
 fn cannot_tell(pid: Pid, reason: &str, errno: Errno) -> Failure {

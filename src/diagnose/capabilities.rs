@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use nix::sys::prctl;
-use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::sys::statvfs::FsFlags;
 
+use crate::os::files;
 use crate::os::text::{Shown, show, words_of};
 use crate::sys::{fd, privileges};
 
@@ -26,11 +27,13 @@ impl FileCapabilities {
         // The attribute is longer if it was set for another user namespace.
         const LENGTH: usize = 20;
         // Little-endian words: flags, then permitted and inheritable bits 0-31, then the same for 32-63.
-        let mut value = [0; 24];
-        let length = fd::attribute(path, c"security.capability", &mut value).ok()?;
-        let permitted = u64::from_le_bytes([4, 5, 6, 7, 12, 13, 14, 15].map(|index| value[index]));
-        let is_ignored = statvfs(path).is_ok_and(|system| system.flags().contains(FsFlags::ST_NOSUID));
-        (length <= LENGTH && !is_ignored).then_some(Self { permitted, is_effective: value[0] & 1 != 0 })
+        let mut value = [[0; 4]; 6];
+        let length =
+            fd::attribute(&files::c_path(path).ok()?, c"security.capability", value.as_flattened_mut()).ok()?;
+        let word = |index: usize| u32::from_le_bytes(value[index]);
+        let permitted = u64::from(word(3)) << 32 | u64::from(word(1));
+        let is_ignored = files::is_mounted(path, FsFlags::ST_NOSUID);
+        (length <= LENGTH && !is_ignored).then_some(Self { permitted, is_effective: word(0) & 1 != 0 })
     }
 
     /// The names of those that `is_chosen` accepts, such as `CAP_CHOWN,CAP_KILL`, if there are any.

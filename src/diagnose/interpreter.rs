@@ -18,5 +18,6 @@ pub fn program_behind_env<'a>(interpreter: &[u8], argument: &'a [u8]) -> Option<
 
 /// A shell takes the CR of `#!/bin/sh -e` for an option. perl and python pass over it.
 pub fn chokes_on_carriage_return(interpreter: &[u8], argument: &[u8]) -> bool {
-    argument.ends_with(b"\r") && matches!(file_name(interpreter), b"sh" | b"ash" | b"bash" | b"dash" | b"ksh" | b"zsh")
+    let is_shell = words_of(b"sh ash bash dash ksh zsh").any(|shell| shell == file_name(interpreter));
+    argument.ends_with(b"\r") && is_shell
 }

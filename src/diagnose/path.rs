@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::readlink;
 use nix::sys::stat::FileStat;
 use nix::unistd::{getegid, geteuid};
 
@@ -38,9 +37,9 @@ pub fn with_detail(errno: Errno, detail: Option<String>) -> String {
 pub fn obstacle(path: &Path) -> Option<String> {
     let mut path = path.to_owned();
     for _ in 0..MOST_SYMLINKS {
-        let (step, errno) = first_failing_step(&path)?;
+        let (step, errno, is_last) = first_failing_step(&path)?;
         let parent = directory_of(&step);
-        return Some(match (readlink(step.as_path()), errno) {
+        return Some(match (files::read_link(&step), errno) {
             (Ok(target), Errno::ENOENT) => format!(
                 "{} is a dangling symlink to {}; create that, or mount the volume there",
                 show(&step),
@@ -50,7 +49,7 @@ pub fn obstacle(path: &Path) -> Option<String> {
                 path = parent.join(target);
                 continue;
             }
-            (_, Errno::ENOENT) if step == path && !files::bytes_of(&path).ends_with(b"/") => return None,
+            (_, Errno::ENOENT) if is_last && !files::bytes_of(&path).ends_with(b"/") => return None,
             (_, Errno::ENOENT) => format!("the directory {} does not exist; is the volume mounted?", show(&step)),
             (_, Errno::ENOTDIR) => format!("{} is not a directory", show(parent)),
             (_, Errno::EACCES) => ownership("search the directory", parent, &files::stat(parent).ok()?),
@@ -60,15 +59,15 @@ pub fn obstacle(path: &Path) -> Option<String> {
     None
 }
 
-fn first_failing_step(path: &Path) -> Option<(PathBuf, Errno)> {
-    let mut step = PathBuf::new();
-    for component in path {
-        step.push(component);
+/// The shortest start of `path` that cannot be reached, why not, and whether that is the whole path.
+fn first_failing_step(path: &Path) -> Option<(PathBuf, Errno, bool)> {
+    let (mut step, mut components) = (PathBuf::new(), path.iter());
+    loop {
+        step.push(components.next()?);
         if let Err(errno) = files::stat(&step) {
-            return Some((step, errno));
+            return Some((step, errno, components.next().is_none()));
         }
     }
-    None
 }
 
 fn denial(path: &Path) -> Option<String> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
-use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::sys::statvfs::FsFlags;
 use nix::unistd::{AccessFlags, access, faccessat};
 
 use super::capabilities;
@@ -48,7 +48,7 @@ pub fn check_access(path: &Path) -> Result<(), Fault> {
     let text = match files::kind(&file) {
         libc::S_IFDIR => "it is a directory; give the path of a program".to_owned(),
         libc::S_IFREG if may_execute(path) => return Ok(()),
-        libc::S_IFREG if is_mounted(path, FsFlags::ST_NOEXEC) => {
+        libc::S_IFREG if files::is_mounted(path, FsFlags::ST_NOEXEC) => {
             "its file system is mounted noexec; move it, or change the mount".to_owned()
         }
         libc::S_IFREG if file.st_mode & 0o111 == 0 => {
@@ -62,12 +62,9 @@ pub fn check_access(path: &Path) -> Result<(), Fault> {
 
 /// Only a clear refusal counts: old seccomp profiles reject the call that uses our effective ids.
 fn may_execute(path: &Path) -> bool {
-    access(path, AccessFlags::X_OK) != Err(Errno::EACCES)
-        || faccessat(AT_FDCWD, path, AccessFlags::X_OK, AtFlags::AT_EACCESS).is_ok()
-}
-
-fn is_mounted(path: &Path, flag: FsFlags) -> bool {
-    statvfs(path).is_ok_and(|system| system.flags().contains(flag))
+    let Ok(path) = files::c_path(path) else { return false };
+    access(&*path, AccessFlags::X_OK) != Err(Errno::EACCES)
+        || faccessat(AT_FDCWD, &*path, AccessFlags::X_OK, AtFlags::AT_EACCESS).is_ok()
 }
 
 fn unreachable(path: &Path, errno: Errno) -> Fault {

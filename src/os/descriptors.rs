@@ -22,10 +22,13 @@ fn find_without_proc() -> Vec<RawFd> {
     // Runtimes set limits of up to a billion, which would take seconds to walk.
     const MOST: RawFd = 65_536;
     let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft.clamp(1, MOST as _) as RawFd);
-    let batch_size = limit.min(512);
-    // If poll is refused too, we know of no descriptors, and the caller leaves them open.
-    let open_from = |first| fd::open_among(first..first + batch_size).unwrap_or_default();
-    (0..limit).step_by(batch_size as usize).flat_map(open_from).collect()
+    let (batch_size, mut first, mut open) = (limit.min(512), 0, Vec::new());
+    while first < limit {
+        // If poll is refused too, we know of no descriptors, and the caller leaves them open.
+        let _ = fd::find_open(first..first + batch_size, &mut open);
+        first += batch_size;
+    }
+    open
 }
 
 /// Closes the sockets and pipes that we were started with, so that a peer sees them close when the

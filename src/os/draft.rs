@@ -3,9 +3,9 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::{OFlag, renameat};
+use nix::fcntl::OFlag;
 use nix::sys::stat::{Mode, fchmod};
-use nix::unistd::{UnlinkatFlags, fsync, getpid, unlinkat};
+use nix::unistd::{fsync, getpid};
 
 use super::{clock, files, streams};
 
@@ -45,7 +45,7 @@ impl<'a> Draft<'a> {
 
     /// For a file that is not worth a wait for the disk. It may be empty after a power cut.
     pub fn publish_without_sync(mut self, name: &Path) -> nix::Result<()> {
-        renameat(self.directory, self.name.as_deref().unwrap_or(name), self.directory, name)?;
+        files::rename_in(self.directory, self.name.as_deref().unwrap_or(name), name)?;
         self.name = None;
         Ok(())
     }
@@ -55,7 +55,7 @@ impl Drop for Draft<'_> {
     fn drop(&mut self) {
         if let Some(name) = &self.name {
             // We are on our way out with the failure that matters.
-            let _ = unlinkat(self.directory, name.as_path(), UnlinkatFlags::NoRemoveDir);
+            let _ = files::remove_in(self.directory, name);
         }
     }
 }

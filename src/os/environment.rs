@@ -1,7 +1,6 @@
 //! A list of environment variables: ours, or the one that is being built for the command.
 
-use std::collections::BTreeSet;
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 
 use super::text::split_while;
 use crate::sys::start;
@@ -24,21 +23,39 @@ impl Environment {
     }
 
     pub fn remove(&mut self, name: &[u8]) {
-        self.0.retain(|entry| value_in(entry, name).is_none());
+        self.keep(&|entry| value_in(entry, name).is_none());
     }
 
     pub fn set(&mut self, name: &[u8], value: &[u8]) {
         self.remove(name);
-        self.0.push(leak_word(&[name, b"=", value].concat()));
+        self.add(name, value);
     }
 
     /// As `set` for each in turn, but fast enough for a hundred thousand of them.
     pub fn set_all(&mut self, assignments: &[(Vec<u8>, Vec<u8>)]) {
-        let mut names = BTreeSet::new();
-        let last_of_each = assignments.iter().rev().filter(|(name, _)| names.insert(name.as_slice()));
-        let added: Vec<_> = last_of_each.map(|(name, value)| leak_word(&[name, &b"="[..], value].concat())).collect();
-        self.0.retain(|entry| !names.contains(split_while(entry.to_bytes(), |&byte| byte != b'=').0));
-        self.0.extend(added.iter().rev());
+        let mut positions = Vec::new();
+        for (position, (name, _)) in assignments.iter().enumerate() {
+            positions.push((name.as_slice(), position));
+        }
+        positions.sort_unstable();
+        let last_position_of = |wanted: &[u8]| {
+            let &(name, position) = positions[..positions.partition_point(|&(name, _)| name <= wanted)].last()?;
+            (name == wanted).then_some(position)
+        };
+        self.keep(&|entry| last_position_of(split_while(entry.to_bytes(), |&byte| byte != b'=').0).is_none());
+        for (position, (name, value)) in assignments.iter().enumerate() {
+            if last_position_of(name) == Some(position) {
+                self.add(name, value);
+            }
+        }
+    }
+
+    fn keep(&mut self, is_kept: &dyn Fn(&'static CStr) -> bool) {
+        self.0.retain(|entry| is_kept(entry));
+    }
+
+    fn add(&mut self, name: &[u8], value: &[u8]) {
+        self.0.push(leak_word(&[name, b"=", value].concat()));
     }
 }
 
@@ -48,6 +65,5 @@ fn value_in(entry: &'static CStr, name: &[u8]) -> Option<&'static CStr> {
 
 /// A C string that lasts as long as the kernel's own arguments do. It ends at the first NUL, if there is one.
 pub fn leak_word(bytes: &[u8]) -> &'static CStr {
-    let before_nul = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
-    Box::leak(CString::new(before_nul).unwrap_or_default().into_boxed_c_str())
+    CStr::from_bytes_until_nul([bytes, b"\0"].concat().leak()).unwrap_or_default()
 }

@@ -59,7 +59,13 @@ pub fn errno_of(error: std::io::Error) -> Errno {
 /// Repeats a call that a signal interrupted. The bound is for a seccomp filter that always answers EINTR.
 pub fn retry<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
     const MOST_TRIES: usize = 1000;
-    (0..MOST_TRIES).map(|_| call()).find(|answer| !matches!(answer, Err(Errno::EINTR))).unwrap_or(Err(Errno::EINTR))
+    for _ in 0..MOST_TRIES {
+        match call() {
+            Err(Errno::EINTR) => {}
+            answer => return answer,
+        }
+    }
+    Err(Errno::EINTR)
 }
 
 #[cfg(all(test, target_env = "gnu"))]

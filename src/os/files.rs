@@ -1,14 +1,16 @@
 //! Paths, and opening and examining the files that they name.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::dir::Dir;
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, FcntlArg, OFlag, fcntl, openat, readlink};
-use nix::sys::stat::{FileStat, Mode};
+use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, fcntl, openat, readlinkat, renameat};
+use nix::sys::stat::{FileStat, Mode, fstatat};
+use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::streams;
 
@@ -27,6 +29,21 @@ pub fn bytes_of(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }
 
+/// A path as a C string, for nix. nix takes a `Path` too, but then each call gets its own copy of the conversion.
+pub fn c_path(path: &Path) -> nix::Result<Box<CStr>> {
+    CString::new(bytes_of(path)).map(CString::into_boxed_c_str).or(Err(Errno::EINVAL))
+}
+
+/// The same file's path from the root, with its symlinks as they are. `None` if we cannot tell where we are.
+pub fn absolute(path: &Path) -> Option<PathBuf> {
+    Some(if path.is_absolute() { path.to_owned() } else { std::env::current_dir().ok()?.join(path) })
+}
+
+/// The same file's path from the root, without symlinks.
+pub fn real_path(path: &Path) -> Option<PathBuf> {
+    std::fs::canonicalize(path).ok()
+}
+
 /// The directory that holds `path`, which for a bare name is the current one.
 pub fn directory_of(path: &Path) -> &Path {
     match path.parent() {
@@ -35,23 +52,58 @@ pub fn directory_of(path: &Path) -> &Path {
     }
 }
 
+pub fn read_link(path: &Path) -> nix::Result<PathBuf> {
+    read_link_in(AT_FDCWD, path)
+}
+
+pub fn read_link_in(directory: BorrowedFd, path: &Path) -> nix::Result<PathBuf> {
+    readlinkat(directory, &*c_path(path)?).map(PathBuf::from)
+}
+
+/// The path that a symlink leads to, which need not exist. `None` if `link` is no symlink.
+pub fn follow_once(link: &Path) -> Option<PathBuf> {
+    Some(directory_of(link).join(read_link(link).ok()?))
+}
+
 /// `path`, then what it links to, and so on. The last one need not exist.
-pub fn symlink_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
-    let follow = |link: &PathBuf| Some(directory_of(link).join(readlink(link.as_path()).ok()?));
-    std::iter::successors(Some(path.to_owned()), follow).take(MOST_SYMLINKS)
+pub fn symlink_chain(path: &Path) -> Vec<PathBuf> {
+    let (mut chain, mut next) = (Vec::new(), Some(path.to_owned()));
+    while let Some(link) = next.filter(|_| chain.len() < MOST_SYMLINKS) {
+        next = follow_once(&link);
+        chain.push(link);
+    }
+    chain
 }
 
 /// Where the file really is, or would be if it were created.
 pub fn link_target(path: &Path) -> PathBuf {
-    symlink_chain(path).last().unwrap_or_default()
+    symlink_chain(path).pop().unwrap_or_default()
 }
 
 pub fn stat(path: &Path) -> nix::Result<FileStat> {
-    nix::sys::stat::stat(path)
+    nix::sys::stat::stat(&*c_path(path)?)
 }
 
 pub fn lstat(path: &Path) -> nix::Result<FileStat> {
-    nix::sys::stat::lstat(path)
+    lstat_in(AT_FDCWD, path)
+}
+
+pub fn lstat_in(directory: BorrowedFd, path: &Path) -> nix::Result<FileStat> {
+    fstatat(directory, &*c_path(path)?, AtFlags::AT_SYMLINK_NOFOLLOW)
+}
+
+/// Whether the file system that holds `path` is mounted with this flag.
+pub fn is_mounted(path: &Path, flag: FsFlags) -> bool {
+    c_path(path).and_then(|path| statvfs(&*path)).is_ok_and(|system| system.flags().contains(flag))
+}
+
+/// Removes anything but a directory.
+pub fn remove_in(directory: BorrowedFd, path: &Path) -> nix::Result<()> {
+    unlinkat(directory, &*c_path(path)?, UnlinkatFlags::NoRemoveDir)
+}
+
+pub fn rename_in(directory: BorrowedFd, path: &Path, new_path: &Path) -> nix::Result<()> {
+    renameat(directory, &*c_path(path)?, directory, &*c_path(new_path)?)
 }
 
 /// One of the S_IF constants.
@@ -129,7 +181,7 @@ pub fn open(path: &Path, flags: OFlag, mode: u32) -> nix::Result<OwnedFd> {
 
 fn open_plainly(directory: BorrowedFd, path: &Path, flags: OFlag, mode: u32) -> nix::Result<OwnedFd> {
     let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
-    streams::above_standard_streams(openat(directory, path, flags, Mode::from_bits_truncate(mode))?)
+    streams::above_standard_streams(openat(directory, &*c_path(path)?, flags, Mode::from_bits_truncate(mode))?)
 }
 
 pub fn for_each_line(path: &str, visit: &mut dyn FnMut(&[u8])) -> nix::Result<()> {

@@ -1,19 +1,22 @@
 //! Asks the kernel which sockets are on a TCP port. Unlike a trial bind, that disturbs no server.
 
 use std::fmt::{self, Display, Formatter};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::os::fd::{AsFd, AsRawFd};
+use std::net::{IpAddr, Ipv4Addr};
+use std::os::fd::AsFd;
 
 use nix::errno::Errno;
-use nix::sys::socket::{self, AddressFamily, SockFlag, SockProtocol, SockType, SockaddrStorage};
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockProtocol, SockType};
 
+use super::errors::errno_of;
 use super::procfs::column;
-use super::text::{number, split_once};
+use super::text::{Shown, number, split_once};
 use super::{files, sockets, streams};
 
 /// A TCP port on one address, or on all of them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Port {
+    /// The address as the user wrote it.
+    pub host: &'static [u8],
     pub address: Option<IpAddr>,
     pub number: u16,
 }
@@ -32,10 +35,8 @@ impl Port {
 
 impl Display for Port {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        match self.address {
-            Some(address) => write!(out, "port {}", SocketAddr::new(address, self.number)),
-            None => write!(out, "port {}", u32::from(self.number)),
-        }
+        let separator = if self.address.is_some() { ":" } else { "" };
+        write!(out, "port {}{separator}{}", Shown(self.host), u32::from(self.number))
     }
 }
 
@@ -59,8 +60,7 @@ pub fn has_socket(port: u16, states: States, counts: &dyn Fn(IpAddr) -> bool) ->
 /// Whether `has_socket` sees a socket that is only bound. Older kernels leave those out, and do not say so.
 pub fn sees_every_socket() -> nix::Result<bool> {
     let sample = sockets::bind((Ipv4Addr::LOCALHOST, 0).into())?;
-    let address: SockaddrStorage = socket::getsockname(sample.as_raw_fd())?;
-    let port = address.as_sockaddr_in().ok_or(Errno::EAFNOSUPPORT)?.port();
+    let port = sample.local_addr().map_err(errno_of)?.port();
     family_has_socket(libc::AF_INET, port, States::ONLY_BOUND, &|_| true)
 }
 

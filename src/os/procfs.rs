@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, readlink};
+use nix::fcntl::OFlag;
 use nix::sys::stat::FileStat;
 use nix::unistd::Pid;
 
@@ -29,7 +29,7 @@ pub fn listed_ids() -> nix::Result<Vec<Pid>> {
 
 /// Our own id as /proc counts it. That differs from getpid if /proc belongs to an outer namespace.
 pub fn own_id() -> nix::Result<Pid> {
-    pid_in(readlink(Path::new("/proc/self"))?.as_encoded_bytes()).ok_or(Errno::ENOENT)
+    pid_in(files::bytes_of(&files::read_link(Path::new("/proc/self"))?)).ok_or(Errno::ENOENT)
 }
 
 pub fn path_for(pid: Pid, name: &str) -> String {
@@ -41,7 +41,7 @@ pub fn read(pid: Pid, name: &str) -> nix::Result<Vec<u8>> {
 }
 
 pub fn read_link(pid: Pid, name: &str) -> nix::Result<OsString> {
-    readlink(Path::new(&path_for(pid, name)))
+    files::read_link(Path::new(&path_for(pid, name))).map(OsString::from)
 }
 
 /// The file that a process runs.

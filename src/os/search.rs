@@ -1,15 +1,15 @@
 //! The one search of PATH. A start, `--check` and the check before a wait all go through it.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::path::Path;
 
 use nix::errno::Errno;
 
 use super::environment::Environment;
-use super::files::{self, bytes_of, path_of, path_of_word};
+use super::files::{self, path_of, path_of_word};
 
 /// The files that a command's name can mean, in the order to try them.
-pub struct Candidates(Vec<CString>);
+pub struct Candidates(Vec<Box<CStr>>);
 
 /// Why no candidate would run, and the position of the one to blame.
 #[derive(Clone, Copy)]
@@ -21,12 +21,18 @@ pub struct Refusal {
 impl Candidates {
     pub fn find(name: &CStr, environment: &Environment) -> Self {
         if name.is_empty() || name.to_bytes().contains(&b'/') {
-            return Self(vec![name.to_owned()]);
+            return Self(vec![name.into()]);
         }
-        let directories = environment.get("PATH").unwrap_or(c"/bin:/usr/bin").to_bytes().split(|&byte| byte == b':');
-        let paths = directories.map(|directory| path_of(directory).join(path_of_word(name)));
-        let present = paths.filter(|path| !matches!(files::lstat(path), Err(Errno::ENOENT | Errno::ENOTDIR)));
-        Self(present.filter_map(|path| CString::new(bytes_of(&path)).ok()).collect())
+        let mut present = Vec::new();
+        for directory in environment.get("PATH").unwrap_or(c"/bin:/usr/bin").to_bytes().split(|&byte| byte == b':') {
+            let path = path_of(directory).join(path_of_word(name));
+            if !matches!(files::lstat(&path), Err(Errno::ENOENT | Errno::ENOTDIR))
+                && let Ok(path) = files::c_path(&path)
+            {
+                present.push(path);
+            }
+        }
+        Self(present)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {

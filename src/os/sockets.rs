@@ -1,6 +1,6 @@
 //! Opening stream sockets, and connecting them without blocking.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use nix::errno::Errno;
 use nix::poll::PollFlags;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrStorage, sockopt};
 
+use super::errors::errno_of;
 use super::streams;
 
 pub fn stream_socket(family: AddressFamily) -> nix::Result<OwnedFd> {
@@ -16,14 +17,14 @@ pub fn stream_socket(family: AddressFamily) -> nix::Result<OwnedFd> {
 }
 
 /// With SO_REUSEADDR, a socket that never listens does not stand in the way of a server that sets it too.
-fn tcp_socket(address: SocketAddr) -> nix::Result<OwnedFd> {
+fn tcp_socket(address: SocketAddr) -> nix::Result<TcpStream> {
     let socket = stream_socket(if address.is_ipv6() { AddressFamily::Inet6 } else { AddressFamily::Inet })?;
     socket::setsockopt(&socket, sockopt::ReuseAddr, &true)?;
-    Ok(socket)
+    Ok(socket.into())
 }
 
 /// Binds as a Go server would. The IPv6 wildcard covers IPv4 too.
-pub fn bind(address: SocketAddr) -> nix::Result<OwnedFd> {
+pub fn bind(address: SocketAddr) -> nix::Result<TcpStream> {
     let socket = tcp_socket(address)?;
     if address.is_ipv6() {
         socket::setsockopt(&socket, sockopt::Ipv6V6Only, &false)?;
@@ -37,7 +38,7 @@ pub fn bind(address: SocketAddr) -> nix::Result<OwnedFd> {
 }
 
 /// A TCP connection that has been asked for.
-pub struct Connection(pub OwnedFd);
+pub struct Connection(pub TcpStream);
 
 impl Connection {
     pub fn start(address: SocketAddr) -> nix::Result<Self> {
@@ -58,7 +59,7 @@ impl Connection {
             errno => return Err(Errno::from_raw(errno)),
         }
         // With no server on a local port, TCP connects to itself once it picks that port as its source.
-        let own: SockaddrStorage = socket::getsockname(self.0.as_raw_fd())?;
-        if own == socket::getpeername(self.0.as_raw_fd())? { Err(Errno::ECONNREFUSED) } else { Ok(()) }
+        let (own, peer) = (self.0.local_addr().map_err(errno_of)?, self.0.peer_addr().map_err(errno_of)?);
+        if own == peer { Err(Errno::ECONNREFUSED) } else { Ok(()) }
     }
 }

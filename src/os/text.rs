@@ -34,6 +34,11 @@ impl Display for Seconds {
     }
 }
 
+/// Bytes to match against known words. Those that are not UTF-8 give the empty text.
+pub fn as_text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap_or_default()
+}
+
 /// A whole number that consists of digits alone.
 pub fn number(digits: &[u8], radix: u32) -> Option<u64> {
     digits.first()?;

@@ -78,9 +78,12 @@ impl Inbox {
 
     fn await_signal_or(&self, channel: Option<BorrowedFd>, deadline: Option<Duration>) -> nix::Result<SignalFd> {
         let signals = SignalFd::open(self.wanted)?;
-        let files = [signals.0.as_fd()].into_iter().chain(channel);
-        let mut entries: Vec<_> = files.map(|file| PollFd::new(file, PollFlags::POLLIN)).collect();
-        poll(&mut entries, deadline.map_or(PollTimeout::NONE, |deadline| poll_timeout(time_until(deadline))))?;
+        let readable = |file| PollFd::new(file, PollFlags::POLLIN);
+        let entries: &mut [_] = match channel {
+            Some(channel) => &mut [readable(signals.0.as_fd()), readable(channel)],
+            None => &mut [readable(signals.0.as_fd())],
+        };
+        poll(entries, deadline.map_or(PollTimeout::NONE, |deadline| poll_timeout(time_until(deadline))))?;
         Ok(signals)
     }
 }

@@ -63,13 +63,14 @@ impl Leftovers {
         const MOST_NAMED: usize = 5;
         let left = if self.policy.announces_kill { processes::living_others() } else { Vec::new() };
         if !left.is_empty() {
-            let names: Vec<_> = left.iter().take(MOST_NAMED).map(|&pid| processes::describe(pid)).collect();
-            let more = match left.len().saturating_sub(MOST_NAMED) {
-                0 => String::new(),
-                count => format!(" and {count} more"),
-            };
-            let message =
-                format_args!("killing what the command left, which did not end in time: {}{more}", names.join(", "));
+            let mut names = processes::describe(left[0]);
+            for &pid in left.iter().take(MOST_NAMED).skip(1) {
+                names += &format!(", {}", processes::describe(pid));
+            }
+            if left.len() > MOST_NAMED {
+                names += &format!(" and {} more", left.len() - MOST_NAMED);
+            }
+            let message = format_args!("killing what the command left, which did not end in time: {names}");
             report::warn(About::Nothing, message);
         }
         self.send(SIGKILL);

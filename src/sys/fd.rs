@@ -4,9 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::mem::zeroed;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::path::Path;
 
-use nix::NixPath;
 use nix::errno::Errno;
 use nix::sys::stat::FileStat;
 
@@ -58,12 +56,13 @@ impl Inherited {
     }
 }
 
-/// Those of these numbers that are open. poll(2) answers for many in one call.
-pub fn open_among(numbers: Range<RawFd>) -> nix::Result<Vec<RawFd>> {
+/// Adds to `open` those of these numbers that are open. poll(2) answers for many in one call.
+pub fn find_open(numbers: Range<RawFd>, open: &mut Vec<RawFd>) -> nix::Result<()> {
     let mut entries: Vec<_> = numbers.map(|fd| libc::pollfd { fd, events: 0, revents: 0 }).collect();
     // SAFETY: `entries` has the length passed.
     Errno::result(unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as libc::nfds_t, 0) })?;
-    Ok(entries.iter().filter(|entry| entry.revents != libc::POLLNVAL).map(|entry| entry.fd).collect())
+    entries.iter().filter(|entry| entry.revents != libc::POLLNVAL).for_each(|entry| open.push(entry.fd));
+    Ok(())
 }
 
 /// Sets an open file description lock of `kind` (F_RDLCK, F_WRLCK or F_UNLCK) on a byte range.
@@ -94,11 +93,9 @@ fn range_call(file: BorrowedFd, request: c_int, kind: i32, start: i64, length: i
 }
 
 /// Reads an extended attribute into `value`, and returns its length.
-pub fn attribute(path: &Path, name: &CStr, value: &mut [u8]) -> nix::Result<usize> {
+pub fn attribute(path: &CStr, name: &CStr, value: &mut [u8]) -> nix::Result<usize> {
     // SAFETY: both names are C strings, and `value` has room for the length passed.
-    let length = path.with_nix_path(|path| unsafe {
-        libc::getxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), value.len())
-    })?;
+    let length = unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), value.len()) };
     Ok(Errno::result(length)? as usize)
 }
 

@@ -24,7 +24,9 @@ pub fn exec(path: &CStr, arguments: &[&CStr], environment: &[&CStr]) -> Errno {
 }
 
 fn pointers(strings: &[&CStr]) -> Vec<*const c_char> {
-    strings.iter().map(|string| string.as_ptr()).chain([null()]).collect()
+    let mut pointers: Vec<_> = strings.iter().map(|string| string.as_ptr()).collect();
+    pointers.push(null());
+    pointers
 }
 
 /// Proof that we are a forked child, which exits without returning to the code that forked it.

@@ -58,7 +58,7 @@ fn interpret(reading: &Reading<Key>, words: Words, environment: &Environment) ->
     if reading.has(Key::NoFork) && reading.options.iter().any(|given| given.option.needs.contains(&Need::Supervisor)) {
         return Err(usage(format_args!("--no-fork and --close together would leave nothing to hold the lock")));
     }
-    choices.into_plan(reading, operands, environment).map(|plan| Request::Run(Box::new(plan)))
+    choices.into_plan(reading, operands, environment).map(|plan| Request::Run(plan.leak()))
 }
 
 fn usage(problem: Arguments) -> Failure {

@@ -35,7 +35,7 @@ flock [OPTIONS] N",
 };
 
 #[rustfmt::skip]
-pub const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[("Options", &[
+pub const TABLE: Table<Key> = Table { grammar: &GRAMMAR, groups: &[("Options", &[
     row(Key::Shared, "-s --shared", "", &[], "Take a shared lock"),
     row(Key::Exclusive, "-x -e --exclusive", "", &[], "Take an exclusive lock (default)"),
     row(Key::Unlock, "-u --unlock", "", &[], "Release the lock"),

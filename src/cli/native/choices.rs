@@ -16,7 +16,7 @@ use crate::report::{Format, Result};
 pub enum Form {
     Check,
     Started,
-    Probe(Dependency),
+    Probe(&'static Dependency),
     Status(&'static Path),
     Install(&'static Path),
 }
@@ -40,7 +40,7 @@ pub struct Choices {
     pub searches_path: bool,
     /// All but its words.
     pub command: Command,
-    pub supervision: Supervision,
+    pub supervision: Box<Supervision>,
     pub log_path: Option<&'static Path>,
     pub logs_stderr: bool,
     pump_options: PumpOptions,
@@ -68,7 +68,7 @@ impl Choices {
             // This applies to the helpers that come before it too.
             searches_path: reading.has(Key::SearchPath),
             command: Command::default(),
-            supervision: Supervision::default(),
+            supervision: Box::default(),
             log_path: None,
             logs_stderr: true,
             pump_options: PumpOptions::default(),
@@ -171,7 +171,9 @@ impl Choices {
             Key::NoCommand => self.stops_after_steps = true,
             Key::Check => self.form = Some(Form::Check),
             Key::Started => self.form = Some(Form::Started),
-            Key::Probe => self.form = Some(Form::Probe(endpoints::dependency(value, self.searches_path)?)),
+            Key::Probe => {
+                self.form = Some(Form::Probe(Box::leak(Box::new(endpoints::dependency(value, self.searches_path)?))))
+            }
             Key::Status => self.form = Some(Form::Status(values::path(value)?)),
             Key::Install => self.form = Some(Form::Install(values::path(value)?)),
 

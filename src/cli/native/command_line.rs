@@ -1,5 +1,6 @@
 //! Turns our own command line into a request.
 
+use std::mem::take;
 use std::path::Path;
 use std::time::Duration;
 
@@ -48,8 +49,10 @@ fn interpret(reading: &Reading<Key>, environment: &Environment) -> Result<Reques
     needs::check(reading, &choices, operands)?;
 
     let request = match choices.form.take() {
-        None => return plan(choices, operands, environment).map(|plan| Request::Run(Box::new(plan))),
-        Some(Form::Check) => return command(choices, operands, None).map(Request::Check),
+        None => return plan(&mut choices, operands, environment).map(Request::Run),
+        Some(Form::Check) => {
+            return command(&mut choices, operands, None).map(|command| Request::Check(Box::leak(Box::new(command))));
+        }
         Some(Form::Started) => Request::Started,
         Some(Form::Probe(dependency)) => {
             const USUAL_LIMIT: Duration = Duration::from_secs(1);
@@ -64,9 +67,13 @@ fn interpret(reading: &Reading<Key>, environment: &Environment) -> Result<Reques
 fn text_for(key: Key) -> Option<String> {
     match key {
         Key::ShortHelp => Some(help::summary(&TABLE)),
-        Key::Help => Some(
-            SECTIONS.iter().fold(help::summary(&TABLE), |text, (heading, lines)| text + &help::section(heading, lines)),
-        ),
+        Key::Help => {
+            let mut text = help::summary(&TABLE);
+            for (heading, lines) in &SECTIONS {
+                help::add_section(&mut text, heading, lines);
+            }
+            Some(text)
+        }
         Key::Version => Some(help::version()),
         Key::Licenses => Some(help::LICENCES.to_owned()),
         _ => None,
@@ -83,22 +90,24 @@ fn expect_none(operands: Words) -> Result<()> {
     }
 }
 
-fn plan(mut choices: Choices, operands: Words, environment: &Environment) -> Result<Plan> {
-    let (lock_path, rest) = split_lock(&choices, operands)?;
+fn plan(choices: &mut Choices, operands: Words, environment: &Environment) -> Result<&'static Plan> {
+    let (lock_path, rest) = split_lock(choices, operands)?;
     let timeout = match choices.timeout {
         _ if choices.never_waits => Some(Duration::ZERO),
         None => mistakes::variable(environment, "FLOCKINIT_TIMEOUT", values::duration)?,
         given => given,
     };
-    Ok(Plan {
+    let signals = wait_signals(&choices.supervision);
+    let job = job(choices, rest, lock_path)?;
+    let plan = Plan {
         waiting: Waiting {
             patience: Patience::from(timeout),
             conflict_status: choices.conflict_status,
-            signals: wait_signals(&choices.supervision),
+            signals,
             shows_in_process_name: true,
             checks_command_first: true,
         },
-        dependencies: std::mem::take(&mut choices.dependencies),
+        dependencies: take(&mut choices.dependencies),
         lock: lock_path.map(|path| Lock {
             target: LockTarget::Path(path, Creation::Exact(choices.lock_mode)),
             kind: choices.lock_kind,
@@ -108,11 +117,12 @@ fn plan(mut choices: Choices, operands: Words, environment: &Environment) -> Res
             expects_shared_volume: true,
             holder: choices.holder,
         }),
-        free_ports: std::mem::take(&mut choices.free_ports),
-        steps: std::mem::take(&mut choices.steps),
+        free_ports: take(&mut choices.free_ports),
+        steps: take(&mut choices.steps),
         narration: None,
-        job: job(choices, rest, lock_path)?,
-    })
+        job,
+    };
+    Ok(plan.leak())
 }
 
 fn split_lock(choices: &Choices, operands: Words) -> Result<(Option<&'static Path>, Words)> {
@@ -135,22 +145,22 @@ fn wait_signals(supervision: &Supervision) -> WaitSignals {
     WaitSignals::EndedBy(rewritten.fold(WaitSignals::USUAL_ENDINGS.and(stop_signals), |set, signal| set.with(signal)))
 }
 
-fn job(mut choices: Choices, words: Words, lock: Option<&'static Path>) -> Result<Job> {
-    let supervision = std::mem::take(&mut choices.supervision);
+fn job(choices: &mut Choices, words: Words, lock: Option<&'static Path>) -> Result<Job> {
     if !choices.runs_command() {
-        let pause = Job::Pause(supervision.parentage, supervision.stop_signals());
-        return expect_none(words).map(|()| if choices.pauses { pause } else { Job::Nothing });
+        expect_none(words)?;
+        let policy = &choices.supervision;
+        return Ok(if choices.pauses { Job::Pause(policy.parentage, policy.stop_signals()) } else { Job::Nothing });
     }
-    let (execs, path, pump) = (choices.execs, choices.log_path, choices.pump());
     let command = command(choices, words, lock)?;
-    if execs {
-        return Ok(Job::Exec(command, path));
+    if choices.execs {
+        return Ok(Job::Exec(command, choices.log_path));
     }
-    let log = path.map(|path| Log { path, pump });
-    Ok(Job::Supervise(command, Box::new(Supervision { log, announces_foreign_signal: true, ..supervision })))
+    choices.supervision.log = choices.log_path.map(|path| Log { path, pump: choices.pump() });
+    choices.supervision.announces_foreign_signal = true;
+    Ok(Job::Supervise(command, take(&mut choices.supervision)))
 }
 
-fn command(choices: Choices, words: Words, after_lock: Option<&'static Path>) -> Result<Command> {
+fn command(choices: &mut Choices, words: Words, after_lock: Option<&'static Path>) -> Result<Command> {
     let (words, is_marked) = match words.split_first() {
         Some((first, rest)) if *first == c"--" && after_lock.is_some() => (rest, true),
         _ => (words, false),
@@ -160,6 +170,6 @@ fn command(choices: Choices, words: Words, after_lock: Option<&'static Path>) ->
     match (name.to_bytes().first(), after_lock) {
         (Some(b'-'), Some(lock)) if !is_marked => Err(mistakes::option_after_lock(name, lock)),
         (first, _) if first != Some(&b'/') && !choices.searches_path => Err(mistakes::not_absolute(name, after_lock)),
-        _ => Ok(Command { words, after_lock, stderr_joins_stdout, ..choices.command }),
+        _ => Ok(Command { words, after_lock, stderr_joins_stdout, ..take(&mut choices.command) }),
     }
 }

@@ -10,31 +10,35 @@ use crate::plan::{LockTarget, Plan};
 use crate::report::About;
 
 pub fn about(reading: &Reading<Key>, plan: &Plan) -> Vec<(About, String)> {
-    let mut warnings: Vec<_> = reading.options.iter().filter_map(about_option).collect();
-    if let Some(LockTarget::Path(path, _)) = plan.lock.as_ref().map(|lock| lock.target) {
-        let text = bytes_of(path);
-        let switch = reading.options.last().filter(|given| given.option.value == BOOL && values::boolean(text).is_ok());
-        let oddity = match switch {
-            Some(given) => Some(format!("looks like a value; write {}={}", given.option.name(), Shown(text))),
-            None => oddity_in(text).map(str::to_owned),
-        };
-        warnings.extend(oddity.map(|oddity| (About::Lock(path), format!("the lock path '{}' {oddity}", Shown(text)))));
+    let mut warnings = Vec::new();
+    let mut note = |warning: Option<_>| warning.into_iter().for_each(|warning| warnings.push(warning));
+    for given in &reading.options {
+        note(about_option(given));
     }
+    note(about_lock(reading.options.last(), plan));
     warnings
+}
+
+fn about_lock(last_option: Option<&Given<Key>>, plan: &Plan) -> Option<(About, String)> {
+    let LockTarget::Path(path, _) = plan.lock.as_ref()?.target else { return None };
+    let text = bytes_of(path);
+    let oddity = match last_option.filter(|given| given.option.value == BOOL && values::boolean(text).is_ok()) {
+        Some(given) => &format!("looks like a value; write {}={}", given.option.name(), Shown(text)),
+        None => oddity_in(text)?,
+    };
+    Some((About::Lock(path), format!("the lock path '{}' {oddity}", Shown(text))))
 }
 
 fn about_option(given: &Given<Key>) -> Option<(About, String)> {
     let (name, value) = (given.option.name(), given.value);
     let (about, oddity) = match given.key {
-        Key::LogFileAge => (About::Nothing, oddity_in_age(value)?),
+        Key::LogFileAge => (About::Nothing, &*oddity_in_age(value)?),
         Key::LogFile | Key::TerminationLog | Key::EnvFile | Key::Mkdir | Key::Touch | Key::Remove => {
-            (About::File(path_of(value)), oddity_in(value)?.to_owned())
+            (About::File(path_of(value)), oddity_in(value)?)
         }
-        Key::Chmod | Key::Copy | Key::CopyIfExists | Key::Holder => (About::Nothing, oddity_in(value)?.to_owned()),
+        Key::Chmod | Key::Copy | Key::CopyIfExists | Key::Holder => (About::Nothing, oddity_in(value)?),
         // A helper's words may be a script for a shell.
-        Key::WaitFor if !contains(&value.to_ascii_lowercase(), "exec:") => {
-            (About::Nothing, oddity_in(value)?.to_owned())
-        }
+        Key::WaitFor if !contains(&value.to_ascii_lowercase(), "exec:") => (About::Nothing, oddity_in(value)?),
         _ => return None,
     };
     Some((about, format!("{name} '{}' {oddity}", Shown(value))))

@@ -6,13 +6,13 @@ use nix::sys::socket::UnixAddr;
 
 use super::steps;
 use crate::cli::values::{self, Parsed, is_one_of};
-use crate::os::files::path_of;
+use crate::os::files::{c_path, path_of};
 use crate::os::listeners::Port;
 use crate::os::text::{number, split_once, split_while};
 use crate::plan::{Dependency, Endpoint, Server};
 
 /// PORT, or ADDRESS:PORT. As in Go, `:PORT` means every address.
-pub fn port(text: &[u8]) -> Parsed<Port> {
+pub fn port(text: &'static [u8]) -> Parsed<Port> {
     let (host, digits) = split_port(text.trim_ascii()).unwrap_or((b"", text));
     let address = match host {
         b"" => None,
@@ -21,7 +21,7 @@ pub fn port(text: &[u8]) -> Parsed<Port> {
         }
         _ => Some(address(host).ok_or("give PORT, or an IP address and a port, as in 10.0.0.1:6443 or [::1]:6443")?),
     };
-    Ok(Port { address: address.map(|address| address.to_canonical()), number: port_number(digits)? })
+    Ok(Port { host, address: address.map(|address| address.to_canonical()), number: port_number(digits)? })
 }
 
 fn port_number(text: &[u8]) -> Parsed<u16> {
@@ -49,9 +49,9 @@ pub fn dependency(text: &'static [u8], searches_path: bool) -> Parsed<Dependency
     } else if is_one_of(scheme, "unix") {
         let address = match place.strip_prefix(b"@").or(place.strip_prefix(b"/@")) {
             Some(name) => UnixAddr::new_abstract(name),
-            None => UnixAddr::new(values::path(place)?),
+            None => c_path(values::path(place)?).and_then(|path| UnixAddr::new(&*path)),
         };
-        Endpoint::Unix(path_of(place), address.or(Err("a socket's path can have at most 107 bytes"))?)
+        Endpoint::Unix(path_of(place), Box::new(address.or(Err("a socket's path can have at most 107 bytes"))?))
     } else if is_one_of(scheme, "tcp") {
         let (host, port) = split_port(place).ok_or(EXPECTED)?;
         Endpoint::Tcp(server(host, port_number(port)?)?)

@@ -6,7 +6,8 @@ use std::path::Path;
 use super::table::{Key, TABLE};
 use crate::cli::grammar::BOOL;
 use crate::cli::reader::{Given, Rejection};
-use crate::cli::values::Parsed;
+use crate::cli::values::{self, Parsed};
+use crate::cli::words::Scanner;
 use crate::diagnose::command::{is_executable, suspect_forgotten_lock};
 use crate::os::environment::Environment;
 use crate::os::files::{self, bytes_of, path_of_word};
@@ -27,7 +28,7 @@ pub fn rejected_option(rejection: Rejection) -> Failure {
     let (name, _) = split_while(&word[1..], |&byte| byte != b'=');
     if has_several_words(word) {
         failure.with_hint(format_args!("{SPLIT_IT}, or join an option and its value with ="))
-    } else if TABLE.rows().any(|row| row.option.longs().any(|long| long.as_bytes() == name)) {
+    } else if Scanner::of(&TABLE).find_exact_long(name).is_some() {
         failure.with_hint(format_args!("write it with two dashes: -{}", Shown(word)))
     } else {
         failure.with_hint(format_args!("see --help, and put COMMAND's options after COMMAND"))
@@ -35,7 +36,7 @@ pub fn rejected_option(rejection: Rejection) -> Failure {
 }
 
 pub fn bad_value(name: &str, value: &[u8], expected: &str) -> Failure {
-    let failure = Failure::usage(format_args!("invalid value '{}' for {name}: {expected}", Shown(value)));
+    let failure = values::invalid(name, value, expected);
     let is_helper = name == "--run-before" || contains(value, "exec:");
     if !is_helper && (has_several_words(value) && contains(value, " -") || contains(value, " /")) {
         failure.with_hint(format_args!("{SPLIT_IT}"))
@@ -102,5 +103,5 @@ fn real_program(name: &CStr) -> Option<std::path::PathBuf> {
         |path: &Path| files::stat(path).is_ok_and(|file| own_file.is_some_and(|own| files::is_same(&own, &file)));
     let candidates = Candidates::find(name, &Environment::inherited());
     let found = candidates.paths().find(|path| is_executable(path) && !is_us(path))?;
-    Some(if found.is_absolute() { found.to_owned() } else { std::fs::canonicalize(found).ok()? })
+    if found.is_absolute() { Some(found.to_owned()) } else { files::real_path(found) }
 }

@@ -9,7 +9,7 @@ use super::table::{Key, TABLE};
 use crate::cli::reader::Reading;
 use crate::cli::values;
 use crate::os::environment::Environment;
-use crate::os::files::{path_of, path_of_word};
+use crate::os::files::{self, path_of, path_of_word};
 use crate::report::{Failure, Reporting, TerminationLog, Verdict};
 
 /// Also returns an error in FLOCKINIT_LOG, which matters only for a run.
@@ -46,5 +46,5 @@ pub fn choose(reading: &Reading<Key>, environment: &Environment) -> (Reporting, 
 
 /// A supervisor leaves its working directory.
 fn absolute(path: &'static Path) -> &'static Path {
-    std::path::absolute(path).map_or(path, |path| path.leak())
+    files::absolute(path).map_or(path, |path| path.leak())
 }

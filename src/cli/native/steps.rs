@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use crate::cli::values::{self, Parsed};
 use crate::os::environment::leak_word;
-use crate::os::text::{number, split_once};
+use crate::os::text::{contains, number, split_once};
 use crate::plan::{Command, StepAction};
 
 pub fn change_mode(text: &'static [u8]) -> Parsed<StepAction> {
@@ -17,16 +17,14 @@ pub fn change_mode(text: &'static [u8]) -> Parsed<StepAction> {
 
 /// A path may have colons of its own. Then the one before a slash divides the two.
 pub fn copy(text: &'static [u8], is_optional: bool) -> Parsed<StepAction> {
-    let colons: Vec<_> = (0..text.len()).filter(|&index| text[index] == b':').collect();
-    let before_slash: Vec<_> = colons.iter().copied().filter(|&index| text.get(index + 1) == Some(&b'/')).collect();
-    match (&colons[..], &before_slash[..]) {
-        ([], _) => Err("give two paths, as in /etc/a.crt:/run/a.crt"),
-        (&[colon], _) | (_, &[colon]) => {
-            let (source, destination) = (values::path(&text[..colon])?, values::path(&text[colon + 1..])?);
-            Ok(StepAction::Copy { source, destination, is_optional })
-        }
-        _ => Err("it is ambiguous which colon ends SOURCE; it must be the only one that a slash follows"),
-    }
+    let (first, second) = split_once(text, ":").ok_or("give two paths, as in /etc/a.crt:/run/a.crt")?;
+    let colon = match split_once(text, ":/") {
+        _ if !contains(second, ":") => first.len(),
+        Some((source, rest)) if !contains(rest, ":/") => source.len(),
+        _ => return Err("it is ambiguous which colon ends SOURCE; it must be the only one that a slash follows"),
+    };
+    let (source, destination) = (values::path(&text[..colon])?, values::path(&text[colon + 1..])?);
+    Ok(StepAction::Copy { source, destination, is_optional })
 }
 
 pub fn helper(text: &[u8], searches_path: bool) -> Parsed<Command> {

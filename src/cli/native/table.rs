@@ -81,7 +81,7 @@ const SUPERVISED: &[Need] = &[Supervisor, Command];
 const PUMP: &[Need] = &[Supervisor, Command, LogFile];
 
 #[rustfmt::skip]
-pub const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[
+pub const TABLE: Table<Key> = Table { grammar: &GRAMMAR, groups: &[
     ("The lock", &[
         row(Key::Exclusive, "-x --exclusive", "", &[Lock], "Take an exclusive lock (default)"),
         row(Key::Shared, "-s --shared", "", &[Lock], "Take a shared lock"),

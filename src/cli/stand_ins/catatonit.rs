@@ -2,14 +2,15 @@
 
 use tracing::Level;
 
-use super::common::{BRIEF_DRAIN, StandIn, run, supervise, verdict_with};
+use super::common::{StandIn, plain_supervision, run, supervise, verdict_with};
 use crate::cli::grammar::{Grammar, Table, row};
 use crate::cli::help;
 use crate::cli::invocation::Invocation;
-use crate::cli::reader::Reading;
+use crate::cli::reader::{Reading, Uses};
+use crate::cli::words::Scanner;
 use crate::os::environment::Environment;
 use crate::os::processes::is_init;
-use crate::plan::{Grouping, Job, Request, STOP_SIGNALS, Supervision, Words};
+use crate::plan::{Grouping, Job, Request, STOP_SIGNALS, Words};
 use crate::report::{Reporting, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +31,7 @@ const GRAMMAR: Grammar = Grammar {
 };
 
 #[rustfmt::skip]
-const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[("Options", &[
+const TABLE: Table<Key> = Table { grammar: &GRAMMAR, groups: &[("Options", &[
     row(Key::Group, "-g", "", &[], "Signal the command's whole group"),
     row(Key::Pause, "-P", "", &[], "Run nothing, reap, and exit 0 on TERM or INT"),
     row(Key::Licence, "-L", "", &[], "Print the copyright notices and licence names"),
@@ -39,15 +40,16 @@ const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[("Options", &[
 ])]};
 
 pub fn parse(words: Words, environment: &Environment) -> Invocation {
-    StandIn { table: TABLE, permutes: true, interpret }.parse(words, environment)
+    StandIn { scanner: Scanner::of(&TABLE), permutes: true, interpret }.parse(words, environment)
 }
 
-fn interpret(reading: &Reading<Key>, _: &Environment) -> (Reporting, Result<Request>) {
-    (Reporting::new("catatonit", Level::WARN, |failure| verdict_with(1, failure)), request(reading))
+fn interpret(uses: &Uses, _: &Environment) -> Invocation {
+    let reading = &Reading::with_keys(&TABLE, uses);
+    Invocation::new(Reporting::new("catatonit", Level::WARN, |failure| verdict_with(1, failure)), request(reading))
 }
 
 fn request(reading: &Reading<Key>) -> Result<Request> {
-    let mut supervision = Supervision { grouping: Grouping::OwnGroup, drain: BRIEF_DRAIN, ..Supervision::default() };
+    let mut supervision = plain_supervision(Grouping::OwnGroup);
     supervision.parentage.adopts_orphans = !is_init();
     for given in &reading.options {
         match given.key {
@@ -61,5 +63,5 @@ fn request(reading: &Reading<Key>) -> Result<Request> {
     if reading.has(Key::Pause) && reading.operands.is_ok() {
         return Ok(run(Job::Pause(supervision.parentage, STOP_SIGNALS)));
     }
-    supervise(reading, supervision)
+    supervise(&reading.operands, supervision)
 }

@@ -3,16 +3,17 @@
 use libc::{SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
 use tracing::Level;
 
-use super::common::{BRIEF_DRAIN, StandIn, supervise, value_of, verdict_with};
+use super::common::{StandIn, plain_supervision, supervise, verdict_with};
 use crate::cli::grammar::{Grammar, Table, row};
 use crate::cli::help;
 use crate::cli::invocation::Invocation;
-use crate::cli::reader::Reading;
+use crate::cli::reader::{Reading, Uses};
 use crate::cli::values::{self, Parsed};
+use crate::cli::words::Scanner;
 use crate::os::environment::Environment;
 use crate::os::signal_names;
 use crate::os::text::split_once;
-use crate::plan::{Grouping, Request, Supervision, Suspension, Words};
+use crate::plan::{Grouping, Request, Suspension, Words};
 use crate::report::{Failure, Kind, Reporting, Result, Verdict};
 use crate::sys::signal::Signal;
 
@@ -34,7 +35,7 @@ const GRAMMAR: Grammar = Grammar {
 };
 
 #[rustfmt::skip]
-const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[("Options", &[
+const TABLE: Table<Key> = Table { grammar: &GRAMMAR, groups: &[("Options", &[
     row(Key::SingleChild, "-c --single-child", "", &[], "Signal only the command (DUMB_INIT_SETSID=0)"),
     row(Key::Rewrite, "-r --rewrite", "FROM:TO", &[], "Forward signal FROM as TO; 0 drops it"),
     row(Key::Verbose, "-v --verbose", "", &[], "Print more messages (DUMB_INIT_DEBUG=1)"),
@@ -43,18 +44,19 @@ const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[("Options", &[
 ])]};
 
 pub fn parse(words: Words, environment: &Environment) -> Invocation {
-    StandIn { table: TABLE, permutes: false, interpret }.parse(words, environment)
+    StandIn { scanner: Scanner::of(&TABLE), permutes: false, interpret }.parse(words, environment)
 }
 
-fn interpret(reading: &Reading<Key>, environment: &Environment) -> (Reporting, Result<Request>) {
+fn interpret(uses: &Uses, environment: &Environment) -> Invocation {
+    let reading = &Reading::with_keys(&TABLE, uses);
     let is_verbose = reading.has(Key::Verbose) || environment.get("DUMB_INIT_DEBUG") == Some(c"1");
     let level = if is_verbose { Level::DEBUG } else { Level::WARN };
-    (Reporting::new("dumb-init", level, verdict), request(reading, environment))
+    Invocation::new(Reporting::new("dumb-init", level, verdict), request(reading, environment))
 }
 
 fn request(reading: &Reading<Key>, environment: &Environment) -> Result<Request> {
-    let mut supervision =
-        Supervision { suspension: Suspension::OnSignal, drain: BRIEF_DRAIN, ..Supervision::default() };
+    let mut supervision = plain_supervision(Grouping::Shared);
+    supervision.suspension = Suspension::OnSignal;
     if !reading.has(Key::SingleChild) && environment.get("DUMB_INIT_SETSID") != Some(c"0") {
         (supervision.grouping, supervision.drain.terminates_group) = (Grouping::SignalledSession, true);
         // The kernel ignores these three in a session that has no shell to undo them.
@@ -63,12 +65,12 @@ fn request(reading: &Reading<Key>, environment: &Environment) -> Result<Request>
     for given in &reading.options {
         match given.key {
             Key::SingleChild | Key::Verbose => {}
-            Key::Rewrite => supervision.rewrites.push(value_of(given, rewrite)?),
+            Key::Rewrite => supervision.rewrites.push(given.read(rewrite)?),
             Key::Help => return Ok(Request::Print(help::summary(&TABLE))),
             Key::Version => return Ok(Request::Print(format!("dumb-init v{}_flockinit\n", help::VERSION))),
         }
     }
-    supervise(reading, supervision)
+    supervise(&reading.operands, supervision)
 }
 
 /// dumb-init accepts a rule for a signal that it can never forward.

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use tracing::Level;
 
-use super::common::{BRIEF_DRAIN, StandIn, command_in, run, value_of, verdict_with};
+use super::common::{StandIn, command_in, plain_supervision, run, verdict_with};
 use crate::cli::grammar::{BOOL, Grammar, Table, row};
 use crate::cli::help;
 use crate::cli::invocation::Invocation;
-use crate::cli::reader::{Given, Reading};
+use crate::cli::reader::{Given, Reading, Uses};
 use crate::cli::values::{self, Parsed};
+use crate::cli::words::Scanner;
 use crate::os::environment::Environment;
-use crate::plan::{Command, Drain, Job, Log, PumpOptions, Request, Supervision, Words};
+use crate::plan::{Command, Grouping, Job, Log, PumpOptions, Request, Words};
 use crate::report::{Failure, Kind, Reporting, Result, Verdict};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +35,7 @@ const GRAMMAR: Grammar = Grammar {
 };
 
 #[rustfmt::skip]
-const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[("Options, with one dash or two", &[
+const TABLE: Table<Key> = Table { grammar: &GRAMMAR, groups: &[("Options, with one dash or two", &[
     row(Key::LogFile, "--log-file", "PATH", &[], "Append the command's output to a file"),
     row(Key::AlsoStdout, "--also-stdout", BOOL, &[], "Copy the log to stdout too (default false)"),
     row(Key::RedirectStderr, "--redirect-stderr", BOOL, &[], "Join stderr to stdout (default true)"),
@@ -45,11 +46,12 @@ const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[("Options, with on
 ])]};
 
 pub fn parse(words: Words, environment: &Environment) -> Invocation {
-    StandIn { table: TABLE, permutes: false, interpret }.parse(words, environment)
+    StandIn { scanner: Scanner::of(&TABLE), permutes: false, interpret }.parse(words, environment)
 }
 
-fn interpret(reading: &Reading<Key>, _: &Environment) -> (Reporting, Result<Request>) {
-    (Reporting::new("go-runner", Level::WARN, verdict), request(reading))
+fn interpret(uses: &Uses, _: &Environment) -> Invocation {
+    let reading = &Reading::with_keys(&TABLE, uses);
+    Invocation::new(Reporting::new("go-runner", Level::WARN, verdict), request(reading))
 }
 
 fn request(reading: &Reading<Key>) -> Result<Request> {
@@ -58,25 +60,27 @@ fn request(reading: &Reading<Key>) -> Result<Request> {
     for given in &reading.options {
         match given.key {
             Key::LogFile => path = values::path(given.value).ok(),
-            Key::AlsoStdout => pump.also_stdout = value_of(given, values::boolean)?,
-            Key::RedirectStderr => stderr_joins_stdout = value_of(given, values::boolean)?,
+            Key::AlsoStdout => pump.also_stdout = given.read(values::boolean)?,
+            Key::RedirectStderr => stderr_joins_stdout = given.read(values::boolean)?,
             Key::LogFileSize => pump.size_limit = Some(limit_in(given, size)?).filter(|&size| size > 0),
             Key::LogFileAge => pump.age_limit = limit_in(given, values::duration_unless_zero)?,
-            Key::FlushInterval => pump.sync_interval = value_of(given, interval)?,
+            Key::FlushInterval => pump.sync_interval = given.read(interval)?,
             Key::Help => return Ok(Request::Print(help::summary(&TABLE))),
         }
     }
-    let command = Command { shell_fallback: false, stdin_is_empty: true, stderr_joins_stdout, ..command_in(reading)? };
-    let log = path.map(|path| Log { path, pump: Some(pump) });
+    let command =
+        Command { shell_fallback: false, stdin_is_empty: true, stderr_joins_stdout, ..command_in(&reading.operands)? };
+    let mut supervision = plain_supervision(Grouping::Shared);
+    supervision.log = path.map(|path| Log { path, pump: Some(pump) });
     // go-runner goes on for as long as any process holds its pipe, which keeps a daemon's container alive.
-    let drain = Drain { awaits_end_of_output: log.is_some(), ..BRIEF_DRAIN };
-    Ok(run(Job::Supervise(command, Box::new(Supervision { log, drain, ..Supervision::default() }))))
+    supervision.drain.awaits_end_of_output = path.is_some();
+    Ok(run(Job::Supervise(command, supervision)))
 }
 
 /// go-runner finds a negative limit only after its flags are parsed, and so with another status.
 fn limit_in<T>(given: &Given<Key>, parse: fn(&[u8]) -> Parsed<T>) -> Result<T> {
     let is_negative = given.value.strip_prefix(b"-").is_some_and(|magnitude| parse(magnitude).is_ok());
-    value_of(given, parse).map_err(|failure| if is_negative { failure.with_kind(Kind::Status(1)) } else { failure })
+    given.read(parse).map_err(|failure| if is_negative { failure.with_kind(Kind::Status(1)) } else { failure })
 }
 
 /// In a Kubernetes quantity `m` means thousandths, and go-runner rounds those up.

@@ -3,14 +3,15 @@
 use nix::errno::Errno;
 use tracing::Level;
 
-use super::common::{BRIEF_DRAIN, StandIn, supervise, value_of, verdict_with};
+use super::common::{StandIn, plain_supervision, supervise, verdict_with};
 use crate::cli::grammar::{Grammar, Table, row};
 use crate::cli::invocation::Invocation;
-use crate::cli::reader::Reading;
+use crate::cli::reader::{Reading, Uses};
+use crate::cli::words::Scanner;
 use crate::cli::{help, values};
 use crate::os::environment::Environment;
 use crate::os::text::number;
-use crate::plan::{Grouping, Request, Supervision, Words};
+use crate::plan::{Grouping, Request, Words};
 use crate::report::{Failure, Kind, Reporting, Result, Verdict};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +36,7 @@ const GRAMMAR: Grammar = Grammar {
 };
 
 #[rustfmt::skip]
-const TABLE: Table<Key> = Table { grammar: GRAMMAR, groups: &[("Options", &[
+const TABLE: Table<Key> = Table { grammar: &GRAMMAR, groups: &[("Options", &[
     row(Key::Subreaper, "-s", "", &[], "Adopt orphans when not PID 1 (TINI_SUBREAPER)"),
     row(Key::ParentDeathSignal, "-p", "SIG", &[], "Act as if sent SIG when our parent dies"),
     row(Key::Verbose, "-v", "", &[], "Print more messages (TINI_VERBOSITY)"),
@@ -56,21 +57,22 @@ pub fn is_its_name(name: &[u8]) -> bool {
 }
 
 pub fn parse(words: Words, environment: &Environment) -> Invocation {
-    StandIn { table: TABLE, permutes: true, interpret }.parse(words, environment)
+    StandIn { scanner: Scanner::of(&TABLE), permutes: true, interpret }.parse(words, environment)
 }
 
-fn interpret(reading: &Reading<Key>, environment: &Environment) -> (Reporting, Result<Request>) {
+fn interpret(uses: &Uses, environment: &Environment) -> Invocation {
+    let reading = &Reading::with_keys(&TABLE, uses);
     let level = match environment.get("TINI_VERBOSITY").map(|text| number(text.to_bytes(), 10)) {
         Some(None | Some(0)) => Level::ERROR,
         Some(Some(2..)) => Level::DEBUG,
         None if reading.has(Key::Verbose) => Level::DEBUG,
         None | Some(Some(1)) => Level::WARN,
     };
-    (Reporting::new("tini", level, verdict), request(reading, environment))
+    Invocation::new(Reporting::new("tini", level, verdict), request(reading, environment))
 }
 
 fn request(reading: &Reading<Key>, environment: &Environment) -> Result<Request> {
-    let mut supervision = Supervision { grouping: Grouping::OwnGroup, drain: BRIEF_DRAIN, ..Supervision::default() };
+    let mut supervision = plain_supervision(Grouping::OwnGroup);
     // These two count if they are set at all, even to 0.
     supervision.parentage.adopts_orphans = environment.get("TINI_SUBREAPER").is_some();
     if environment.get("TINI_KILL_PROCESS_GROUP").is_some() {
@@ -79,19 +81,17 @@ fn request(reading: &Reading<Key>, environment: &Environment) -> Result<Request>
     for given in &reading.options {
         match given.key {
             Key::Subreaper => supervision.parentage.adopts_orphans = true,
-            Key::ParentDeathSignal => {
-                supervision.parentage.parent_death_signal = Some(value_of(given, values::signal)?)
-            }
+            Key::ParentDeathSignal => supervision.parentage.parent_death_signal = Some(given.read(values::signal)?),
             Key::Verbose => {}
             Key::WarnOnReap => supervision.parentage.announces_reaped_orphans = true,
             Key::Group => supervision.grouping = Grouping::SignalledGroup,
-            Key::RemapExit => supervision.successful_statuses.push(value_of(given, values::exit_status)?),
+            Key::RemapExit => supervision.successful_statuses.push(given.read(values::exit_status)?),
             Key::Licence => return Ok(Request::Print(help::LICENCES.to_owned())),
             Key::Help => return Ok(Request::Print(help::summary(&TABLE))),
             Key::Version => return Ok(Request::Print(help::version_as_tini())),
         }
     }
-    supervise(reading, supervision)
+    supervise(&reading.operands, supervision)
 }
 
 fn verdict(failure: &Failure) -> Verdict {

@@ -56,13 +56,14 @@ impl<'a> Prepared<'a> {
 
     /// Makes the child the process that systemd's variables name, if they name us.
     pub fn take_our_place_with_systemd(&mut self) {
-        let names_us = |name: &&str| {
-            self.environment.get(name).is_some_and(|value| procfs::pid_in(value.to_bytes()) == Some(getpid()))
-        };
-        self.pid_variables = PID_VARIABLES.into_iter().filter(names_us).collect();
-        if self.pid_variables.contains(&"LISTEN_PID") {
-            // This is systemd's second name for us, and it would contradict the new one.
-            self.environment.remove(b"LISTEN_PIDFDID");
+        for name in PID_VARIABLES {
+            if self.environment.get(name).is_some_and(|value| procfs::pid_in(value.to_bytes()) == Some(getpid())) {
+                self.pid_variables.push(name);
+                if name == "LISTEN_PID" {
+                    // This is systemd's second name for us, and it would contradict the new one.
+                    self.environment.remove(b"LISTEN_PIDFDID");
+                }
+            }
         }
     }
 

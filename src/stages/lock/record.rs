@@ -12,7 +12,7 @@ use nix::fcntl::OFlag;
 use crate::os::calendar::Date;
 use crate::os::clock::milliseconds;
 use crate::os::signal_names::SignalName;
-use crate::os::text::{Shown, number, split_once};
+use crate::os::text::{Shown, as_text, number, split_once};
 use crate::os::{files, streams};
 use crate::sys::fd;
 use crate::sys::process::Ending;
@@ -59,9 +59,9 @@ impl End {
     fn parse(text: &[u8]) -> Option<(Self, Duration)> {
         let mut words = text.split(|&byte| byte == b' ');
         let time = Duration::from_millis(number(words.next()?, 10)?);
-        let ending = match (words.next()?, u8::try_from(number(words.next()?, 10)?).ok()?) {
-            (b"status", status) => Ending::Exited(status),
-            (b"signal", signal @ 1..=64) => Ending::Killed(signal.into()),
+        let ending = match (as_text(words.next()?), u8::try_from(number(words.next()?, 10)?).ok()?) {
+            ("status", status) => Ending::Exited(status),
+            ("signal", signal @ 1..=64) => Ending::Killed(signal.into()),
             _ => return None,
         };
         Some((Self { ending, was_requested: words.next()? == b"requested" }, time))
@@ -92,16 +92,16 @@ impl Record {
         let mut record = Self::default();
         for line in lines.split(|&byte| byte == b'\n') {
             let (key, value) = split_once(line, " ")?;
-            match key {
-                b"name" => record.name = Shown(value).to_string(),
-                b"host" => record.host = Shown(value).to_string(),
-                b"program" => record.program = Shown(value).to_string(),
-                b"lock-inode" => record.lock_inode = number(value, 10)?,
-                b"waited" => record.waited = Duration::from_millis(number(value, 10)?),
-                b"locked" => record.locked_at = Duration::from_millis(number(value, 10)?),
-                b"started" => record.has_started = true,
-                b"released" => record.has_released = true,
-                b"ended" => record.end = Some(End::parse(value)?),
+            match as_text(key) {
+                "name" => record.name = Shown(value).to_string(),
+                "host" => record.host = Shown(value).to_string(),
+                "program" => record.program = Shown(value).to_string(),
+                "lock-inode" => record.lock_inode = number(value, 10)?,
+                "waited" => record.waited = Duration::from_millis(number(value, 10)?),
+                "locked" => record.locked_at = Duration::from_millis(number(value, 10)?),
+                "started" => record.has_started = true,
+                "released" => record.has_released = true,
+                "ended" => record.end = Some(End::parse(value)?),
                 // A later release may add keys without a new version.
                 _ => {}
             }
@@ -111,13 +111,15 @@ impl Record {
 
     /// What is known when the lock is taken. The other lines are appended as things happen.
     pub(super) fn first_lines(&self) -> String {
-        let mut lines = FIRST_LINE.to_owned();
-        for (key, value) in [("name", &self.name), ("host", &self.host), ("program", &self.program)] {
-            lines.extend(format!("{key} {value}").chars().map(|letter| if letter == '\n' { ' ' } else { letter }));
-            lines.push('\n');
-        }
-        let (waited, locked) = (milliseconds(self.waited), milliseconds(self.locked_at));
-        lines + &format!("lock-inode {}\nwaited {waited}\nlocked {locked}\n", self.lock_inode)
+        format!(
+            "{FIRST_LINE}name {}\nhost {}\nprogram {}\nlock-inode {}\nwaited {}\nlocked {}\n",
+            on_one_line(&self.name),
+            on_one_line(&self.host),
+            on_one_line(&self.program),
+            self.lock_inode,
+            milliseconds(self.waited),
+            milliseconds(self.locked_at)
+        )
     }
 
     /// Who ended and how, unless the end was clean or asked for. Call this only if the writer is gone.
@@ -142,4 +144,10 @@ impl Record {
         let program = if self.program.is_empty() { "a pause" } else { &self.program };
         format!("{} ({program} on {})", self.name, self.host)
     }
+}
+
+fn on_one_line(text: &str) -> String {
+    let mut line = String::new();
+    text.chars().for_each(|letter| line.push(if letter == '\n' { ' ' } else { letter }));
+    line
 }

@@ -48,7 +48,7 @@ pub(super) fn warn_if_it_excludes_too_few(file: &File, path: &'static Path) {
 
 fn warn_if_on_own_root(path: &'static Path) {
     // Only an overlay's directories carry its own device number. Another overlay is a volume.
-    let Ok(real) = std::fs::canonicalize(path) else { return };
+    let Some(real) = files::real_path(path) else { return };
     let device = |directory: &Path| files::stat(directory).map(|found| found.st_dev).ok();
     if device(&real.join(".")).or_else(|| device(files::directory_of(&real))) == device(Path::new("/")) {
         let message = format_args!(

@@ -4,12 +4,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
+use nix::fcntl::{AT_FDCWD, OFlag};
 use nix::sys::stat::{FileStat, Mode, fchmod, fstat};
 use nix::unistd::{Gid, Uid, fchown};
 
 use super::open::APPEND;
-use crate::os::errors::errno_of;
 use crate::os::files;
 
 pub struct CurrentFile {
@@ -88,7 +87,7 @@ impl CurrentFile {
 
     /// Gives the file another name. The next call of `follow_path` starts a new one.
     pub fn rename(real_path: &Path, new_path: &Path) -> nix::Result<()> {
-        match std::fs::rename(real_path, new_path).map_err(errno_of) {
+        match files::rename_in(AT_FDCWD, real_path, new_path) {
             // Someone has just moved or removed it, which serves as well.
             Err(Errno::ENOENT) => Ok(()),
             renamed => renamed,
@@ -99,9 +98,8 @@ impl CurrentFile {
 /// The path is made absolute because the pump leaves the working directory. `None` if it cannot be.
 fn path_to_follow(given: &Path) -> Option<PathBuf> {
     // A path such as /dev/stdout or /dev/fd/5 names a descriptor, and would follow the file through a rename.
-    let is_in_proc = |link: PathBuf| {
-        std::fs::canonicalize(files::directory_of(&link)).is_ok_and(|directory| directory.starts_with("/proc"))
+    let is_in_proc = |link: &PathBuf| {
+        files::real_path(files::directory_of(link)).is_some_and(|real| files::bytes_of(&real).starts_with(b"/proc/"))
     };
-    if files::symlink_chain(given).any(is_in_proc) { std::fs::canonicalize(given) } else { std::path::absolute(given) }
-        .ok()
+    if files::symlink_chain(given).iter().any(is_in_proc) { files::real_path(given) } else { files::absolute(given) }
 }

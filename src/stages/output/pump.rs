@@ -69,7 +69,7 @@ impl Pump {
             forked.close_parents_descriptors(&others);
             // If either call fails, the supervisor's own call fails too, and is reported.
             let _ = self.name.as_ref().map(OriginalName::restore);
-            let _ = nix::unistd::chdir("/");
+            let _ = nix::unistd::chdir(c"/");
             let mut log = LogWriter::new(&mut self.file, self.path, self.options, self.handshake);
             copier::run(&self.pipe, &mut log, self.options.also_stdout, self.handshake, self.signals);
             0

@@ -1,11 +1,10 @@
 //! The names of a log's rotated files, and the pruning of old ones.
 
-use std::collections::BinaryHeap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::unistd::unlink;
+use nix::fcntl::AT_FDCWD;
 
 use super::handshake::Handshake;
 use crate::os::calendar::Date;
@@ -68,18 +67,21 @@ impl RotatedFiles {
     }
 
     fn remove_excess(&self, log: &Path) -> nix::Result<()> {
-        let mut newest_first = BinaryHeap::new();
+        let mut oldest_first = Vec::new();
         files::for_each_name(files::directory_of(log), &mut |name| {
-            newest_first.extend(self.time_in_name(name, log).map(|time| (time, name.to_vec())));
+            if let Some(time) = self.time_in_name(name, log) {
+                oldest_first.push((time, name.to_vec()));
+            }
         })?;
+        oldest_first.sort_unstable();
         let oldest_kept = self.options.age_limit.map(|age| since_epoch().saturating_sub(age));
         let (mut kept, mut removed) = (0, Ok(()));
-        while let Some((_, name)) = newest_first.pop() {
-            let path = files::directory_of(log).join(files::path_of(&name));
+        for (_, name) in oldest_first.iter().rev() {
+            let path = files::directory_of(log).join(files::path_of(name));
             let Some(file) = files::lstat(&path).ok().filter(files::is_regular) else { continue };
             let written = Duration::new(file.st_mtime.max(0) as u64, file.st_mtime_nsec as u32);
             if oldest_kept.is_some_and(|oldest| written < oldest) || self.options.count_limit == Some(kept) {
-                match self.handshake.while_files_are_ours(|| unlink(&path)) {
+                match self.handshake.while_files_are_ours(|| files::remove_in(AT_FDCWD, &path)) {
                     // If it is gone, someone else has pruned it.
                     None | Some(Ok(()) | Err(Errno::ENOENT)) => {}
                     Some(Err(errno)) => removed = Err(errno),
@@ -98,7 +100,9 @@ impl RotatedFiles {
         let ours = name.strip_prefix(log).filter(|stamp| has_shape(stamp, STAMP_SHAPE));
         let dashed = name.strip_prefix(stem).and_then(|rest| rest.strip_suffix(extension));
         let dashed = dashed.filter(|stamp| self.options.prunes_dashed_names && has_shape(stamp, DASHED_SHAPE));
-        Some(ours.or(dashed)?.iter().copied().filter(u8::is_ascii_digit).collect())
+        let mut digits = ours.or(dashed)?.to_vec();
+        digits.retain(u8::is_ascii_digit);
+        Some(digits)
     }
 }
 

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag};
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmod, fchmodat, fstat};
-use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::place::{Missing, Place, Refusal, open_directory};
 use crate::os::draft::Draft;
@@ -53,7 +52,7 @@ pub fn change_mode(mode: u32, path: &Path) -> Done {
     let file = open(OFlag::O_PATH)?;
     check(&file)?;
     let through_proc = format!("/proc/self/fd/{}", file.as_raw_fd());
-    match fchmodat(AT_FDCWD, through_proc.as_str(), mode, FchmodatFlags::FollowSymlink) {
+    match fchmodat(AT_FDCWD, &*files::c_path(Path::new(&through_proc))?, mode, FchmodatFlags::FollowSymlink) {
         Err(Errno::ENOENT) => {
             let file = open(OFlag::O_RDONLY)?;
             check(&file)?;
@@ -73,7 +72,7 @@ pub fn remove(path: &Path, lock: Option<&Held>) -> Done {
         return refuse("it is a directory, and only a file, a link or a socket is removed");
     }
     spare_lock(&file, lock)?;
-    match unlinkat(&place.directory, place.name.as_path(), UnlinkatFlags::NoRemoveDir) {
+    match files::remove_in(place.directory.as_fd(), &place.name) {
         Ok(()) | Err(Errno::ENOENT) => Ok(()),
         Err(errno) => Err(errno.into()),
     }
@@ -125,7 +124,9 @@ fn leads_through(path: &Path, link: &FileStat) -> bool {
             if files::lstat(start).is_ok_and(|found| files::is_same(&found, link)) {
                 return true;
             }
-            paths.extend(files::symlink_chain(start).nth(1));
+            if let Some(target) = files::follow_once(start) {
+                paths.push(target);
+            }
         }
     }
     true

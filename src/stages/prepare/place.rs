@@ -7,8 +7,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, readlinkat};
-use nix::sys::stat::{FileStat, Mode, fstat, fstatat, mkdirat};
+use nix::fcntl::{AT_FDCWD, OFlag};
+use nix::sys::stat::{FileStat, Mode, fstat, mkdirat};
 use nix::unistd::geteuid;
 
 use crate::os::files::{self, MOST_SYMLINKS};
@@ -51,7 +51,7 @@ impl Place {
 
     /// What has the name, which may be a symlink. `None` if nothing has.
     pub fn occupant(&self) -> nix::Result<Option<FileStat>> {
-        match fstatat(&self.directory, self.name.as_path(), AtFlags::AT_SYMLINK_NOFOLLOW) {
+        match files::lstat_in(self.directory.as_fd(), &self.name) {
             Err(Errno::ENOENT) => Ok(None),
             found => found.map(Some),
         }
@@ -82,7 +82,7 @@ fn walk(mut directory: OwnedFd, path: &Path, missing: Missing, symlinks: &mut us
         let open = || files::open_in(directory.as_fd(), Path::new(name), OFlag::O_PATH | OFlag::O_NOFOLLOW, 0);
         let next = match open() {
             Err(Errno::ENOENT) if missing == Missing::Create => {
-                match mkdirat(&directory, name, Mode::from_bits_truncate(0o777)) {
+                match mkdirat(&directory, &*files::c_path(Path::new(name))?, Mode::from_bits_truncate(0o777)) {
                     // Someone else may have created it since we looked.
                     Ok(()) | Err(Errno::EEXIST) => open()?,
                     Err(errno) => return Err(errno.into()),
@@ -102,7 +102,7 @@ fn walk(mut directory: OwnedFd, path: &Path, missing: Missing, symlinks: &mut us
             libc::S_IFLNK => {
                 *symlinks += 1;
                 // Like mkdir -p, we create nothing behind a dangling symlink.
-                walk(directory, Path::new(&readlinkat(&next, "")?), Missing::Fail, symlinks)?
+                walk(directory, &files::read_link_in(next.as_fd(), Path::new(""))?, Missing::Fail, symlinks)?
             }
             _ => return Err(Errno::ENOTDIR.into()),
         };

@@ -9,7 +9,7 @@ use nix::sys::socket::{self, AddressFamily, UnixAddr};
 
 use super::http;
 use crate::os::clock::now;
-use crate::os::errors::cause;
+use crate::os::errors::{cause, errno_of};
 use crate::os::sockets::{Connection, stream_socket};
 use crate::plan::Server;
 
@@ -66,15 +66,19 @@ pub fn contact(server: &Server, request: Option<&[u8]>) -> Result<(), String> {
     const TURN: Duration = Duration::from_millis(250);
     const TURNS: usize = 8;
     let addresses = match server {
-        Server::Addresses(addresses) => addresses.clone(),
-        Server::Named(host, port) => {
-            let found = (*host, *port).to_socket_addrs().map_err(|error| format!("{host}: {error}"))?;
-            found.collect()
-        }
+        Server::Addresses(addresses) => addresses,
+        Server::Named(host, port) => &look_up(host, *port)?,
     };
     let mut watch = TcpWatch::default();
     let answer =
-        (0..TURNS).map(|_| watch.look(&addresses, TURN)).find(|answer| !matches!(answer, Err(Errno::ETIMEDOUT)));
+        (0..TURNS).map(|_| watch.look(addresses, TURN)).find(|answer| !matches!(answer, Err(Errno::ETIMEDOUT)));
     let connection = answer.unwrap_or(Err(Errno::ETIMEDOUT)).map_err(cause)?;
     request.map_or(Ok(()), |request| http::get(&connection, request))
+}
+
+fn look_up(host: &str, port: u16) -> Result<Vec<SocketAddr>, String> {
+    (host, port).to_socket_addrs().map(|found| found.as_slice().to_vec()).map_err(|error| match error.get_ref() {
+        Some(resolvers_answer) => format!("{host}: {resolvers_answer}"),
+        None => format!("{host}: {}", cause(errno_of(error))),
+    })
 }
