@@ -38,8 +38,8 @@ fn start(words: Words) -> u8 {
 
     let Invocation { reporting, warnings, request } = cli::parse(words, &Environment::inherited());
     reporting.start(signals.ok());
-    for (about, warning) in warnings {
-        report::warn(about, format_args!("{warning}"));
+    for (about, warning) in &warnings {
+        report::warn(*about, format_args!("{warning}"));
     }
     let signals = signals.map_err(|errno| Failure::system("block signals", errno));
     signals.and_then(|signals| serve(request?, signals)).unwrap_or_else(|failure| reporting.conclude(failure))

@@ -26,6 +26,8 @@ pub struct Grammar {
 
 pub struct Row<Key> {
     pub key: Key,
+    /// What the option would have no effect without. One that needs nothing goes with every form.
+    pub needs: Needs,
     pub option: Spec,
 }
 
@@ -34,8 +36,6 @@ pub struct Spec {
     pub spellings: &'static str,
     /// The name of its value, or empty if it takes none.
     pub value: &'static str,
-    /// What the option would have no effect without. One that needs nothing goes with every form.
-    pub needs: &'static [Need],
     pub help: &'static str,
 }
 
@@ -49,6 +49,27 @@ pub enum Need {
     LogFile,
 }
 
+/// A set, with one bit for each `Need`.
+#[derive(Clone, Copy)]
+pub struct Needs(u8);
+
+impl Needs {
+    const fn of(needs: &[Need]) -> Self {
+        match needs {
+            [] => Self(0),
+            [first, rest @ ..] => Self(1 << *first as u8 | Self::of(rest).0),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn contains(self, need: Need) -> bool {
+        self.0 & 1 << need as u8 != 0
+    }
+}
+
 pub const fn row<Key>(
     key: Key,
     spellings: &'static str,
@@ -56,7 +77,7 @@ pub const fn row<Key>(
     needs: &'static [Need],
     help: &'static str,
 ) -> Row<Key> {
-    Row { key, option: Spec { spellings, value, needs, help } }
+    Row { key, needs: Needs::of(needs), option: Spec { spellings, value, help } }
 }
 
 impl<Key> Table<Key> {
@@ -94,18 +115,21 @@ impl Grammar {
 }
 
 impl Spec {
-    pub fn longs(&self) -> impl Iterator<Item = &'static str> {
-        self.spellings.split_ascii_whitespace().filter_map(|spelling| spelling.strip_prefix("--"))
+    pub fn each_spelling(&self) -> impl Iterator<Item = &'static str> {
+        self.spellings.split_ascii_whitespace()
     }
 
-    pub fn shorts(&self) -> impl Iterator<Item = char> {
-        let shorts = self.spellings.split_ascii_whitespace().filter(|spelling| spelling.len() == 2);
-        shorts.filter_map(|short| short.chars().last())
+    pub fn longs(&self) -> impl Iterator<Item = &'static str> {
+        self.each_spelling().filter_map(|spelling| spelling.strip_prefix("--"))
+    }
+
+    pub fn has_short(&self, letter: u8) -> bool {
+        self.each_spelling().any(|spelling| spelling.as_bytes() == [b'-', letter])
     }
 
     /// The spelling for messages.
     pub fn name(&self) -> &'static str {
-        self.spellings.split_ascii_whitespace().find(|spelling| spelling.starts_with("--")).unwrap_or(self.spellings)
+        self.each_spelling().find(|spelling| spelling.starts_with("--")).unwrap_or(self.spellings)
     }
 
     /// Whether the next word is its value, if none is attached.
@@ -116,11 +140,13 @@ impl Spec {
     /// Each use is kept, with its position, so that callers can let the last one win.
     fn to_arg(&self) -> Arg {
         let mut arg = Arg::new(self.spellings).action(ArgAction::Append).value_parser(ValueParser::os_string());
-        for (index, short) in self.shorts().enumerate() {
-            arg = if index == 0 { arg.short(short) } else { arg.visible_short_alias(short) };
-        }
-        for (index, long) in self.longs().enumerate() {
-            arg = if index == 0 { arg.long(long) } else { arg.visible_alias(long) };
+        for spelling in self.each_spelling() {
+            arg = match *spelling.as_bytes() {
+                [_, letter] if arg.get_short().is_none() => arg.short(char::from(letter)),
+                [_, letter] => arg.visible_short_alias(char::from(letter)),
+                _ if arg.get_long().is_none() => arg.long(&spelling[2..]),
+                _ => arg.visible_alias(&spelling[2..]),
+            };
         }
         match self.value {
             "" => arg.num_args(0).default_missing_value(""),

@@ -39,7 +39,7 @@ fn introduction(grammar: &Grammar) -> String {
 
 fn add_option(text: &mut String, option: &Spec) {
     let mut forms = String::new();
-    for spelling in option.spellings.split_ascii_whitespace() {
+    for spelling in option.each_spelling() {
         forms += if forms.is_empty() { "" } else { ", " };
         forms += spelling;
     }

@@ -2,10 +2,10 @@
 
 use std::ffi::CStr;
 
-use clap::ArgMatches;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{ArgMatches, Id};
 
-use super::grammar::{Spec, Table};
+use super::grammar::{Needs, Spec, Table};
 use super::values::{self, Parsed};
 use super::words::{Head, Scanner};
 use crate::os::files::path_of_word;
@@ -15,6 +15,7 @@ use crate::report::{self, Failure};
 
 pub struct Given<Key> {
     pub key: Key,
+    pub needs: Needs,
     pub option: &'static Spec,
     pub value: &'static [u8],
 }
@@ -74,7 +75,7 @@ impl<Key: Copy + PartialEq> Reading<Key> {
         let mut options = Vec::new();
         for &Use { index, value, .. } in &uses.options {
             let row = table.row(index);
-            options.push(Given { key: row.key, option: &row.option, value });
+            options.push(Given { key: row.key, needs: row.needs, option: &row.option, value });
         }
         Self { options, operands: uses.operands }
     }
@@ -141,10 +142,10 @@ fn position_to_blame(scanner: &Scanner, head: &Head, error: &clap::Error) -> usi
 
 fn in_order(options: &[&'static Spec], matches: &ArgMatches) -> Vec<Use> {
     let mut uses = Vec::new();
-    for (index, option) in options.iter().enumerate() {
-        let Some((positions, values)) = matches.indices_of(option.spellings).zip(matches.get_raw(option.spellings))
-        else {
-            continue;
+    for id in matches.ids().map(Id::as_str) {
+        let index = options.iter().position(|option| option.spellings == id);
+        let (Some(index), Some(positions), Some(values)) = (index, matches.indices_of(id), matches.get_raw(id)) else {
+            unreachable!("clap matched an option that is not in the table");
         };
         for (position, value) in positions.zip(values) {
             uses.push(Use { position, index, value: value.as_encoded_bytes().to_vec().leak() });

@@ -97,7 +97,7 @@ impl Scanner {
     }
 
     fn takes_value(&self, letter: u8) -> bool {
-        self.options.iter().any(|option| option.requires_value() && option.shorts().any(|short| short == letter.into()))
+        self.options.iter().any(|option| option.requires_value() && option.has_short(letter))
     }
 
     /// clap rejects an abbreviation that is ambiguous, so any match will do.

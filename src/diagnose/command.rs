@@ -59,20 +59,24 @@ pub fn predict_start(
         true => Prediction::Certain(failure(command, path, &fault)),
         false => Prediction::Likely(failure(command, path, &fault)),
     };
-    let path = match first_sound(&candidates) {
-        Ok(path) => path,
-        Err(refusal) => candidates
-            .paths()
-            .nth(refusal.index)
-            .ok_or_else(|| Prediction::Certain(explain(command, &candidates, refusal)))?,
+    let (path, binary) = match first_sound(&candidates) {
+        Ok(found) => found,
+        Err(refusal) => match candidates.paths().nth(refusal.index) {
+            Some(path) => (path, program::inspect(path).map_err(|fault| predict(path, fault))?),
+            None => return Err(Prediction::Certain(explain(command, &candidates, refusal))),
+        },
     };
-    let binary = program::inspect(path).map_err(|fault| predict(path, fault))?;
     check_script(path, environment).map_err(|fault| predict(path, fault))?;
     Ok((path.to_owned(), binary))
 }
 
-fn first_sound(candidates: &Candidates) -> std::result::Result<&Path, Refusal> {
-    candidates.first_that_runs(&mut |path| program::inspect(path_of_word(path)).map(drop).map_err(errno_of))
+fn first_sound(candidates: &Candidates) -> std::result::Result<(&Path, Binary), Refusal> {
+    let mut binary = Binary::default();
+    let path = candidates.first_that_runs(&mut |path| {
+        binary = program::inspect(path_of_word(path)).map_err(errno_of)?;
+        Ok(())
+    })?;
+    Ok((path, binary))
 }
 
 fn errno_of(fault: Fault) -> Errno {
@@ -95,7 +99,7 @@ fn check_script(path: &Path, environment: &Environment) -> std::result::Result<(
 /// Warns if the command will start without capabilities that it would have had without us.
 pub fn warn_of_lost_capabilities(command: &Command, candidates: &Candidates) {
     if capabilities::can_be_lost()
-        && let Some(binary) = first_sound(candidates).ok().and_then(|path| program::inspect(path).ok())
+        && let Ok((_, binary)) = first_sound(candidates)
         && let Some(loss) = capabilities::explain_loss(&binary.path)
     {
         report::warn(About::Command(command.name()), format_args!("{loss}"));

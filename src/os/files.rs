@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use nix::dir::Dir;
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, fcntl, openat, readlinkat, renameat};
-use nix::sys::stat::{FileStat, Mode, fstatat};
-use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat, renameat};
+use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
+use nix::sys::statfs::statfs;
+use nix::sys::statvfs::FsFlags;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::streams;
@@ -84,6 +85,10 @@ pub fn stat(path: &Path) -> nix::Result<FileStat> {
     nix::sys::stat::stat(&*c_path(path)?)
 }
 
+pub fn stat_open(file: BorrowedFd) -> nix::Result<FileStat> {
+    fstat(file)
+}
+
 pub fn lstat(path: &Path) -> nix::Result<FileStat> {
     lstat_in(AT_FDCWD, path)
 }
@@ -94,7 +99,7 @@ pub fn lstat_in(directory: BorrowedFd, path: &Path) -> nix::Result<FileStat> {
 
 /// Whether the file system that holds `path` is mounted with this flag.
 pub fn is_mounted(path: &Path, flag: FsFlags) -> bool {
-    c_path(path).and_then(|path| statvfs(&*path)).is_ok_and(|system| system.flags().contains(flag))
+    c_path(path).and_then(|path| statfs(&*path)).is_ok_and(|system| system.flags().contains(flag))
 }
 
 /// Removes anything but a directory.
@@ -166,7 +171,7 @@ pub fn open_at_once(path: &Path, flags: OFlag, mode: u32) -> nix::Result<OwnedFd
 pub fn open_in(directory: BorrowedFd, path: &Path, flags: OFlag, mode: u32) -> nix::Result<OwnedFd> {
     let file = open_plainly(directory, path, flags | OFlag::O_NONBLOCK, mode)?;
     if !flags.contains(OFlag::O_PATH) {
-        fcntl(&file, FcntlArg::F_SETFL(flags & OFlag::O_APPEND))?;
+        streams::set_flags(file.as_fd(), flags & OFlag::O_APPEND)?;
     }
     Ok(file)
 }

@@ -1,6 +1,7 @@
 //! The process name through which a wrapper shows `--started` that it has yet to start its command.
 
 use std::ffi::CString;
+use std::fmt::Display;
 
 use nix::errno::Errno;
 use nix::sys::prctl;
@@ -34,14 +35,14 @@ impl Stage {
     }
 
     pub fn show(self) -> nix::Result<()> {
-        let name = match self {
-            Self::Starting => format!("{PREFIX}start"),
-            Self::Dependency(index) => format!("{PREFIX}#{index}"),
-            Self::Lock => format!("{PREFIX}lock"),
-            Self::Port(port) => format!("{PREFIX}{}", u32::from(port)),
-            Self::Steps => format!("{PREFIX}steps"),
+        let stage: &dyn Display = match self {
+            Self::Starting => &"start",
+            Self::Dependency(index) => &format!("#{index}"),
+            Self::Lock => &"lock",
+            Self::Port(port) => &u32::from(port),
+            Self::Steps => &"steps",
         };
-        prctl::set_name(&CString::new(name).or(Err(Errno::EINVAL))?)
+        prctl::set_name(&CString::new(format!("{PREFIX}{stage}")).or(Err(Errno::EINVAL))?)
     }
 }
 

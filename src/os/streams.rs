@@ -4,7 +4,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::unistd;
 
@@ -23,6 +23,11 @@ pub fn pipe() -> nix::Result<(OwnedFd, OwnedFd)> {
 /// and the command's output.
 pub fn above_standard_streams(file: OwnedFd) -> nix::Result<OwnedFd> {
     if file.as_raw_fd() > 2 { Ok(file) } else { fd::duplicate(file.as_raw_fd()) }
+}
+
+/// Replaces the flags that can be changed after an open, such as O_APPEND and O_NONBLOCK.
+pub fn set_flags(file: BorrowedFd, flags: OFlag) -> nix::Result<()> {
+    fcntl(file, FcntlArg::F_SETFL(flags)).map(drop)
 }
 
 /// Whether a call would go through without blocking, if only to fail.

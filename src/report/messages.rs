@@ -9,6 +9,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::failure::{About, Failure};
 use super::format::json_seconds;
+use crate::os::errors::cause;
 use crate::os::text::show;
 
 pub fn is_enabled(level: Level) -> bool {
@@ -27,6 +28,13 @@ pub fn warn(about: About, message: Arguments) {
 /// Reports a failure that we can live with, and what follows from it.
 pub fn warn_of(failure: &Failure, consequence: &str) {
     warn(failure.about(), format_args!("{consequence}: {}", failure.message()));
+}
+
+/// Warns that the kernel has refused what an option asks for, if it has. `answer` is `None` without the option.
+pub fn warn_if_refused(option: &str, about: About, answer: Option<nix::Result<()>>, hint: &str) {
+    if let Some(Err(errno)) = answer {
+        warn(about, format_args!("going on without {option}: {}{hint}", cause(errno)));
+    }
 }
 
 pub fn info(about: About, message: Arguments) {

@@ -13,5 +13,5 @@ pub use crash::{on_allocation_failure, on_panic};
 pub use failure::{About, Failure, Kind, Result};
 pub use fatal::{Reporting, Verdict, print};
 pub use format::{Format, json_member, json_seconds, text_line};
-pub use messages::{debug, error, info, info_after_wait, is_enabled, warn, warn_of};
+pub use messages::{debug, error, info, info_after_wait, is_enabled, warn, warn_if_refused, warn_of};
 pub use termination_log::TerminationLog;

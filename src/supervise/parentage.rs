@@ -3,19 +3,15 @@
 use nix::sys::prctl::set_child_subreaper;
 use nix::unistd::{getpid, getppid};
 
-use crate::os::errors::cause;
 use crate::plan::Parentage;
 use crate::report::{self, About};
 use crate::sys::signal::{self, Signal};
 
 pub fn establish(parentage: Parentage) {
-    let warn_if_refused = |option: &str, answer: Option<nix::Result<()>>| {
-        if let Some(Err(errno)) = answer {
-            report::warn(About::Nothing, format_args!("going on without {option}: {}", cause(errno)));
-        }
-    };
-    warn_if_refused("--parent-death-signal", parentage.parent_death_signal.map(watch_parent));
-    warn_if_refused("--subreaper", parentage.adopts_orphans.then(|| set_child_subreaper(true)));
+    let answer = parentage.parent_death_signal.map(watch_parent);
+    report::warn_if_refused("--parent-death-signal", About::Nothing, answer, "");
+    let answer = parentage.adopts_orphans.then(|| set_child_subreaper(true));
+    report::warn_if_refused("--subreaper", About::Nothing, answer, "");
 }
 
 fn watch_parent(death_signal: Signal) -> nix::Result<()> {

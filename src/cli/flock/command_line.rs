@@ -55,7 +55,7 @@ fn interpret(reading: &Reading<Key>, words: Words, environment: &Environment) ->
     if let Some(word) = option_words.find(|word| !word.starts_with(b"--") && word.contains(&b'=')) {
         return Err(usage(format_args!("a short option takes its value without '=': '{}'", Shown(word))));
     }
-    if reading.has(Key::NoFork) && reading.options.iter().any(|given| given.option.needs.contains(&Need::Supervisor)) {
+    if reading.has(Key::NoFork) && reading.options.iter().any(|given| given.needs.contains(Need::Supervisor)) {
         return Err(usage(format_args!("--no-fork and --close together would leave nothing to hold the lock")));
     }
     choices.into_plan(reading, operands, environment).map(|plan| Request::Run(plan.leak()))

@@ -2,7 +2,7 @@
 
 use super::choices::Choices;
 use super::table::Key;
-use crate::cli::grammar::Need;
+use crate::cli::grammar::{Need, Needs};
 use crate::cli::reader::{Given, Reading};
 use crate::plan::{Endpoint, LockKind, StepAction, Words};
 use crate::report::{Failure, Result};
@@ -11,7 +11,7 @@ pub fn check(reading: &Reading<Key>, choices: &Choices, operands: Words) -> Resu
     let is_form =
         |given: &&Given<Key>| matches!(given.key, Key::Check | Key::Started | Key::Probe | Key::Status | Key::Install);
     let form = reading.options.iter().find(is_form);
-    for given in reading.options.iter().filter(|given| !given.option.needs.is_empty()) {
+    for given in reading.options.iter().filter(|given| !given.needs.is_empty()) {
         let problem = match form {
             Some(form) if goes_with(form.key, given.key) => continue,
             Some(form) => &format!("cannot be used with {}", form.option.name()),
@@ -20,7 +20,7 @@ pub fn check(reading: &Reading<Key>, choices: &Choices, operands: Words) -> Resu
             None if given.key == Key::Holder && choices.lock_kind == LockKind::Shared => {
                 "needs an exclusive lock, so it cannot be used with --shared"
             }
-            None => match given.option.needs.iter().find_map(|&need| unmet(need, choices, operands)) {
+            None => match unmet(given.needs, choices, operands) {
                 Some(problem) => problem,
                 None => continue,
             },
@@ -39,16 +39,23 @@ fn has_helper(choices: &Choices) -> bool {
         || choices.dependencies.iter().any(|dependency| matches!(dependency.endpoint, Endpoint::Exec(_)))
 }
 
-fn unmet(need: Need, choices: &Choices, operands: Words) -> Option<&'static str> {
+fn unmet(needs: Needs, choices: &Choices, operands: Words) -> Option<&'static str> {
     let has_lock = choices.wants_lock && (choices.runs_command() || !operands.is_empty());
-    Some(match need {
-        Need::Supervisor if choices.execs => "needs a supervisor, so it cannot be used with -F (--no-fork)",
-        Need::Supervisor if choices.stops_after_steps => "needs a supervisor, so it cannot be used with --no-command",
-        Need::Command if choices.stops_after_steps => "needs a command, so it cannot be used with --no-command",
+    let lacks = |need, is_absent| needs.contains(need) && is_absent;
+    Some(if lacks(Need::Supervisor, choices.execs) {
+        "needs a supervisor, so it cannot be used with -F (--no-fork)"
+    } else if lacks(Need::Supervisor, choices.stops_after_steps) {
+        "needs a supervisor, so it cannot be used with --no-command"
+    } else if lacks(Need::Command, choices.stops_after_steps) {
+        "needs a command, so it cannot be used with --no-command"
+    } else if lacks(Need::Command, choices.pauses && !choices.execs) {
         // With both, it is `--pause` that reports what it lacks.
-        Need::Command if choices.pauses && !choices.execs => "needs a command, so it cannot be used with --pause",
-        Need::Lock if !has_lock => "needs a LOCK, so it cannot be used with --no-lock or without one",
-        Need::LogFile if choices.log_path.is_none() => "needs --log-file",
-        _ => return None,
+        "needs a command, so it cannot be used with --pause"
+    } else if lacks(Need::Lock, !has_lock) {
+        "needs a LOCK, so it cannot be used with --no-lock or without one"
+    } else if lacks(Need::LogFile, choices.log_path.is_none()) {
+        "needs --log-file"
+    } else {
+        return None;
     })
 }

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::fcntl::OFlag;
 use nix::unistd::{Pid, dup2_stderr, getpid, setpgid};
 
 use super::setup::Setup;
@@ -91,7 +91,7 @@ impl<'a> Prepared<'a> {
         let failure = |errno| Failure::system("start a process", errno);
         let (reader, writer) = streams::pipe().map_err(failure)?;
         // No read may block, not even if a copy of the other end stays open.
-        fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map_err(failure)?;
+        streams::set_flags(reader.as_fd(), OFlag::O_NONBLOCK).map_err(failure)?;
         let pid = process::fork(|_| self.become_program().send(writer.as_fd())).map_err(failure)?;
         if self.setup.grouping.has_own_group() {
             // Both sides do this, so that the group exists before we signal it. Our call fails only if

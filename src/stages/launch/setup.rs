@@ -5,7 +5,6 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, getpid, setpgid, setsid};
 
-use crate::os::errors::cause;
 use crate::os::terminal::Terminal;
 use crate::plan::{Command, Grouping};
 use crate::report::{self, About};
@@ -76,12 +75,8 @@ impl Setup<'_> {
 
 /// A component that runs at the usual priority is better than one that does not run.
 fn set_priorities(command: &Command) {
-    let warn_if_refused = |option: &str, answer: Option<nix::Result<()>>| {
-        if let Some(Err(errno)) = answer {
-            let message = format_args!("going on without {option}: {}; add the SYS_NICE capability", cause(errno));
-            report::warn(About::Command(command.name()), message);
-        }
-    };
-    warn_if_refused("--nice", command.niceness_adjustment.map(privileges::add_niceness));
-    warn_if_refused("--ionice", command.io_priority.map(|io| privileges::set_io_priority(io.class, io.level)));
+    let (about, hint) = (About::Command(command.name()), "; add the SYS_NICE capability");
+    report::warn_if_refused("--nice", about, command.niceness_adjustment.map(privileges::add_niceness), hint);
+    let answer = command.io_priority.map(|io| privileges::set_io_priority(io.class, io.level));
+    report::warn_if_refused("--ionice", about, answer, hint);
 }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use fs2::FileExt;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::sys::stat::fstat;
 
-use super::held::{Held, is_still_at};
+use super::held::Held;
 use super::holder::Holder;
+use super::lock_file::LockFile;
 use super::{open, warnings};
 use crate::diagnose;
 use crate::os::errors::{cause, errno_of};
@@ -38,10 +38,10 @@ pub fn acquire(lock: &Lock, waiter: &mut Waiter) -> Result<Held> {
     }
 }
 
-fn lock_descriptor(lock: &Lock, number: RawFd, waiter: &mut Waiter) -> Result<File> {
+fn lock_descriptor(lock: &Lock, number: RawFd, waiter: &mut Waiter) -> Result<LockFile> {
     let name = Path::new(&*number.to_string().leak());
     let failure = |errno| lock_failure(name, errno);
-    let file = File::from(fd::duplicate(number).map_err(failure)?);
+    let file = LockFile::new(fd::duplicate(number).map_err(failure)?);
     take(lock, &file, name, waiter)?.map_err(failure)?;
     if !lock.command_inherits {
         fd::close_on_exec(number).map_err(failure)?;
@@ -49,12 +49,12 @@ fn lock_descriptor(lock: &Lock, number: RawFd, waiter: &mut Waiter) -> Result<Fi
     Ok(file)
 }
 
-fn lock_path(lock: &Lock, path: &'static Path, creation: Creation, waiter: &mut Waiter) -> Result<File> {
+fn lock_path(lock: &Lock, path: &'static Path, creation: Creation, waiter: &mut Waiter) -> Result<LockFile> {
     let needs_writing = lock.range.is_some() && lock.kind == LockKind::Exclusive;
     let mut access = if needs_writing { OFlag::O_WRONLY } else { OFlag::O_RDONLY };
     for round in 0..MOST_ROUNDS {
         let file = match open::open(path, access, creation, waiter)? {
-            Ok(file) => File::from(file),
+            Ok(file) => LockFile::new(file),
             Err(errno) if access == OFlag::O_RDWR => {
                 let hint = format_args!("this file system, like NFS, locks only a file that we may open for writing");
                 return Err(lock_failure(path, errno).with_hint(hint));
@@ -69,7 +69,7 @@ fn lock_path(lock: &Lock, path: &'static Path, creation: Creation, waiter: &mut 
                 access = OFlag::O_RDWR;
             }
             Err(errno) => return Err(lock_failure(path, errno)),
-            Ok(()) if is_still_at(path, &file).map_err(|errno| open_failure(path, errno))? => return Ok(file),
+            Ok(()) if file.is_still_at(path).map_err(|errno| open_failure(path, errno))? => return Ok(file),
             Ok(()) => report::debug(About::Lock(path), format_args!("{} was replaced; starting again", show(path))),
         }
     }
@@ -77,18 +77,18 @@ fn lock_path(lock: &Lock, path: &'static Path, creation: Creation, waiter: &mut 
 }
 
 /// The outer error ends the run. The inner one is the lock call's own, which the caller may mend.
-fn take(lock: &Lock, file: &File, name: &'static Path, waiter: &mut Waiter) -> Result<nix::Result<()>> {
+fn take(lock: &Lock, file: &LockFile, name: &'static Path, waiter: &mut Waiter) -> Result<nix::Result<()>> {
     let awaited = Awaited::Lock(name);
     // A waiter that leaves signals alone has nothing to set up or announce, so it can block straight away.
     if waiter.signals.are_handled() || !waiter.deadline.allows_waiting() {
-        match call(lock, file, false) {
+        match call(lock, &file.file, false) {
             Err(Errno::EWOULDBLOCK | Errno::EACCES | Errno::EINTR) => {}
             answer => return Ok(answer),
         }
         waiter.begin(awaited, &|| format!("held by {}", describe_holder(file, name)))?;
     }
     let obstacle = || format!("still held by {}", describe_holder(file, name));
-    match waiter.block_on(awaited, &obstacle, &|| call(lock, file, true))? {
+    match waiter.block_on(awaited, &obstacle, &|| call(lock, &file.file, true))? {
         // SMB reports a conflict this way, even to a call that asks to wait.
         Err(Errno::EACCES) => Err(waiter.deadline.conflict(awaited, &cause(Errno::EACCES))),
         answer => Ok(answer),
@@ -115,10 +115,10 @@ fn call(lock: &Lock, file: &File, block: bool) -> nix::Result<()> {
     .map_err(errno_of)
 }
 
-fn describe_holder(file: &File, path: &Path) -> String {
+fn describe_holder(file: &LockFile, path: &Path) -> String {
     // The lock may come free while we look, so we do not look for long.
     const SEARCH_TIME: Duration = Duration::from_millis(50);
-    let holder = fstat(file).ok().and_then(|locked| Holder::find(path, &locked, SEARCH_TIME));
+    let holder = file.stat().ok().and_then(|locked| Holder::find(path, &locked, SEARCH_TIME));
     holder.map_or_else(|| "another process".to_owned(), |holder| holder.describe())
 }
 

@@ -3,6 +3,7 @@
 mod acquire;
 mod held;
 mod holder;
+mod lock_file;
 mod open;
 mod own_record;
 mod record;

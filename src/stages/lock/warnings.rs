@@ -1,11 +1,10 @@
 //! Lock files that work, but are unlikely to be what the user meant.
 
-use std::fs::File;
 use std::path::Path;
 
-use nix::sys::stat::fstat;
-use nix::sys::statfs::{NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, fstatfs};
+use nix::sys::statfs::{NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
 
+use super::lock_file::LockFile;
 use crate::os::environment::Environment;
 use crate::os::files;
 use crate::os::search::Candidates;
@@ -32,10 +31,10 @@ pub fn warn_if_program(path: &'static Path, command: Option<&Command>) {
     }
 }
 
-pub(super) fn warn_if_it_excludes_too_few(file: &File, path: &'static Path) {
-    match fstatfs(file).map(|system| system.filesystem_type()) {
-        Ok(OVERLAYFS_SUPER_MAGIC) => warn_if_on_own_root(path),
-        Ok(NFS_SUPER_MAGIC) if fstat(file).is_ok_and(|file| files::kind(&file) == libc::S_IFDIR) => {
+pub(super) fn warn_if_it_excludes_too_few(file: &LockFile, path: &'static Path) {
+    match file.file_system {
+        Some(OVERLAYFS_SUPER_MAGIC) => warn_if_on_own_root(path),
+        Some(NFS_SUPER_MAGIC) if file.stat().is_ok_and(|file| files::kind(&file) == libc::S_IFDIR) => {
             let message = format_args!(
                 "the lock {} is a directory on NFS, where it excludes nobody who uses another mount; lock a file in it",
                 show(path)

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::fcntl::OFlag;
 
 use crate::os::errors::cause;
 use crate::os::sockets::Connection;
@@ -14,9 +14,7 @@ const LONGEST_ANSWER: usize = 16 * 1024;
 
 pub fn get(connection: &Connection, request: &[u8]) -> Result<(), String> {
     let socket = connection.0.as_fd();
-    fcntl(socket, FcntlArg::F_SETFL(OFlag::empty()))
-        .and_then(|_| streams::write_all(socket, request))
-        .map_err(cause)?;
+    streams::set_flags(socket, OFlag::empty()).and_then(|()| streams::write_all(socket, request)).map_err(cause)?;
     match read_status(socket)? {
         200..400 => Ok(()),
         status => Err(format!("the server answered with status {status}")),
