@@ -42,12 +42,12 @@ fn start(words: Words) -> u8 {
         report::warn(*about, format_args!("{warning}"));
     }
     let signals = signals.map_err(|errno| Failure::system("block signals", errno));
-    signals.and_then(|signals| serve(request?, signals)).unwrap_or_else(|failure| reporting.conclude(failure))
+    signals.and_then(|signals| serve(request?, words, signals)).unwrap_or_else(|failure| reporting.conclude(failure))
 }
 
-fn serve(request: Request, signals: SignalState) -> Result<u8> {
+fn serve(request: Request, words: Words, signals: SignalState) -> Result<u8> {
     match request {
-        Request::Run(plan) => run::follow(plan, signals),
+        Request::Run(plan) => run::follow(plan, words, signals),
         Request::Check(command) => check::check(command, signals).map(|()| 0),
         Request::Started => started::probe(),
         Request::Probe(dependency, limit) => probe::probe(dependency, limit, signals).map(|()| 0),

@@ -105,12 +105,14 @@ impl<Key> Table<Key> {
 
 impl Grammar {
     /// The clap definition. It has no operands, because those are the command's and reach it untouched.
+    // Inlined, its large temporaries would stay on the stack while clap parses, and cost a start more pages.
+    #[inline(never)]
     pub fn to_command(&self, options: &[&Spec]) -> Command {
         Command::new(self.name)
             .no_binary_name(true)
             .disable_help_flag(true)
             .infer_long_args(self.allows_abbreviations)
-            .args(options.iter().map(|option| option.to_arg()))
+            .args(options.iter().copied())
     }
 }
 
@@ -136,11 +138,13 @@ impl Spec {
     pub fn requires_value(&self) -> bool {
         !matches!(self.value, "" | BOOL)
     }
+}
 
-    /// Each use is kept, with its position, so that callers can let the last one win.
-    fn to_arg(&self) -> Arg {
-        let mut arg = Arg::new(self.spellings).action(ArgAction::Append).value_parser(ValueParser::os_string());
-        for spelling in self.each_spelling() {
+/// Each use is kept, with its position, so that callers can let the last one win.
+impl From<&Spec> for Arg {
+    fn from(option: &Spec) -> Self {
+        let mut arg = Arg::new(option.spellings);
+        for spelling in option.each_spelling() {
             arg = match *spelling.as_bytes() {
                 [_, letter] if arg.get_short().is_none() => arg.short(char::from(letter)),
                 [_, letter] => arg.visible_short_alias(char::from(letter)),
@@ -148,10 +152,16 @@ impl Spec {
                 _ => arg.visible_alias(&spelling[2..]),
             };
         }
-        match self.value {
-            "" => arg.num_args(0).default_missing_value(""),
-            BOOL => arg.num_args(0..=1).require_equals(true).default_missing_value("true"),
-            _ => arg.allow_hyphen_values(true),
-        }
+        let (value_count, implied_value) = match option.value {
+            "" => (0..=0, Some("")),
+            BOOL => (0..=1, Some("true")),
+            _ => (1..=1, None),
+        };
+        arg.action(ArgAction::Append)
+            .value_parser(ValueParser::os_string())
+            .num_args(value_count)
+            .default_missing_value(implied_value)
+            .require_equals(option.value == BOOL)
+            .allow_hyphen_values(implied_value.is_none())
     }
 }

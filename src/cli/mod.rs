@@ -8,7 +8,6 @@ mod help;
 mod invocation;
 mod native;
 mod reader;
-mod shebang;
 mod stand_ins;
 mod values;
 mod words;
@@ -31,11 +30,5 @@ pub fn parse(words: Words, environment: &Environment) -> Invocation {
         name if tini::is_its_name(name.as_bytes()) => tini::parse,
         _ => native::parse,
     };
-    let mut invocation = parse(arguments, environment);
-    if let Some(Err(failure)) =
-        invocation.plan().and_then(|plan| plan.job.command()).map(|command| shebang::check(words, command))
-    {
-        invocation.request = Err(failure);
-    }
-    invocation
+    parse(arguments, environment)
 }

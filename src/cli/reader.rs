@@ -1,6 +1,7 @@
 //! Runs clap over a command line, and returns the options in the order they were given.
 
 use std::ffi::CStr;
+use std::mem::ManuallyDrop;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{ArgMatches, Id};
@@ -122,7 +123,9 @@ fn parse(scanner: &Scanner, words: &[&CStr]) -> Result<Vec<Use>, clap::Error> {
         return Ok(Vec::new());
     }
     let words = words.iter().map(|word| path_of_word(word).as_os_str());
-    Ok(in_order(&scanner.options, &scanner.grammar.to_command(&scanner.options).try_get_matches_from(words)?))
+    // Freeing the table's forty kilobytes piece by piece would make a start with options 3% slower.
+    let mut definition = ManuallyDrop::new(scanner.grammar.to_command(&scanner.options));
+    Ok(in_order(&scanner.options, &definition.try_get_matches_from_mut(words)?))
 }
 
 fn position_to_blame(scanner: &Scanner, head: &Head, error: &clap::Error) -> usize {

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use super::narration::Narration;
 use crate::diagnose::command::{self, Prediction};
+use crate::diagnose::shebang;
 use crate::os::environment::Environment;
-use crate::plan::{Command, Job, Lock, LockTarget, Plan};
+use crate::plan::{Command, Job, Lock, LockTarget, Plan, Words};
 use crate::report::{self, Result};
 use crate::stages::launch::Prepared;
 use crate::stages::lock::{self, Held, OwnRecord};
@@ -16,7 +17,9 @@ use crate::stages::wait::{Waiter, dependencies, port};
 use crate::supervise;
 use crate::sys::signal_state::SignalState;
 
-pub fn follow(plan: &Plan, signals: SignalState) -> Result<u8> {
+/// `words` is the command line that the plan was made from.
+pub fn follow(plan: &Plan, words: Words, signals: SignalState) -> Result<u8> {
+    plan.job.command().map_or(Ok(()), |command| shebang::check(words, command))?;
     let predict = || predict_start(plan);
     let mut waiter = Waiter::new(&plan.waiting, signals)?;
     // A pause that never has to wait answers TERM with 0 from the start.

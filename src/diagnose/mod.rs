@@ -7,3 +7,4 @@ mod format;
 mod interpreter;
 pub mod path;
 mod program;
+pub mod shebang;

@@ -143,7 +143,7 @@ pub fn head_of(path: &Path) -> nix::Result<Vec<u8>> {
         return Ok(Vec::new());
     }
     let mut head = [0; 256];
-    let length = streams::read(open_at_once(path, OFlag::O_RDONLY, 0)?.as_fd(), &mut head)?;
+    let length = streams::read(open_plainly(AT_FDCWD, path, OFlag::O_NONBLOCK, 0)?.as_fd(), &mut head)?;
     Ok(head[..length].to_vec())
 }
 
