@@ -55,8 +55,9 @@ def own_start_up(node: Node) -> float:
 
 
 def replace(node: Node, old: Container, new: Container, with_watch: bool) -> Handover:
-    watch = node.open_watch() if with_watch else None
+    watch = None
     try:
+        watch = node.open_watch() if with_watch else None
         moment_when(f"{new.log} waits", someone_waits_for_a_lock)
         stopped = time.monotonic()
         old.stop()
@@ -81,7 +82,6 @@ def endure(node: Node, count: int) -> bool:
             outages.append(replace(node, old, server, with_watch=number % 2 == 1).outage)
         except (OSError, RuntimeError) as error:
             print(f"hand-over {number} FAILED: {error}", flush=True)
-            old.remove()
             server.remove()
             server, _ = start_alone(node, OURS)
     print(f"{len(outages)} of {count} hand-overs worked")

@@ -14,6 +14,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from readiness import answers_ready, wait_until
+
 EXAMPLE = Path(__file__).resolve().parents[2] / "deploy/examples/kube-apiserver-revision.yaml"
 ADDRESS, PORT = "192.0.2.1", 6443
 GRACE_FLAG = "--shutdown-watch-termination-grace-period"
@@ -22,11 +24,7 @@ GRACE_SECONDS = 30
 
 
 def moment_when(what: str, is_true: Callable[[], object]) -> float:
-    deadline = time.monotonic() + 120
-    while not is_true():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"gave up waiting until {what}")
-        time.sleep(0.02)
+    wait_until(what, is_true, seconds=120, pause=0.02)
     return time.monotonic()
 
 
@@ -93,14 +91,7 @@ class Node:
         return http.client.HTTPSConnection(ADDRESS, PORT, timeout=2, context=self.trust)
 
     def is_ready(self) -> bool:
-        connection = self.connect()
-        try:
-            connection.request("GET", "/readyz")
-            return connection.getresponse().status == 200
-        except (OSError, http.client.HTTPException):
-            return False
-        finally:
-            connection.close()
+        return answers_ready(self.connect())
 
     def open_watch(self) -> http.client.HTTPSConnection:
         """Without resourceVersion=0, a server on etcd 3.4 can answer 200 and then an ERROR event."""

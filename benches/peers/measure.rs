@@ -107,9 +107,10 @@ pub fn logging(wrapper: &[&str]) -> f64 {
     let milliseconds = start.elapsed().as_secs_f64() * 1e3;
     let names = fs::read_dir(".").unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let logs: Vec<_> = names.filter(|name| name.starts_with("log")).collect();
-    let kept = logs.iter().map(|log| size(log)).sum::<f64>() / f64::from(1 << 20);
+    let kept_mebibytes = logs.iter().map(|log| size(log)).sum::<f64>() / 1024.0;
     // kube-log-runner names a file for the second of its rotation, and overwrites one of the same second.
-    assert!(kept >= 1.0 || (wrapper[0] == "./kube-log-runner" && kept > 0.0));
+    // So all that it is sure to keep is one rotated file.
+    assert!(kept_mebibytes >= if wrapper[0] == "./kube-log-runner" { 100.0 } else { 1024.0 });
     logs.iter().for_each(|log| fs::remove_file(log).unwrap());
     milliseconds
 }

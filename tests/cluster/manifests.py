@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "deploy/examples"
 PATCHES = sorted((ROOT / "deploy/kubeadm/patches").iterdir())
 KUBEADM_CONFIG = (ROOT / "tests/cluster/kubeadm.yaml").read_text()
+# An emulated node needs these. They also lengthen the startup probes that kubeadm writes.
+GUEST_TIMEOUTS = "timeouts: {controlPlaneComponentHealthCheck: 10m, kubernetesAPICall: 5m}"
 COMPONENTS = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"]
 
 Json = dict[str, Any]
@@ -49,8 +51,10 @@ def fill(directory: Path, files: Iterable[Path]) -> Path:
     return directory
 
 
-def write_config(path: Path, version: str, patches: Path, cluster_settings: str = "") -> Path:
-    text = KUBEADM_CONFIG.replace("skipPhases:", f"patches: {{directory: {patches}}}\nskipPhases:")
+def write_config(
+    path: Path, version: str, patches: Path, cluster_settings: str = "", timeouts: str = GUEST_TIMEOUTS
+) -> Path:
+    text = KUBEADM_CONFIG.replace("skipPhases:", f"patches: {{directory: {patches}}}\n{timeouts}\nskipPhases:")
     path.write_text(text.replace("kubernetesVersion: v1.33.4", f"kubernetesVersion: v{version}\n{cluster_settings}"))
     return path
 
@@ -59,9 +63,7 @@ def generate(phases: Iterable[str], patches: Iterable[Path]) -> dict[str, Json]:
     """The manifests that these phases of `kubeadm init` would write with these patch files."""
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        config = write_config(scratch / "kubeadm.yaml", "1.34.3", fill(scratch / "patches", patches))
-        # The guest's longer timeouts would lengthen the startup probes.
-        config.write_text(config.read_text().replace("timeouts:", "# timeouts:"))
+        config = write_config(scratch / "kubeadm.yaml", "1.34.3", fill(scratch / "patches", patches), timeouts="")
         for phase in phases:
             words = ["kubeadm", "init", "phase", *phase.split(), "--config", str(config), "--dry-run"]
             run("env", f"KUBEADM_INIT_DRYRUN_DIR={scratch}/out", *words)

@@ -4,32 +4,19 @@ import http.client
 import json
 import re
 import ssl
-import time
 import urllib.request
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from manifests import EXAMPLES, ROOT, Json, container_of, load, run
+from readiness import answers_ready, wait_until
 
 MANIFESTS = Path("/etc/kubernetes/manifests")
 SHIPPED_BINARY = ROOT / "dist/amd64/flockinit"
 CONTAINERS = Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io")
 
-T = TypeVar("T")
-
 
 def kubectl(*words: str) -> str:
     return run("kubectl", "-n", "kube-system", *words)
-
-
-def wait_until(what: str, look: Callable[[], T | None], seconds: float = 600) -> T:
-    deadline = time.monotonic() + seconds
-    while not (found := look()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"gave up waiting until {what}")
-        time.sleep(1)
-    return found
 
 
 def mount(pod: Json, host_path: str, path: str) -> None:
@@ -48,14 +35,7 @@ def revision(name: str) -> tuple[Json, list[str]]:
 
 def api_is_ready() -> bool:
     trust = ssl.create_default_context(cafile="/etc/kubernetes/pki/ca.crt")
-    connection = http.client.HTTPSConnection("node1", 6443, timeout=15, context=trust)
-    try:
-        connection.request("GET", "/readyz")
-        return connection.getresponse().status == 200
-    except (OSError, http.client.HTTPException):
-        return False
-    finally:
-        connection.close()
+    return answers_ready(http.client.HTTPSConnection("node1", 6443, timeout=15, context=trust))
 
 
 class StaticPod:
@@ -112,7 +92,7 @@ class StaticPod:
         """The program that flockinit supervises as PID 1 of the container, if it does."""
         pid = self.pid()
         try:
-            is_ours = Path(f"/proc/{pid}/exe").stat().st_size == SHIPPED_BINARY.stat().st_size
+            is_ours = Path(f"/proc/{pid}/exe").read_bytes() == SHIPPED_BINARY.read_bytes()
             is_init = re.search(r"NSpid:.*\t1\n", Path(f"/proc/{pid}/status").read_text())
             programs = [str(Path(f"/proc/{child}/exe").readlink()) for child in children(pid or 0)]
         except OSError:

@@ -7,7 +7,8 @@ import unittest
 from pathlib import Path
 
 from manifests import COMPONENTS, PATCHES, ROOT, fill, run, write_config
-from node import MANIFESTS, SHIPPED_BINARY, StaticPod, api_is_ready, kubectl, wait_until
+from node import MANIFESTS, SHIPPED_BINARY, StaticPod, api_is_ready, kubectl
+from readiness import wait_until
 
 KUBERNETES = Path("/etc/kubernetes")
 ETCD_PROBES = ROOT / "tests/cluster/etcd-probes+json.yaml"

@@ -8,7 +8,8 @@ import unittest
 from pathlib import Path
 
 from manifests import COMPONENTS, EXAMPLES, PATCHES, container_of, generate, load, run
-from node import SHIPPED_BINARY, StaticPod, api_is_ready, children, kubectl, mount, revision, wait_until
+from node import SHIPPED_BINARY, StaticPod, api_is_ready, children, kubectl, mount, revision
+from readiness import wait_until
 
 COMPONENTS_IMAGE = "components:1.34.3"
 
@@ -132,7 +133,7 @@ class TakingOverTheApiServer(ClusterTest):
             )
             return sum(event["count"] for event in events["items"] if "held by kube-apiserver-r1" in event["message"])
 
-        wait_until("its startup probe has failed several times", lambda: failed_probes() > 1)
+        wait_until("its startup probe has failed several times", lambda: failed_probes() > 3)
         self.assertEqual((second.status()["ready"], second.status()["restartCount"]), (False, 0))
 
         assert_clean_shutdown = self.trace_signals(first)
