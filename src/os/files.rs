@@ -35,12 +35,13 @@ pub fn c_path(path: &Path) -> nix::Result<Box<CStr>> {
     CString::new(bytes_of(path)).map(CString::into_boxed_c_str).or(Err(Errno::EINVAL))
 }
 
-/// The same file's path from the root, with its symlinks as they are. `None` if we cannot tell where we are.
+/// The path from the root, with its symlinks as they are. `None` if it is empty, or we cannot tell where we are.
 pub fn absolute(path: &Path) -> Option<PathBuf> {
+    bytes_of(path).first()?;
     Some(if path.is_absolute() { path.to_owned() } else { std::env::current_dir().ok()?.join(path) })
 }
 
-/// The same file's path from the root, without symlinks.
+/// The path from the root, without symlinks.
 pub fn real_path(path: &Path) -> Option<PathBuf> {
     std::fs::canonicalize(path).ok()
 }

@@ -38,6 +38,17 @@ fn what_ignores_term_is_killed_after_the_drain_timeout() {
 }
 
 #[test]
+fn five_killed_leftovers_are_named_and_the_rest_are_counted() {
+    require!(has_namespaces(), NAMESPACES);
+    for (count, ending) in [(5, ")\n"), (7, ") and 2 more\n")] {
+        let orphans = "orphan:1 linger ".repeat(count);
+        let line = format!("puppet pid-1 exec flockinit --drain-timeout 50ms lock puppet ignore:15 {orphans}");
+        let stderr = Sandbox::new().run(&line).stderr;
+        assert!(stderr.matches("PID ").count() == 5 && stderr.ends_with(ending), "{stderr}");
+    }
+}
+
+#[test]
 fn a_process_that_entered_the_namespace_is_waited_for_too() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();

@@ -299,14 +299,27 @@ fn a_rival_that_creates_the_file_first_is_no_error() {
     sandbox.run(line).is(0, "locked=true\n");
 }
 
+/// strace writes NFS's number over the type of the file system.
+fn run_as_if_on_nfs(sandbox: &Sandbox, line: &str) -> Outcome {
+    let nfs: String = libc::c_long::to_ne_bytes(0x6969).iter().map(|byte| format!("{byte:02x}")).collect();
+    sandbox.run(&format!("strace -o trace -e inject=fstatfs:poke_exit=@arg2={nfs} {line}"))
+}
+
 #[test]
 fn on_nfs_only_a_directory_draws_a_warning() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
-    // strace writes NFS's number over the type of the file system.
-    let nfs: String = libc::c_long::to_ne_bytes(0x6969).iter().map(|byte| format!("{byte:02x}")).collect();
-    let run =
-        |lock| sandbox.run(&format!("strace -o trace -e inject=fstatfs:poke_exit=@arg2={nfs} flockinit {lock} puppet"));
-    run("lock").is(0, "");
-    run(".").warns(0, "", &["is a directory on NFS"]);
+    run_as_if_on_nfs(&sandbox, "flockinit lock puppet").is(0, "");
+    run_as_if_on_nfs(&sandbox, "flockinit . puppet").warns(0, "", &["is a directory on NFS"]);
+}
+
+#[test]
+fn on_nfs_the_locks_directory_is_opened_once_the_lock_is_held() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    let opened_directory = || sandbox.read("trace").split_once("flock(").unwrap().1.contains("\".\", O_RDONLY");
+    run_as_if_on_nfs(&sandbox, "flockinit lock puppet").is(0, "");
+    assert!(opened_directory());
+    sandbox.run("strace -o trace flockinit lock puppet").is(0, "");
+    assert!(!opened_directory());
 }

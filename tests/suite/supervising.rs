@@ -161,12 +161,14 @@ fn listen_pid_names_the_command_only_if_it_named_us() {
 
 #[test]
 fn systemds_other_names_for_us_do_not_outlive_the_fork() {
-    let setup = "LISTEN_PIDFDID=7 puppet own-pid-in:LISTEN_PID own-pid-in:WATCHDOG_PID";
     let sandbox = Sandbox::new();
-    let mut process =
-        sandbox.start(&format!("{setup} exec flockinit lock puppet pid variable:WATCHDOG_PID variable:LISTEN_PIDFDID"));
-    let command = process.stdout.pid();
-    process.stdout.expect(&format!("WATCHDOG_PID={command}\nLISTEN_PIDFDID=\n"));
+    for (name, pidfd_id) in [("LISTEN_PID", ""), ("WATCHDOG_PID", "7")] {
+        let setup = format!("LISTEN_PIDFDID=7 puppet own-pid-in:{name}");
+        let mut process =
+            sandbox.start(&format!("{setup} exec flockinit lock puppet pid variable:{name} variable:LISTEN_PIDFDID"));
+        let command = process.stdout.pid();
+        process.stdout.expect(&format!("{name}={command}\nLISTEN_PIDFDID={pidfd_id}\n"));
+    }
 }
 
 #[test]
