@@ -114,7 +114,8 @@ fn is_in_our_container(pid: Pid, own: Pid, own_mounts: &[u8]) -> Result<bool> {
     // Anyone may read the list of mounts, and each mount's id belongs to one namespace.
     match procfs::read(pid, "mountinfo") {
         Ok(theirs) if !theirs.is_empty() => {
-            Ok(mount_ids(own_mounts).any(|own| mount_ids(&theirs).any(|other| other == own)))
+            let theirs: Vec<_> = mount_ids(&theirs).collect();
+            Ok(mount_ids(own_mounts).any(|id| theirs.contains(&id)))
         }
         // It is exiting, and has lost its mounts.
         Err(Errno::EINVAL | Errno::ENOENT) => Ok(false),

@@ -71,12 +71,7 @@ pub fn predict_start(
 }
 
 fn first_sound(candidates: &Candidates) -> std::result::Result<(&Path, Binary), Refusal> {
-    let mut binary = Binary::default();
-    let path = candidates.first_that_runs(&mut |path| {
-        binary = program::inspect(path_of_word(path)).map_err(errno_of)?;
-        Ok(())
-    })?;
-    Ok((path, binary))
+    candidates.first_that_runs(&mut |path| program::inspect(path_of_word(path)).map_err(errno_of))
 }
 
 fn errno_of(fault: Fault) -> Errno {

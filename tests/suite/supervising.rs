@@ -162,8 +162,9 @@ fn listen_pid_names_the_command_only_if_it_named_us() {
 #[test]
 fn systemds_other_names_for_us_do_not_outlive_the_fork() {
     let sandbox = Sandbox::new();
-    for (name, pidfd_id) in [("LISTEN_PID", ""), ("WATCHDOG_PID", "7")] {
-        let setup = format!("LISTEN_PIDFDID=7 puppet own-pid-in:{name}");
+    let both = "own-pid-in:LISTEN_PID";
+    for (name, other, pidfd_id) in [("LISTEN_PID", "", ""), ("WATCHDOG_PID", "", "7"), ("WATCHDOG_PID", both, "")] {
+        let setup = format!("LISTEN_PIDFDID=7 puppet {other} own-pid-in:{name}");
         let mut process =
             sandbox.start(&format!("{setup} exec flockinit lock puppet pid variable:{name} variable:LISTEN_PIDFDID"));
         let command = process.stdout.pid();

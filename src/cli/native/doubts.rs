@@ -10,13 +10,7 @@ use crate::plan::{LockTarget, Plan};
 use crate::report::About;
 
 pub fn about(reading: &Reading<Key>, plan: &Plan) -> Vec<(About, String)> {
-    let mut warnings = Vec::new();
-    let mut note = |warning: Option<_>| warning.into_iter().for_each(|warning| warnings.push(warning));
-    for given in &reading.options {
-        note(about_option(given));
-    }
-    note(about_lock(reading.options.last(), plan));
-    warnings
+    reading.options.iter().filter_map(about_option).chain(about_lock(reading.options.last(), plan)).collect()
 }
 
 fn about_lock(last_option: Option<&Given<Key>>, plan: &Plan) -> Option<(About, String)> {

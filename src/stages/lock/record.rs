@@ -147,7 +147,5 @@ impl Record {
 }
 
 fn on_one_line(text: &str) -> String {
-    let mut line = String::new();
-    text.chars().for_each(|letter| line.push(if letter == '\n' { ' ' } else { letter }));
-    line
+    text.chars().map(|letter| if letter == '\n' { ' ' } else { letter }).collect()
 }
