@@ -114,8 +114,7 @@ fn is_in_our_container(pid: Pid, own: Pid, own_mounts: &[u8]) -> Result<bool> {
     // Anyone may read the list of mounts, and each mount's id belongs to one namespace.
     match procfs::read(pid, "mountinfo") {
         Ok(theirs) if !theirs.is_empty() => {
-            let theirs: Vec<_> = mount_ids(&theirs).collect();
-            Ok(mount_ids(own_mounts).any(|id| theirs.contains(&id)))
+            Ok(mount_ids(own_mounts).any(|own| mount_ids(&theirs).any(|other| other == own)))
         }
         // It is exiting, and has lost its mounts.
         Err(Errno::EINVAL | Errno::ENOENT) => Ok(false),

@@ -71,7 +71,12 @@ pub fn predict_start(
 }
 
 fn first_sound(candidates: &Candidates) -> std::result::Result<(&Path, Binary), Refusal> {
-    candidates.first_that_runs(&mut |path| program::inspect(path_of_word(path)).map_err(errno_of))
+    let mut binary = Binary::default();
+    let path = candidates.first_that_runs(&mut |path| {
+        binary = program::inspect(path_of_word(path)).map_err(errno_of)?;
+        Ok(())
+    })?;
+    Ok((path, binary))
 }
 
 fn errno_of(fault: Fault) -> Errno {

@@ -37,6 +37,7 @@ impl Fault {
 }
 
 /// The ELF file that would run in the end, which for a script is its interpreter.
+#[derive(Default)]
 pub struct Binary {
     pub path: PathBuf,
     pub loader: Option<Vec<u8>>,

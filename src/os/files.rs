@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat, renameat};
-use nix::sys::stat::{FileStat, Mode, fstatat};
+use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 use nix::sys::statfs::statfs;
 use nix::sys::statvfs::FsFlags;
 use nix::unistd::{UnlinkatFlags, unlinkat};
@@ -84,6 +84,10 @@ pub fn link_target(path: &Path) -> PathBuf {
 
 pub fn stat(path: &Path) -> nix::Result<FileStat> {
     nix::sys::stat::stat(&*c_path(path)?)
+}
+
+pub fn stat_open(file: BorrowedFd) -> nix::Result<FileStat> {
+    fstat(file)
 }
 
 pub fn lstat(path: &Path) -> nix::Result<FileStat> {

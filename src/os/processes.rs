@@ -33,7 +33,9 @@ pub fn living_others() -> Vec<Pid> {
 /// Asks the kernel about each id in turn. A namespace hands them out from 1, so a container seldom has a higher one.
 pub fn find_without_proc() -> Vec<Pid> {
     const HIGHEST: i32 = 65_536;
-    (1..=HIGHEST).map(Pid::from_raw).filter(|&pid| exists(pid)).collect()
+    let mut ids = Vec::new();
+    (1..=HIGHEST).map(Pid::from_raw).filter(|&pid| exists(pid)).for_each(|pid| ids.push(pid));
+    ids
 }
 
 /// Such as `PID 7 (etcd)`, or `PID 7` without /proc.

@@ -39,14 +39,14 @@ impl Candidates {
         self.0.iter().map(|path| path_of_word(path))
     }
 
-    /// Returns the first candidate that `attempt` accepts, and what it found. `attempt` is execve, or predicts its answer.
+    /// Returns the first candidate that `attempt` accepts. `attempt` is execve, or predicts its answer.
     ///
     /// As in a shell, the search goes on past a file that is denied or lacks its interpreter.
-    pub fn first_that_runs<T>(&self, attempt: &mut dyn FnMut(&CStr) -> nix::Result<T>) -> Result<(&Path, T), Refusal> {
+    pub fn first_that_runs(&self, attempt: &mut dyn FnMut(&CStr) -> nix::Result<()>) -> Result<&Path, Refusal> {
         let mut refusal = Refusal { index: 0, errno: Errno::ENOENT };
         for (index, path) in self.0.iter().enumerate() {
             match attempt(path) {
-                Ok(found) => return Ok((path_of_word(path), found)),
+                Ok(()) => return Ok(path_of_word(path)),
                 Err(Errno::ENOENT) => {}
                 Err(errno @ Errno::EACCES) => refusal = Refusal { index, errno },
                 Err(errno) => return Err(Refusal { index, errno }),

@@ -10,7 +10,13 @@ use crate::plan::{LockTarget, Plan};
 use crate::report::About;
 
 pub fn about(reading: &Reading<Key>, plan: &Plan) -> Vec<(About, String)> {
-    reading.options.iter().filter_map(about_option).chain(about_lock(reading.options.last(), plan)).collect()
+    let mut warnings = Vec::new();
+    let mut note = |warning: Option<_>| warning.into_iter().for_each(|warning| warnings.push(warning));
+    for given in &reading.options {
+        note(about_option(given));
+    }
+    note(about_lock(reading.options.last(), plan));
+    warnings
 }
 
 fn about_lock(last_option: Option<&Given<Key>>, plan: &Plan) -> Option<(About, String)> {

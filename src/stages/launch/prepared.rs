@@ -108,7 +108,7 @@ impl<'a> Prepared<'a> {
         if let Err(errno) = self.setup.apply(self.command, self.signals) {
             return Setback::Setup(errno);
         }
-        match self.candidates.first_that_runs::<()>(&mut |path| Err(self.exec_file(path))) {
+        match self.candidates.first_that_runs(&mut |path| Err(self.exec_file(path))) {
             Err(refusal) => Setback::Exec(refusal),
             Ok(_) => unreachable!("exec returned without an error"),
         }

@@ -1,12 +1,12 @@
 //! An open lock file, and whether its path still names it.
 
 use std::fs::File;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::sys::stat::{FileStat, fstat};
+use nix::sys::stat::FileStat;
 use nix::sys::statfs::{FsType, NFS_SUPER_MAGIC, fstatfs};
 
 use crate::os::files;
@@ -40,6 +40,6 @@ impl LockFile {
     }
 
     pub fn stat(&self) -> nix::Result<FileStat> {
-        fstat(&self.file)
+        files::stat_open(self.file.as_fd())
     }
 }

@@ -147,5 +147,7 @@ impl Record {
 }
 
 fn on_one_line(text: &str) -> String {
-    text.chars().map(|letter| if letter == '\n' { ' ' } else { letter }).collect()
+    let mut line = String::new();
+    text.chars().for_each(|letter| line.push(if letter == '\n' { ' ' } else { letter }));
+    line
 }
