@@ -30,6 +30,7 @@ need_debian() {
 
 # debian_prefix NAME ARCHITECTURE PACKAGE...: unpacks packages and their dependencies once, and prints where.
 # It installs nothing, so it needs no root, works for any architecture, and leaves dpkg's own lists alone.
+# The packages are those of this machine's release, or of the one that DEBIAN_SUITE names.
 debian_prefix() {
   local prefix=$tools/$1 state=$tools/$1.download package
   if [[ ! -e $prefix/complete ]]; then
@@ -39,6 +40,13 @@ debian_prefix() {
     rm -rf "$prefix" "$state"
     mkdir -p "$prefix" "$state"/{lists,archives}/partial
     touch "$state/status"
+    if [[ -n ${DEBIAN_SUITE-} ]]; then
+      local keys=/usr/share/keyrings/debian-archive-keyring.gpg
+      [[ -e $keys ]] || need_debian debian-archive-keyring
+      printf 'deb [signed-by=%s] http://deb.debian.org/%s main\n' \
+        "$keys" "debian $DEBIAN_SUITE" "$keys" "debian-security $DEBIAN_SUITE-security" >"$state/sources.list"
+      apt+=(-o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-)
+    fi
     { "${apt[@]}" update && "${apt[@]}" -o Debug::NoLocking=1 install --download-only --no-install-recommends "${@:3}"; } >&2 ||
       die "unable to download ${*:3}"
     for package in "$state"/archives/*.deb; do dpkg -x "$package" "$prefix" || die "unable to unpack $package"; done
@@ -46,6 +54,13 @@ debian_prefix() {
     touch "$prefix/complete"
   fi
   echo "$prefix"
+}
+
+# debian_musl ARCH: prints where the C library of the shipped binaries is unpacked. It is Debian 13's, which gets
+# security fixes. Debian 12's cannot ask a name server over TCP.
+debian_musl() {
+  local -A debian_name=([amd64]=amd64 [arm64]=arm64 [arm]=armhf [ppc64le]=ppc64el [s390x]=s390x)
+  DEBIAN_SUITE=trixie debian_prefix "musl-trixie-$1" "${debian_name[$1]}" musl-dev
 }
 
 # cargo_tool NAME VERSION: builds a tool from crates.io once, and prints the directory that it is in.

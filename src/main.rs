@@ -1,58 +1,59 @@
 //! Take a flock(2) lock, then run a program, as a correct PID 1 or by exec.
-//! docs/architecture.md describes the way through.
 
 #![cfg_attr(not(test), no_main)]
 
-// The layers, from the top. Each uses only those below it.
-mod commands;
-
+// docs/architecture.md lists these as layers. Each uses only those below it.
 mod cli;
-
-mod supervise;
-
-mod stages;
-
+mod commands;
 mod diagnose;
-
-mod plan;
-mod report;
-
+mod lock;
+mod log;
 mod os;
-
+mod plan;
+mod process;
+mod report;
+mod steps;
+mod supervise;
 mod sys;
+mod wait;
+
+use std::ffi::OsString;
 
 use cli::Invocation;
 use commands::{check, install, probe, run, started, status};
 use os::environment::Environment;
-use plan::{Request, Words};
+use plan::Request;
 use report::{Failure, Result};
 use sys::signal_state::SignalState;
+
+use crate::process::SignalGate;
 
 sys::start::entry_point!(start, on_allocation_failure: report::on_allocation_failure);
 
 /// Returns the exit status.
-fn start(words: Words) -> u8 {
+fn start(words: &[OsString]) -> u8 {
     // This comes first, because the kernel discards a signal to PID 1 that is neither handled nor blocked.
     let signals = SignalState::take_over();
     std::panic::set_hook(Box::new(report::on_panic));
 
     let Invocation { reporting, warnings, request } = cli::parse(words, &Environment::inherited());
     reporting.start(signals.ok());
-    for (about, warning) in &warnings {
-        report::warn(*about, format_args!("{warning}"));
+    for (subject, warning) in warnings {
+        subject.warn(warning);
     }
-    let signals = signals.map_err(|errno| Failure::system("block signals", errno));
+    let signals = signals.map_err(|error| Failure::system("block signals", error));
     signals.and_then(|signals| serve(request?, words, signals)).unwrap_or_else(|failure| reporting.conclude(failure))
 }
 
-fn serve(request: Request, words: Words, signals: SignalState) -> Result<u8> {
+fn serve(request: Request, words: &[OsString], signals: SignalState) -> Result<u8> {
+    let interruptible = || SignalGate::with_usual_endings(signals);
     match request {
-        Request::Run(plan) => run::follow(plan, words, signals),
-        Request::Check(command) => check::check(command, signals).map(|()| 0),
-        Request::Started => started::probe(),
-        Request::Probe(dependency, limit) => probe::probe(dependency, limit, signals).map(|()| 0),
-        Request::Status(lock, format) => status::report_holder(lock, format),
-        Request::Install(destination) => install::copy_self(destination).map(|()| 0),
-        Request::Print(text) => report::print(&text).map(|()| 0),
+        Request::Run(plan) => run::follow(&plan, words, signals),
+        Request::Probe(dependency, limit) => probe::probe(&dependency, limit, signals).map(|()| 0),
+        Request::Check(command) => check::check(&command, &interruptible()?).map(|()| 0),
+        Request::Started => interruptible().and_then(|_| started::probe()),
+        Request::Status(lock, format) => interruptible().and_then(|_| status::report_holder(&lock, format)),
+        Request::Install(destination) => interruptible().and_then(|_| install::copy_self(&destination)).map(|()| 0),
+        Request::Print(text) => interruptible().and_then(|_| report::print(&text)).map(|()| 0),
     }
 }

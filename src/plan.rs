@@ -1,34 +1,30 @@
 //! What a command line asks for, as plain data. Nothing here says which command line it was.
 
-use std::ffi::CStr;
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::os::fd::RawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use libc::{SIGINT, SIGTERM};
 use nix::sys::socket::UnixAddr;
 
-use crate::os::files::path_of_word;
 use crate::os::listeners::Port;
-use crate::report::Format;
+use crate::report::MessageFormat;
 use crate::sys::signal::{Signal, SignalSet};
-
-/// Arguments, as the kernel passed them.
-pub type Words = &'static [&'static CStr];
 
 /// The signals that always ask for a stop.
 pub const STOP_SIGNALS: SignalSet = SignalSet::of(SIGTERM).with(SIGINT);
 
 pub enum Request {
-    Run(&'static Plan),
-    Check(&'static Command),
+    Run(Box<Plan>),
+    Check(Command),
     Started,
     /// One try, which must succeed within this time.
-    Probe(&'static Dependency, Duration),
+    Probe(Dependency, Duration),
     /// Say who holds this lock.
-    Status(&'static Path, Format),
-    Install(&'static Path),
+    Status(PathBuf, MessageFormat),
+    Install(PathBuf),
     Print(String),
 }
 
@@ -38,7 +34,7 @@ pub struct Plan {
     pub lock: Option<Lock>,
     pub free_ports: Vec<Port>,
     pub steps: Vec<Step>,
-    /// Words the lines for stdout that tell how long the lock took and which command is run.
+    /// &[OsString] the lines for stdout that tell how long the lock took and which command is run.
     pub narration: Option<fn(Duration, Option<&Command>) -> String>,
     pub job: Job,
 }
@@ -48,7 +44,7 @@ impl Plan {
     pub fn only(job: Job) -> Self {
         Self {
             waiting: Waiting {
-                patience: Patience::Unlimited,
+                timeout: None,
                 conflict_status: 1,
                 signals: WaitSignals::HeldForCommand,
                 shows_in_process_name: true,
@@ -63,14 +59,15 @@ impl Plan {
         }
     }
 
-    /// A plan lasts as long as the words that it was made from.
-    pub fn leak(self) -> &'static Self {
-        Box::leak(Box::new(self))
+    pub fn into_request(self) -> Request {
+        Request::Run(Box::new(self))
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Waiting {
-    pub patience: Patience,
+    /// `None` is no limit, and zero allows no waiting at all.
+    pub timeout: Option<Duration>,
     pub conflict_status: u8,
     pub signals: WaitSignals,
     pub shows_in_process_name: bool,
@@ -93,32 +90,15 @@ impl WaitSignals {
     pub const USUAL_ENDINGS: SignalSet = STOP_SIGNALS.with(libc::SIGHUP).with(libc::SIGQUIT);
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Patience {
-    None,
-    Limited(Duration),
-    Unlimited,
-}
-
-impl From<Option<Duration>> for Patience {
-    fn from(timeout: Option<Duration>) -> Self {
-        match timeout {
-            Some(Duration::ZERO) => Self::None,
-            Some(limit) => Self::Limited(limit),
-            None => Self::Unlimited,
-        }
-    }
-}
-
 pub struct Dependency {
     /// As the user wrote it.
-    pub text: &'static [u8],
+    pub text: Vec<u8>,
     pub endpoint: Endpoint,
 }
 
 pub enum Endpoint {
-    File(&'static Path),
-    Unix(&'static Path, Box<UnixAddr>),
+    File(PathBuf),
+    Unix(PathBuf, Box<UnixAddr>),
     Tcp(Server),
     /// A server, and the whole GET request to send to it.
     Http(Server, Vec<u8>),
@@ -129,7 +109,7 @@ pub enum Server {
     /// Any one of these.
     Addresses(Vec<SocketAddr>),
     /// A host name, which is looked up at each try, and a port.
-    Named(&'static str, u16),
+    Named(String, u16),
 }
 
 pub struct Lock {
@@ -143,12 +123,17 @@ pub struct Lock {
     /// Whether to warn if the file is on the container's own root, where it excludes no other container.
     pub expects_shared_volume: bool,
     /// The name under which to record ourselves as the holder.
-    pub holder: Option<&'static [u8]>,
+    pub holder: Option<Vec<u8>>,
 }
 
-#[derive(Clone, Copy)]
+impl Lock {
+    pub fn path(&self) -> Option<&Path> {
+        if let LockTarget::Path(path, _) = &self.target { Some(path) } else { None }
+    }
+}
+
 pub enum LockTarget {
-    Path(&'static Path, Creation),
+    Path(PathBuf, Creation),
     Descriptor(RawFd),
 }
 
@@ -181,11 +166,11 @@ pub struct Step {
 }
 
 pub enum StepAction {
-    MakeDirectory(&'static Path),
-    Touch(&'static Path),
-    ChangeMode(u32, &'static Path),
-    Copy { source: &'static Path, destination: &'static Path, is_optional: bool },
-    Remove(&'static Path),
+    MakeDirectory(PathBuf),
+    Touch(PathBuf),
+    ChangeMode(u32, PathBuf),
+    Copy { source: PathBuf, destination: PathBuf, is_optional: bool },
+    Remove(PathBuf),
     Run(Command),
 }
 
@@ -195,7 +180,7 @@ pub enum Job {
     /// Reap until one of these signals comes.
     Pause(Parentage, SignalSet),
     /// Become the command, with its output appended to this log.
-    Exec(Command, Option<&'static Path>),
+    Exec(Command, Option<PathBuf>),
     /// Start the command and wait for it, without the duties of an init.
     Await(Command),
     Supervise(Command, Box<Supervision>),
@@ -226,28 +211,28 @@ impl Job {
 #[derive(Default)]
 pub struct Command {
     /// Never empty. A first word without a slash is looked for in PATH.
-    pub words: Words,
+    pub words: Vec<OsString>,
     /// The lock path that came before it, if an error should ask whether that was the program.
-    pub after_lock: Option<&'static Path>,
+    pub after_lock: Option<PathBuf>,
     /// Do as execvp does, and hand a file of no known format to /bin/sh.
     pub shell_fallback: bool,
     /// Start it with SIGCHLD's default action, even if we were started with it ignored.
     pub reset_sigchld: bool,
     pub stdin_is_empty: bool,
     pub stderr_joins_stdout: bool,
-    pub env_files: Vec<&'static Path>,
+    pub env_files: Vec<PathBuf>,
     pub umask: Option<u32>,
     pub niceness_adjustment: Option<i32>,
     pub io_priority: Option<IoPriority>,
 }
 
 impl Command {
-    pub fn new(words: Words) -> Self {
+    pub fn new(words: Vec<OsString>) -> Self {
         Self { words, ..Self::default() }
     }
 
-    pub fn name(&self) -> &'static Path {
-        path_of_word(self.words[0])
+    pub fn name(&self) -> &Path {
+        Path::new(&self.words[0])
     }
 }
 
@@ -272,13 +257,13 @@ pub struct Supervision {
     /// Later entries win. A target of 0 drops the signal.
     pub rewrites: Vec<(Signal, Signal)>,
     pub suspension: Suspension,
-    /// Signals that are to count as TERM does.
+    /// SignalGate that are to count as TERM does.
     pub chosen_stop_signals: SignalSet,
     pub stop_delay: Option<Duration>,
     pub kill_after: Option<Duration>,
     pub max_runtime: Option<Duration>,
     pub unlock_port: Option<Port>,
-    pub drain: Drain,
+    pub drain: DrainPolicy,
     pub successful_statuses: Vec<u8>,
     /// Whether to say so if the command dies of a signal that did not come through us.
     pub announces_foreign_signal: bool,
@@ -315,7 +300,7 @@ impl Default for Supervision {
             kill_after: None,
             max_runtime: None,
             unlock_port: None,
-            drain: Drain::USUAL,
+            drain: DrainPolicy::USUAL,
             successful_statuses: Vec::new(),
             announces_foreign_signal: false,
             log: None,
@@ -358,7 +343,7 @@ pub enum Suspension {
 
 /// What happens to the processes that are left when the command exits.
 #[derive(Clone, Copy)]
-pub struct Drain {
+pub struct DrainPolicy {
     /// How long they get between TERM and KILL.
     pub timeout: Duration,
     pub announces_kill: bool,
@@ -368,7 +353,7 @@ pub struct Drain {
     pub awaits_end_of_output: bool,
 }
 
-impl Drain {
+impl DrainPolicy {
     pub const USUAL: Self = Self {
         timeout: Duration::from_secs(5),
         announces_kill: true,
@@ -378,7 +363,7 @@ impl Drain {
 }
 
 pub struct Log {
-    pub path: &'static Path,
+    pub path: PathBuf,
     /// `None` if the command writes to the file itself.
     pub pump: Option<PumpOptions>,
 }

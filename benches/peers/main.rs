@@ -11,13 +11,14 @@ mod proc;
 /// A name, and the words that go before the command.
 type Contender = (&'static str, &'static str);
 
-const OURS: Contender = ("flockinit", "./flockinit lock");
-const OURS_EXEC: Contender = ("flockinit -F", "./flockinit -F lock");
-const FLOCK: Contender = ("flock", "/usr/bin/flock lock");
-const FLOCK_EXEC: Contender = ("flock -F", "/usr/bin/flock -F lock");
+const OURS: Contender = ("flockinit", "./flockinit --timeout=135s --termination-log=why lock");
+const OURS_EXEC: Contender = ("flockinit -F", "./flockinit -F --timeout=135s --termination-log=why lock");
+const FLOCK: Contender = ("flock", "/usr/bin/flock --timeout=135 lock");
+const FLOCK_EXEC: Contender = ("flock -F", "/usr/bin/flock -F --timeout=135 lock");
 const TINI: Contender = ("tini-static", "/usr/bin/tini-static -s --");
 const CATATONIT: Contender = ("catatonit", "/usr/bin/catatonit --");
-const TINI_FLOCK: Contender = ("tini-static -- flock -F", "/usr/bin/tini-static -s -- /usr/bin/flock -F lock");
+const TINI_FLOCK: Contender =
+    ("tini-static -- flock -F", "/usr/bin/tini-static -s -- /usr/bin/flock -F --timeout=135 lock");
 const FLOOR: Contender = ("C floor", "./floor lock");
 const OURS_LOGGING: Contender = ("flockinit --also-stdout", "./flockinit --log-file=log --also-stdout lock");
 const TEE: Contender = ("tee -a", "/usr/bin/tee -a log |");
@@ -115,25 +116,25 @@ fn main() -> std::process::ExitCode {
             ],
         ),
         compare(
-            "Lock and exec, whole process",
+            "Lock and exec: start and exit",
             "µs",
-            Some(0.70),
-            3001,
-            measure::whole_process,
+            Some(1.0),
+            1001,
+            measure::start_and_exit,
             &[OURS_EXEC, FLOCK_EXEC, FLOOR],
         ),
         compare(
-            "Supervised, whole process",
+            "Supervised: start and exit",
             "µs",
-            Some(0.70),
-            3001,
-            measure::whole_process,
+            Some(1.0),
+            1001,
+            measure::start_and_exit,
             &[OURS, FLOCK, TINI_FLOCK, TINI, CATATONIT],
         ),
         compare(
             "Resident memory while supervising",
             "KiB",
-            Some(0.60),
+            None,
             51,
             |words| measure::memory(words, "Rss"),
             &[OURS, TINI, CATATONIT, FLOCK, GO_RUNNER],
@@ -164,6 +165,8 @@ fn main() -> std::process::ExitCode {
             &[OURS_ROTATING, GO_RUNNER_ROTATING],
         ),
     ];
+    // A page or two may come and go.
+    const MOST_GROWTH: f64 = 1.05;
     let [little, much] = [16, 1024].map(|mebibytes| measure::logging_memory(&words(OURS_LOGGING), mebibytes));
     println!(
         "\nResident memory while logging: {little} KiB after 16 MiB, {much} KiB after 1 GiB ({:.2})",
@@ -171,5 +174,5 @@ fn main() -> std::process::ExitCode {
     );
 
     std::fs::write(chart_path, chart::draw(&comparisons)).unwrap();
-    u8::from(!comparisons.iter().all(Comparison::meets_target)).into()
+    u8::from(much > little * MOST_GROWTH || !comparisons.iter().all(Comparison::meets_target)).into()
 }

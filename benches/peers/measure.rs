@@ -8,6 +8,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use nix::time::{ClockId, clock_gettime};
+
 use crate::proc;
 
 static WORKLOAD: LazyLock<String> = LazyLock::new(|| fs::canonicalize("workload").unwrap().display().to_string());
@@ -29,14 +31,6 @@ fn wait_until(is_true: impl Fn() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(300));
         std::thread::sleep(Duration::from_micros(500));
     }
-}
-
-/// Microseconds from the spawn to the wrapper's exit, around a command that does nothing.
-pub fn whole_process(wrapper: &[&str]) -> f64 {
-    let mut command = command(&[wrapper, &[WORKLOAD.as_str()]].concat());
-    let start = Instant::now();
-    finish(command.spawn().unwrap());
-    start.elapsed().as_secs_f64() * 1e6
 }
 
 fn start_stamping(wrapper: &[&str]) -> Child {
@@ -137,4 +131,17 @@ pub fn size_with_libraries(programs: &[&str]) -> f64 {
 /// KiB
 fn size(path: &str) -> f64 {
     fs::metadata(path).unwrap().len() as f64 / 1024.0
+}
+
+/// Microseconds from the spawn to the command's first act, and from its last act to the wrapper's exit.
+/// The command outlives the wrapper's set-up, as a server does.
+pub fn start_and_exit(wrapper: &[&str]) -> f64 {
+    let mut command = command(&[wrapper, &[WORKLOAD.as_str(), "outlive"]].concat());
+    let now = || Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap()).as_nanos() as i64;
+    let spawned = now();
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    assert!(child.wait().unwrap().success());
+    let exited = now();
+    let (first, last) = (next_stamp(&mut child), next_stamp(&mut child));
+    (first - spawned + exited - last) as f64 / 1e3
 }

@@ -1,5 +1,5 @@
 /* The command under each wrapper.
- *   workload            does nothing
+ *   workload outlive    prints the time, sleeps for 20 ms, and prints the time again
  *   workload nap        sleeps for a tenth of a second
  *   workload stamp      prints the time, waits until its input ends, and prints the time again
  *   workload lines N    prints N MiB of 100-byte lines, then waits until its input ends */
@@ -30,6 +30,10 @@ static void lines(long long bytes) {
 int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "nap") == 0) {
         usleep(100000);
+    } else if (argc == 2 && strcmp(argv[1], "outlive") == 0) {
+        stamp();
+        usleep(20000);
+        stamp();
     } else if (argc == 2) {
         stamp();
         await_end_of_input();

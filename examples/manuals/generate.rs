@@ -7,6 +7,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
+use crate::cli::grammar::OPERANDS;
 use crate::cli::table::{SECTIONS, TABLE};
 
 /// Each file's name and content.
@@ -15,7 +16,7 @@ pub fn manuals() -> Result<Vec<(&'static str, Vec<u8>)>> {
     for (name, shell) in [("flockinit.bash", Shell::Bash), ("_flockinit", Shell::Zsh), ("flockinit.fish", Shell::Fish)]
     {
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut described_command(), TABLE.grammar.name, &mut script);
+        clap_complete::generate(shell, &mut described_command(), TABLE.name, &mut script);
         files.push((name, script));
     }
     Ok(files)
@@ -23,14 +24,15 @@ pub fn manuals() -> Result<Vec<(&'static str, Vec<u8>)>> {
 
 /// The parser's own definition, with the texts that parsing has no use for.
 fn described_command() -> Command {
-    let operands = Arg::new("OPERANDS").num_args(0..).trailing_var_arg(true).value_hint(ValueHint::AnyPath);
-    let command = TABLE.grammar.to_command(&TABLE.options()).arg(operands.help("LOCK, then COMMAND and its arguments"));
-    let command = command.about(TABLE.grammar.about).version(env!("CARGO_PKG_VERSION")).disable_version_flag(true);
-    TABLE.options().into_iter().fold(command, |command, option| {
-        command.mut_arg(option.spellings, |arg| match option.value {
-            "" => arg.help(option.help),
-            "PATH" | "LOCK" => arg.help(option.help).value_name(option.value).value_hint(ValueHint::AnyPath),
-            value => arg.help(option.help).value_name(value).value_hint(ValueHint::Other),
+    let operands =
+        |arg: Arg| arg.hide(false).value_hint(ValueHint::AnyPath).help("LOCK, then COMMAND and its arguments");
+    let command = TABLE.to_command().mut_arg(OPERANDS, operands);
+    let command = command.about(TABLE.about).version(env!("CARGO_PKG_VERSION")).disable_version_flag(true);
+    TABLE.rows().fold(command, |command, row| {
+        command.mut_arg(row.name(), |arg| match row.value {
+            "" => row.describe(arg),
+            "PATH" | "LOCK" => row.describe(arg).value_hint(ValueHint::AnyPath),
+            _ => row.describe(arg).value_hint(ValueHint::Other),
         })
     })
 }
@@ -48,7 +50,7 @@ fn man_page() -> Result<Vec<u8>> {
     let mut page = Vec::new();
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
-    write_section("Synopsis", TABLE.grammar.usage, &mut page)?;
+    write_section("Synopsis", TABLE.usage, &mut page)?;
     man.render_options_section(&mut page)?;
     for (heading, lines) in SECTIONS {
         write_section(heading, lines, &mut page)?;

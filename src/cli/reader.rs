@@ -1,159 +1,163 @@
 //! Runs clap over a command line, and returns the options in the order they were given.
 
-use std::ffi::CStr;
-use std::mem::ManuallyDrop;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{ArgMatches, Id};
+use clap::ArgMatches;
+use clap::error::ErrorKind;
 
-use super::grammar::{Needs, Spec, Table};
+use super::grammar::{OPERANDS, Row, Table};
 use super::values::{self, Parsed};
-use super::words::{Head, Scanner};
-use crate::os::files::path_of_word;
 use crate::os::text::Shown;
-use crate::plan::Words;
-use crate::report::{self, Failure};
+use crate::plan::{Plan, Request};
+use crate::report::{self, Failure, Reporting, Subject};
 
-pub struct Given<Key> {
-    pub key: Key,
-    pub needs: Needs,
-    pub option: &'static Spec,
-    pub value: &'static [u8],
+/// All that a command line comes to.
+pub struct Invocation {
+    /// This is known even if the command line is wrong, so that the error is reported as was asked.
+    pub reporting: Reporting,
+    /// About a command line that works, but is unlikely to mean what was meant.
+    pub warnings: Vec<(Subject, String)>,
+    pub request: report::Result<Request>,
 }
 
-impl<Key> Given<Key> {
-    /// Reads the value, and names the option if that fails.
-    pub fn read<T>(&self, parse: fn(&[u8]) -> Parsed<T>) -> report::Result<T> {
-        parse(self.value).map_err(|expected| values::invalid(self.option.name(), self.value, expected))
+impl Invocation {
+    pub fn new(reporting: Reporting, request: report::Result<Request>) -> Self {
+        Self { reporting, warnings: Vec::new(), request }
+    }
+
+    pub fn plan(&self) -> Option<&Plan> {
+        if let Ok(Request::Run(plan)) = &self.request { Some(plan) } else { None }
     }
 }
 
-pub struct Reading<Key> {
+/// One use of an option.
+pub struct Given<Key: 'static> {
+    pub row: &'static Row<Key>,
+    pub value: Vec<u8>,
+}
+
+impl<Key> Given<Key> {
+    pub fn name(&self) -> &'static str {
+        self.row.name()
+    }
+
+    /// Reads the value, and names the option if that fails.
+    pub fn read<T>(&self, parse: fn(&[u8]) -> Parsed<T>) -> report::Result<T> {
+        parse(&self.value).map_err(|expected| values::invalid(self.name(), &self.value, expected))
+    }
+}
+
+pub struct Reading<Key: 'static> {
     /// Those before the rejected word, if there is one.
     pub options: Vec<Given<Key>>,
-    pub operands: Result<Operands, Rejection>,
+    /// Everything after the options, untouched.
+    pub operands: Result<Vec<OsString>, Rejection>,
 }
 
-/// Everything after the options, untouched.
-#[derive(Clone, Copy)]
-pub struct Operands {
-    pub words: Words,
-    pub follow_double_dash: bool,
-}
-
-#[derive(Clone, Copy)]
 pub struct Rejection {
     /// The command line from the rejected word on.
-    pub rest: Words,
+    pub rest: Vec<OsString>,
     kind: ErrorKind,
 }
 
 impl Rejection {
-    pub fn word(&self) -> &'static [u8] {
-        self.rest[0].to_bytes()
+    pub fn word(&self) -> &[u8] {
+        self.rest[0].as_bytes()
     }
 
     pub fn is_unknown(&self) -> bool {
         !matches!(self.kind, ErrorKind::InvalidValue | ErrorKind::TooManyValues)
     }
 
-    pub fn to_failure(self) -> Failure {
+    pub fn to_failure(&self) -> Failure {
         let problem = match self.kind {
             ErrorKind::InvalidValue => "missing value for option",
             ErrorKind::TooManyValues => "unexpected value in option",
             _ => "unknown option",
         };
-        Failure::usage(format_args!("{problem} '{}'", Shown(self.word())))
+        Failure::usage(format!("{problem} '{}'", Shown(self.word())))
     }
 }
 
-impl<Key: Copy + PartialEq> Reading<Key> {
-    pub fn of(table: &Table<Key>, words: Words) -> Self {
-        Self::with_keys(table, &Uses::of(&Scanner::of(table), words))
+impl<Key: PartialEq> Reading<Key> {
+    pub fn of(table: &Table<Key>, words: &[OsString]) -> Self {
+        Self::by(table, table.to_command(), words)
     }
 
-    pub fn with_keys(table: &Table<Key>, uses: &Uses) -> Self {
-        let mut options = Vec::new();
-        for &Use { index, value, .. } in &uses.options {
-            let row = table.row(index);
-            options.push(Given { key: row.key, needs: row.needs, option: &row.option, value });
-        }
-        Self { options, operands: uses.operands }
+    /// Takes options from among the operands too, as glibc's getopt does.
+    pub fn permuted(table: &Table<Key>, words: &[OsString]) -> Self {
+        Self::by(table, table.to_command().mut_arg(OPERANDS, |operands| operands.trailing_var_arg(false)), words)
+    }
+
+    fn by(table: &Table<Key>, mut definition: clap::Command, typed: &[OsString]) -> Self {
+        let words = with_second_dashes(table, typed);
+        let mut parse_first = |count: usize| definition.try_get_matches_from_mut(&words[..count]);
+        let kind = match parse_first(words.len()) {
+            Ok(matches) => {
+                let operands = matches.get_raw(OPERANDS).into_iter().flatten().map(OsStr::to_owned).collect();
+                return Self { options: in_order(table, &matches), operands: Ok(operands) };
+            }
+            Err(error) => error.kind(),
+        };
+        // clap cannot say at which word it stopped. That is the last one of the shortest start of the line that
+        // it rejects. A start that only lacks a value is fine, unless it is the whole line.
+        let counts: Vec<_> = (1..words.len()).collect();
+        let position = counts.partition_point(|&count| {
+            parse_first(count).err().is_none_or(|error| error.kind() == ErrorKind::InvalidValue)
+        });
+        let options = parse_first(position).map(|matches| in_order(table, &matches)).unwrap_or_default();
+        Self { options, operands: Err(Rejection { rest: typed[position..].to_vec(), kind }) }
     }
 
     pub fn has(&self, key: Key) -> bool {
-        self.options.iter().any(|given| given.key == key)
+        self.options.iter().any(|given| given.row.key == key)
+    }
+
+    /// The word just before the operands, in the line that this was read from.
+    pub fn word_before_operands<'a>(&self, words: &'a [OsString]) -> Option<&'a OsString> {
+        words.iter().nth_back(self.operands.as_ref().ok()?.len())
     }
 }
 
-/// A `Reading` without its keys, for the code that serves several command lines.
-pub struct Uses {
-    options: Vec<Use>,
-    pub operands: Result<Operands, Rejection>,
-}
-
-struct Use {
-    /// On the command line.
-    position: usize,
-    /// In the table.
-    index: usize,
-    value: &'static [u8],
-}
-
-impl Uses {
-    pub fn of(scanner: &Scanner, words: Words) -> Self {
-        let (head, rest) = scanner.split(words);
-        match parse(scanner, &head.words) {
-            Ok(options) => {
-                let follow_double_dash = rest.first() == Some(&c"--");
-                let words = &rest[usize::from(follow_double_dash)..];
-                Self { options, operands: Ok(Operands { words, follow_double_dash }) }
-            }
-            Err(error) => {
-                let position = position_to_blame(scanner, &head, &error);
-                let options = parse(scanner, &head.words[..position]).unwrap_or_default();
-                Self { options, operands: Err(Rejection { rest: &words[position..], kind: error.kind() }) }
-            }
-        }
-    }
-}
-
-fn parse(scanner: &Scanner, words: &[&CStr]) -> Result<Vec<Use>, clap::Error> {
-    if words.is_empty() {
-        return Ok(Vec::new());
-    }
-    let words = words.iter().map(|word| path_of_word(word).as_os_str());
-    // Freeing the table's forty kilobytes piece by piece would make a start with options 3% slower.
-    let mut definition = ManuallyDrop::new(scanner.grammar.to_command(&scanner.options));
-    Ok(in_order(&scanner.options, &definition.try_get_matches_from_mut(words)?))
-}
-
-fn position_to_blame(scanner: &Scanner, head: &Head, error: &clap::Error) -> usize {
-    let named = match error.get(ContextKind::InvalidArg) {
-        Some(ContextValue::String(option)) => option.as_bytes(),
-        _ => b"",
-    };
-    let is_to_blame = |&&position: &&usize| match head.words[position].to_str() {
-        // A value can be missing only from the last word.
-        _ if error.kind() == ErrorKind::InvalidValue => false,
-        Ok(word) if word.is_ascii() => scanner.mentions(word.as_bytes(), named),
-        // clap cannot quote such a word exactly.
-        _ => !named.is_ascii() || scanner.mentions(head.words[position].to_bytes(), named),
-    };
-    *head.option_positions.iter().find(is_to_blame).or(head.option_positions.last()).unwrap_or(&0)
-}
-
-fn in_order(options: &[&'static Spec], matches: &ArgMatches) -> Vec<Use> {
+fn in_order<Key>(table: &Table<Key>, matches: &ArgMatches) -> Vec<Given<Key>> {
     let mut uses = Vec::new();
-    for id in matches.ids().map(Id::as_str) {
-        let index = options.iter().position(|option| option.spellings == id);
-        let (Some(index), Some(positions), Some(values)) = (index, matches.indices_of(id), matches.get_raw(id)) else {
-            unreachable!("clap matched an option that is not in the table");
-        };
-        for (position, value) in positions.zip(values) {
-            uses.push(Use { position, index, value: value.as_encoded_bytes().to_vec().leak() });
+    for row in matches.ids().filter_map(|name| table.find(name.as_str().as_bytes())) {
+        let (positions, values) = (matches.indices_of(row.name()), matches.get_raw(row.name()));
+        for (position, value) in positions.into_iter().flatten().zip(values.into_iter().flatten()) {
+            uses.push((position, Given { row, value: value.as_bytes().to_vec() }));
         }
     }
-    uses.sort_unstable_by_key(|given| given.position);
-    uses
+    uses.sort_unstable_by_key(|(position, _)| *position);
+    uses.into_iter().map(|(_, given)| given).collect()
+}
+
+/// Gives Go's flags the second dash that clap needs. Values and operands stay as they are.
+fn with_second_dashes<Key>(table: &Table<Key>, typed: &[OsString]) -> Vec<OsString> {
+    let mut words = typed.to_vec();
+    let mut rest = words.iter_mut();
+    while let Some(word) = rest.next().filter(|word| is_option(word)) {
+        let text = word.as_bytes();
+        if !text.starts_with(b"--") && table.one_dash_prefixes.iter().any(|prefix| text.starts_with(prefix.as_bytes()))
+        {
+            *word = OsString::from_vec([b"-", text].concat());
+        }
+        if takes_next_word(table, word.as_bytes()) {
+            rest.next();
+        }
+    }
+    words
+}
+
+fn takes_next_word<Key>(table: &Table<Key>, word: &[u8]) -> bool {
+    let requires_value = |spelling: &[u8]| table.find(spelling).is_some_and(Row::requires_value);
+    match word {
+        [b'-', b'-', ..] => requires_value(word),
+        // In a bundle such as `-nw5`, what follows the first letter that takes a value is that value.
+        _ => word.iter().position(|&letter| requires_value(&[b'-', letter])) == Some(word.len() - 1),
+    }
+}
+
+pub fn is_option(word: &OsStr) -> bool {
+    matches!(word.as_bytes(), [b'-', _, ..]) && word != "--"
 }

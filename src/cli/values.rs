@@ -1,15 +1,16 @@
 //! The values of options. Each error says what was expected.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
+use bstr::ByteSlice;
 use tracing::Level;
 
 use crate::os::files::path_of;
 use crate::os::signal_names;
-use crate::os::text::{Shown, number, split_once, split_while};
+use crate::os::text::{Shown, number, split_while};
 use crate::plan::IoPriority;
-use crate::report::{Failure, Format};
+use crate::report::{Failure, MessageFormat};
 use crate::sys::signal::Signal;
 
 pub type Parsed<T> = Result<T, &'static str>;
@@ -17,16 +18,16 @@ pub type Parsed<T> = Result<T, &'static str>;
 const COMMA: &str = "a comma is ambiguous; write a fraction with a point, as in 1.5, and no thousands separator";
 
 pub fn invalid(name: &str, value: &[u8], expected: &str) -> Failure {
-    Failure::usage(format_args!("invalid value '{}' for {name}: {expected}", Shown(value)))
+    Failure::usage(format!("invalid value '{}' for {name}: {expected}", Shown(value)))
 }
 
-/// The meaning of a word in any case. Each entry lists its spellings, with spaces between them.
-fn lookup<T: Copy>(word: &[u8], meanings: &[(&str, T)]) -> Option<T> {
+/// The meaning of a word in any case. Each entry lists its spellings.
+fn lookup<T: Copy>(word: &[u8], meanings: &[(&[&str], T)]) -> Option<T> {
     meanings.iter().find(|(spellings, _)| is_one_of(word, spellings)).map(|(_, meaning)| *meaning)
 }
 
-pub fn is_one_of(word: &[u8], spellings: &str) -> bool {
-    spellings.split_ascii_whitespace().any(|spelling| word.trim_ascii().eq_ignore_ascii_case(spelling.as_bytes()))
+pub fn is_one_of(word: &[u8], spellings: &[&str]) -> bool {
+    spellings.iter().any(|spelling| word.trim_ascii().eq_ignore_ascii_case(spelling.as_bytes()))
 }
 
 fn split_number(text: &[u8]) -> (&[u8], &[u8]) {
@@ -35,7 +36,7 @@ fn split_number(text: &[u8]) -> (&[u8], &[u8]) {
 
 /// A decimal such as `1.5`, times `unit`, rounded up so that only zero gives zero.
 fn scaled(decimal: &[u8], unit: u64) -> Option<u64> {
-    let (whole, fraction) = split_once(decimal, ".").unwrap_or((decimal, b""));
+    let (whole, fraction) = decimal.split_once_str(".").unwrap_or((decimal, b""));
     let whole = if whole.is_empty() && !fraction.is_empty() { 0 } else { number(whole, 10)? };
     let fraction =
         fraction.iter().try_rfold(0_u64, |lower, digit| Some((number(&[*digit], 10)? * unit + lower).div_ceil(10)))?;
@@ -45,14 +46,14 @@ fn scaled(decimal: &[u8], unit: u64) -> Option<u64> {
 pub fn duration(text: &[u8]) -> Parsed<Duration> {
     const SECOND: u64 = 1_000_000_000;
     const EXPECTED: &str = "give seconds or use units, as in 30, 0.5, 300ms, 1m30s or 2h (at most 500 years)";
-    const UNITS: &[(&str, u64)] = &[
-        ("ns", 1),
-        ("us \u{b5}s \u{3bc}s", 1000),
-        ("ms", 1_000_000),
-        ("s sec secs second seconds", SECOND),
-        ("m min mins minute minutes", 60 * SECOND),
-        ("h hr hour hours", 3600 * SECOND),
-        ("d day days", 86_400 * SECOND),
+    const UNITS: &[(&[&str], u64)] = &[
+        (&["ns"], 1),
+        (&["us", "\u{b5}s", "\u{3bc}s"], 1000),
+        (&["ms"], 1_000_000),
+        (&["s", "sec", "secs", "second", "seconds"], SECOND),
+        (&["m", "min", "mins", "minute", "minutes"], 60 * SECOND),
+        (&["h", "hr", "hour", "hours"], 3600 * SECOND),
+        (&["d", "day", "days"], 86_400 * SECOND),
     ];
     if text.contains(&b',') {
         return Err(COMMA);
@@ -133,8 +134,12 @@ pub fn io_priority(text: &[u8]) -> Parsed<IoPriority> {
     const EXPECTED: &str = "give idle, or best-effort or realtime with a level from 0 to 7, as in best-effort:0";
     const IDLE: u8 = 3;
     const USUAL_LEVEL: u8 = 4;
-    let (class, level) = split_once(text, ":").map_or((text, None), |(class, level)| (class, Some(level)));
-    let classes = [("realtime real-time rt 1", 1), ("best-effort besteffort best_effort be 2", 2), ("idle 3", IDLE)];
+    let (class, level) = text.split_once_str(":").map_or((text, None), |(class, level)| (class, Some(level)));
+    let classes: [(&[&str], u8); 3] = [
+        (&["realtime", "real-time", "rt", "1"], 1),
+        (&["best-effort", "besteffort", "best_effort", "be", "2"], 2),
+        (&["idle", "3"], IDLE),
+    ];
     match (lookup(class, &classes).ok_or(EXPECTED)?, level.map(|level| number(level.trim_ascii(), 10))) {
         (IDLE, None | Some(Some(0..=7))) => Ok(IoPriority { class: IDLE, level: 0 }),
         (class, None) => Ok(IoPriority { class, level: USUAL_LEVEL }),
@@ -143,25 +148,34 @@ pub fn io_priority(text: &[u8]) -> Parsed<IoPriority> {
     }
 }
 
-pub fn holder_name(text: &'static [u8]) -> Parsed<&'static [u8]> {
-    if text.trim_ascii().is_empty() || text.len() > 512 { Err("give a name of 1 to 512 bytes") } else { Ok(text) }
+pub fn holder_name(text: &[u8]) -> Parsed<Vec<u8>> {
+    if text.trim_ascii().is_empty() || text.len() > 512 {
+        Err("give a name of 1 to 512 bytes")
+    } else {
+        Ok(text.to_vec())
+    }
 }
 
-pub fn path(text: &'static [u8]) -> Parsed<&'static Path> {
-    if text.is_empty() { Err("give a path") } else { Ok(path_of(text)) }
+pub fn path(text: &[u8]) -> Parsed<PathBuf> {
+    if text.is_empty() { Err("give a path") } else { Ok(path_of(text).into()) }
 }
 
 pub fn boolean(text: &[u8]) -> Parsed<bool> {
-    lookup(text, &[("true t 1 yes on", true), ("false f 0 no off", false)]).ok_or("give true or false")
+    lookup(text, &[(&["true", "t", "1", "yes", "on"], true), (&["false", "f", "0", "no", "off"], false)])
+        .ok_or("give true or false")
 }
 
-pub fn format(text: &[u8]) -> Parsed<Format> {
-    lookup(text, &[("text", Format::Text), ("json", Format::Json)]).ok_or("give text or json")
+pub fn format(text: &[u8]) -> Parsed<MessageFormat> {
+    lookup(text, &[(&["text"], MessageFormat::Text), (&["json"], MessageFormat::Json)]).ok_or("give text or json")
 }
 
 pub fn level(text: &[u8]) -> Parsed<Level> {
-    let levels =
-        [("error", Level::ERROR), ("warn warning", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG)];
+    let levels: [(&[&str], Level); 4] = [
+        (&["error"], Level::ERROR),
+        (&["warn", "warning"], Level::WARN),
+        (&["info"], Level::INFO),
+        (&["debug"], Level::DEBUG),
+    ];
     lookup(text, &levels).ok_or("give error, warn, info or debug")
 }
 
@@ -179,7 +193,7 @@ pub fn forwarded_signal(text: &[u8]) -> Parsed<Signal> {
 }
 
 pub fn rewrite(text: &[u8]) -> Parsed<(Signal, Signal)> {
-    let (from, to) = split_once(text, ":").ok_or("give two signals, as in TERM:QUIT, or TERM:0 to drop one")?;
+    let (from, to) = text.split_once_str(":").ok_or("give two signals, as in TERM:QUIT, or TERM:0 to drop one")?;
     Ok((forwarded_signal(from)?, signal_names::parse(to).ok_or(UNKNOWN_SIGNAL)?))
 }
 

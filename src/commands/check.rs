@@ -1,25 +1,25 @@
 //! `--check`: whether the command could start. Nothing of it is run.
 
-use super::libraries;
-use crate::diagnose::command::{self, Prediction};
-use crate::os::environment::Environment;
-use crate::os::search::Candidates;
-use crate::os::text::show;
-use crate::plan::{Command, WaitSignals};
-use crate::report::{self, About, Result};
-use crate::stages::wait::Signals;
-use crate::sys::signal_state::SignalState;
+use nix::errno::Errno;
+use tracing::debug;
 
-pub fn check(command: &Command, signals: SignalState) -> Result<()> {
-    Signals::new(WaitSignals::EndedBy(WaitSignals::USUAL_ENDINGS), signals)?.install_handlers()?;
+use crate::diagnose::{Prediction, Program};
+use crate::os::environment::Environment;
+use crate::os::text::show;
+use crate::plan::Command;
+use crate::process::{SignalGate, libraries};
+use crate::report::Result;
+
+pub fn check(command: &Command, signals: &SignalGate) -> Result<()> {
     let environment = Environment::inherited();
-    let (path, binary) = command::predict_start(command, &environment).map_err(Prediction::into_failure)?;
+    let program = Program::find(command, &environment);
+    let (path, binary) = program.predict_start(&environment).map_err(Prediction::into_failure)?;
     if let Some(loader) = &binary.loader
-        && let Some(complaint) = libraries::complaint(&binary.path, loader, signals)
+        && let Some(complaint) = libraries::complaint(&binary.path, loader, signals)?
     {
-        return Err(command::loader_failure(command, &path, complaint));
+        return Err(program.failure(path, Errno::ENOENT, complaint));
     }
-    command::warn_of_lost_capabilities(command, &Candidates::find(command.words[0], &environment));
-    report::debug(About::Command(command.name()), format_args!("{} can be run", show(&path)));
+    program.warn_of_lost_capabilities();
+    debug!(command = %show(command.name()), "{} can be run", show(path));
     Ok(())
 }

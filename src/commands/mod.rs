@@ -2,8 +2,6 @@
 
 pub mod check;
 pub mod install;
-mod libraries;
-mod narration;
 pub mod probe;
 pub mod run;
 pub mod started;

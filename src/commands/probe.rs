@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use crate::os::text::Shown;
-use crate::plan::{Dependency, Patience, WaitSignals, Waiting};
+use crate::plan::{Dependency, WaitSignals, Waiting};
 use crate::report::{Failure, Kind, Result};
-use crate::stages::wait::{Awaited, Waiter, dependencies};
 use crate::sys::signal_state::SignalState;
+use crate::wait::{Awaited, Waiter, dependencies};
 
 /// Every failure has status 1, since Docker gives other statuses of a HEALTHCHECK a meaning of their own.
 pub fn probe(dependency: &Dependency, limit: Duration, signals: SignalState) -> Result<()> {
     let waiting = Waiting {
-        patience: Patience::Unlimited,
+        timeout: None,
         conflict_status: 1,
         signals: WaitSignals::EndedBy(WaitSignals::USUAL_ENDINGS),
         shows_in_process_name: false,
@@ -22,9 +21,9 @@ pub fn probe(dependency: &Dependency, limit: Duration, signals: SignalState) -> 
     {
         Ok(None) => return Ok(()),
         Ok(Some(obstacle)) => obstacle,
-        Err(failure) if matches!(failure.kind(), Kind::Stopped(_)) => return Err(failure),
-        Err(failure) => failure.message(),
+        Err(failure) if matches!(failure.kind, Kind::Stopped(_)) => return Err(failure),
+        Err(failure) => failure.to_string(),
     };
-    let about = Awaited::Dependency(0, dependency).about();
-    Err(Failure::new(Kind::Status(1), about, format_args!("{} is not ready", Shown(dependency.text)), &obstacle))
+    let awaited = Awaited::Dependency(0, dependency);
+    Err(Failure::new(Kind::Status(1), obstacle).during(format!("{awaited} is not ready")).about(awaited.subject()))
 }

@@ -1,17 +1,17 @@
 //! `--started`: whether every wrapper in this container has started its command. It must never pass wrongly.
 
+use std::fs;
 use std::time::Duration;
 
 use nix::unistd::Pid;
 
-use super::wrappers::{self, Phase, Wrapper};
+use super::wrappers::{self, StartState, Wrapper};
+use crate::lock::Holder;
 use crate::os::clock::nap;
-use crate::os::files;
 use crate::os::process_name::Stage;
-use crate::plan::{LockTarget, Plan};
+use crate::plan::Plan;
 use crate::report::{self, Result};
-use crate::stages::lock::Holder;
-use crate::stages::wait::Awaited;
+use crate::wait::Awaited;
 
 /// A wrapper that is between two stages soon shows which way it is going, so we look again.
 const MOST_LOOKS: u32 = 50;
@@ -25,10 +25,10 @@ pub fn probe() -> Result<u8> {
     let mut wrappers = Vec::new();
     for look in 1..=MOST_LOOKS {
         wrappers = wrappers::find_all()?;
-        let has_started = |wrapper: &Wrapper| match wrapper.phase {
-            Phase::Started => true,
-            Phase::BusyWithChild => look == MOST_LOOKS,
-            Phase::Before(_) => false,
+        let has_started = |wrapper: &Wrapper| match wrapper.state {
+            StartState::Started => true,
+            StartState::BusyWithChild => look == MOST_LOOKS,
+            StartState::Before(_) => false,
         };
         let all_have_started = wrappers.iter().all(has_started);
         let is_known = |wrapper: &Wrapper| known_started.as_ref().is_some_and(|known| known.contains(&wrapper.pid));
@@ -36,13 +36,14 @@ pub fn probe() -> Result<u8> {
             return Ok(0);
         }
         known_started = all_have_started.then(|| wrappers.iter().map(|wrapper| wrapper.pid).collect());
-        if wrappers.iter().any(|wrapper| matches!(wrapper.phase, Phase::Before(stage) if stage != Stage::Starting)) {
+        if wrappers.iter().any(|wrapper| matches!(wrapper.state, StartState::Before(stage) if stage != Stage::Starting))
+        {
             break;
         }
         nap(PAUSE);
     }
     for wrapper in &wrappers {
-        if let Phase::Before(stage) = wrapper.phase {
+        if let StartState::Before(stage) = wrapper.state {
             report::print(&describe(wrapper, stage))?;
         }
     }
@@ -50,27 +51,25 @@ pub fn probe() -> Result<u8> {
 }
 
 fn describe(wrapper: &Wrapper, stage: Stage) -> String {
-    let activity = match wrapper.plan.and_then(|plan| awaited(stage, plan)) {
+    let activity = match wrapper.plan.as_ref().and_then(|plan| awaited(stage, plan)) {
         Some(awaited) => &format!("is waiting for {awaited}{}", holder_of(awaited).unwrap_or_default()),
         None if stage == Stage::Steps => "is doing its steps",
         None => "has yet to start its command",
     };
-    report::text_line("flockinit", &format!("PID {} {activity}", wrapper.pid.as_raw()))
+    report::text_line("flockinit", &format!("PID {} {activity}", wrapper.pid))
 }
 
 /// A process name has no room for a path, but the wrapper's command line has it.
 fn awaited(stage: Stage, plan: &Plan) -> Option<Awaited<'_>> {
-    match (stage, plan.lock.as_ref().map(|lock| lock.target)) {
-        (Stage::Lock, Some(LockTarget::Path(path, _))) => Some(Awaited::Lock(path)),
-        (Stage::Dependency(index), _) => Some(Awaited::Dependency(index, plan.dependencies.get(index)?)),
-        (Stage::Port(number), _) => {
-            plan.free_ports.iter().find(|port| port.number == number).copied().map(Awaited::Port)
-        }
-        (Stage::Lock | Stage::Starting | Stage::Steps, _) => None,
+    match stage {
+        Stage::Lock => plan.lock.as_ref()?.path().map(Awaited::Lock),
+        Stage::Dependency(index) => Some(Awaited::Dependency(index, plan.dependencies.get(index)?)),
+        Stage::Port(number) => plan.free_ports.iter().find(|port| port.number == number).map(Awaited::Port),
+        Stage::Starting | Stage::Steps => None,
     }
 }
 
 fn holder_of(awaited: Awaited) -> Option<String> {
     let Awaited::Lock(path) = awaited else { return None };
-    Some(format!(": held by {}", Holder::in_record(path, &files::stat(path).ok()?)?.describe()))
+    Some(format!(": held by {}", Holder::in_record(path, &fs::metadata(path).ok()?)?.describe()))
 }

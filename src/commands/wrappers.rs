@@ -3,21 +3,24 @@
 //! A wrapper shows its stage in its process name. Just after its exec it has yet to set that name, so a
 //! process that runs flockinit under its plain name counts as started only if it looks the part.
 
+use std::collections::BTreeSet;
+use std::{fs, io};
+
+use bstr::ByteSlice;
 use nix::errno::Errno;
 use nix::unistd::{Pid, getpid};
 
 use crate::cli;
-use crate::os::environment::{Environment, leak_word};
-use crate::os::errors::cause;
+use crate::os::environment::Environment;
+use crate::os::errors::SystemError;
+use crate::os::files::{self, path_of};
 use crate::os::process_name::Stage;
-use crate::os::procfs::{self, Process, column};
-use crate::os::text::contains;
-use crate::os::{files, processes};
-use crate::plan::{Job, Plan};
-use crate::report::{About, Failure, Kind, Result};
+use crate::os::processes::{self, Process, column};
+use crate::plan::{Job, Plan, Request};
+use crate::report::{Failure, Kind, Result};
 
 #[derive(Clone, Copy)]
-pub enum Phase {
+pub enum StartState {
     Before(Stage),
     /// It has a child but is not asleep. It is a supervisor at work, or it inherited the child.
     BusyWithChild,
@@ -26,28 +29,31 @@ pub enum Phase {
 
 pub struct Wrapper {
     pub pid: Pid,
-    pub phase: Phase,
-    pub plan: Option<&'static Plan>,
+    pub state: StartState,
+    pub plan: Option<Box<Plan>>,
 }
 
 pub fn find_all() -> Result<Vec<Wrapper>> {
-    let unreadable = |errno| {
-        let attempt = format_args!("unable to look for a waiting wrapper in /proc");
-        Failure::new(Kind::Open(errno), About::Nothing, attempt, &cause(errno))
-            .with_hint(format_args!("is /proc mounted?"))
+    let unreadable = |error: io::Error| {
+        let cause = error.text();
+        Failure::new(Kind::Open(error), cause)
+            .during("unable to look for a waiting wrapper in /proc")
+            .with_hint("is /proc mounted?")
     };
-    let own = procfs::own_id().and_then(Process::read).map_err(unreadable)?;
-    let own_mounts = procfs::read(own.pid, "mountinfo").map_err(unreadable)?;
-    let mut ids = procfs::listed_ids().map_err(unreadable)?;
-    if contains(&own_mounts, "hidepid=") && own.pid == getpid() {
+    let own = processes::own_id().and_then(Process::read).map_err(unreadable)?;
+    let own_mounts = processes::read(own.pid, "mountinfo").map_err(unreadable)?;
+    let mut ids = processes::listed_ids().map_err(unreadable)?;
+    if own_mounts.contains_str("hidepid=") && own.pid == getpid() {
         ids = processes::find_without_proc();
     }
     let mut everyone = Vec::new();
     for pid in ids.into_iter().filter(|&pid| pid != own.pid) {
         match Process::read(pid) {
             Ok(process) => everyone.push(process),
-            Err(Errno::ENOENT | Errno::ESRCH) if own.pid != getpid() || !processes::exists(pid) => {}
-            Err(errno) => return Err(cannot_tell(pid, "/proc does not show it to us", errno)),
+            Err(error)
+                if matches!(error.errno(), Errno::ENOENT | Errno::ESRCH)
+                    && (own.pid != getpid() || !processes::exists(pid)) => {}
+            Err(error) => return Err(cannot_tell(pid, "/proc does not show it to us", error)),
         }
     }
     let mut wrappers = Vec::new();
@@ -68,29 +74,32 @@ fn as_wrapper(process: &Process, own: &Process, everyone: &[Process]) -> Option<
         return None;
     }
     // The command line is empty for a moment during exec.
-    let command_line = procfs::read(pid, "cmdline").unwrap_or_default();
+    let command_line = processes::read(pid, "cmdline").unwrap_or_default();
     let plan = plan_in(&command_line);
     let is_asleep = process.state == b'S';
-    let phase = match (stage, plan) {
-        (Some(stage), _) => Phase::Before(stage),
-        (None, None) if command_line.is_empty() => Phase::Before(Stage::Starting),
+    let state = match (stage, &plan) {
+        (Some(stage), _) => StartState::Before(stage),
+        (None, None) if command_line.is_empty() => StartState::Before(Stage::Starting),
         (None, Some(plan)) if plan.waiting.shows_in_process_name => {
             let has_child = everyone.iter().any(|other| other.parent == pid);
             match plan.job {
-                Job::Pause(..) if is_asleep => Phase::Started,
-                Job::Supervise(..) if has_child && is_asleep => Phase::Started,
-                Job::Supervise(..) if has_child => Phase::BusyWithChild,
-                _ => Phase::Before(Stage::Starting),
+                Job::Pause(..) if is_asleep => StartState::Started,
+                Job::Supervise(..) if has_child && is_asleep => StartState::Started,
+                Job::Supervise(..) if has_child => StartState::BusyWithChild,
+                _ => StartState::Before(Stage::Starting),
             }
         }
         // It is a probe, or it runs under the name `flock`.
         (None, _) => return None,
     };
-    Some(Wrapper { pid, phase, plan })
+    Some(Wrapper { pid, state, plan })
 }
 
 fn runs_flockinit(process: &Process, own: &Process) -> bool {
-    let runs_our_file = match (procfs::program_of(process.pid), procfs::program_of(own.pid)) {
+    let runs_our_file = match (
+        fs::metadata(processes::path_for(process.pid, "exe")),
+        fs::metadata(processes::path_for(own.pid, "exe")),
+    ) {
         (Ok(theirs), Ok(ours)) => files::is_same(&theirs, &ours),
         // We may not look at a process that has a capability, or whose file we may not read.
         _ => process.name == own.name,
@@ -98,40 +107,40 @@ fn runs_flockinit(process: &Process, own: &Process) -> bool {
     runs_our_file || process.name == b"flockinit"
 }
 
-fn plan_in(command_line: &[u8]) -> Option<&'static Plan> {
-    let mut words = Vec::new();
-    for word in command_line.strip_suffix(b"\0")?.split(|&byte| byte == 0) {
-        words.push(leak_word(word));
-    }
-    cli::parse(words.leak(), &Environment::default()).plan()
+fn plan_in(command_line: &[u8]) -> Option<Box<Plan>> {
+    let words: Vec<_> =
+        command_line.strip_suffix(b"\0")?.split(|&byte| byte == 0).map(|word| path_of(word).into()).collect();
+    if let Ok(Request::Run(plan)) = cli::parse(&words, &Environment::default()).request { Some(plan) } else { None }
 }
 
 /// Containers can share their PID and network namespaces, but each has its own mounts.
 fn is_in_our_container(pid: Pid, own: Pid, own_mounts: &[u8]) -> Result<bool> {
-    if let (Ok(theirs), Ok(ours)) = (procfs::read_link(pid, "ns/mnt"), procfs::read_link(own, "ns/mnt")) {
+    if let (Ok(theirs), Ok(ours)) =
+        (fs::read_link(processes::path_for(pid, "ns/mnt")), fs::read_link(processes::path_for(own, "ns/mnt")))
+    {
         return Ok(theirs == ours);
     }
     // Anyone may read the list of mounts, and each mount's id belongs to one namespace.
-    match procfs::read(pid, "mountinfo") {
-        Ok(theirs) if !theirs.is_empty() => {
-            Ok(mount_ids(own_mounts).any(|own| mount_ids(&theirs).any(|other| other == own)))
-        }
+    match processes::read(pid, "mountinfo") {
+        Ok(theirs) if !theirs.is_empty() => Ok(!mount_ids(own_mounts).is_disjoint(&mount_ids(&theirs))),
         // It is exiting, and has lost its mounts.
-        Err(Errno::EINVAL | Errno::ENOENT) => Ok(false),
+        Err(error) if matches!(error.errno(), Errno::EINVAL | Errno::ENOENT) => Ok(false),
         // It has ended since we saw it.
         _ if !Process::read(pid).is_ok_and(|process| !process.is_dead()) => Ok(false),
-        answer => {
-            Err(cannot_tell(pid, "we cannot see which container it is in", answer.err().unwrap_or(Errno::EACCES)))
-        }
+        answer => Err(cannot_tell(
+            pid,
+            "we cannot see which container it is in",
+            answer.err().unwrap_or(Errno::EACCES.into()),
+        )),
     }
 }
 
-fn mount_ids(table: &[u8]) -> impl Iterator<Item = &[u8]> {
-    table.split_inclusive(|&byte| byte == b'\n').map(|line| column(line, 0))
+fn mount_ids(table: &[u8]) -> BTreeSet<&[u8]> {
+    table.lines().map(|line| column(line, 0)).collect()
 }
 
-fn cannot_tell(pid: Pid, reason: &str, errno: Errno) -> Failure {
-    let attempt = format_args!("unable to tell whether PID {} is a waiting wrapper: {reason}", pid.as_raw());
-    Failure::new(Kind::Status(1), About::Nothing, attempt, &cause(errno))
-        .with_hint(format_args!("run the probe as the wrapper's user, with /proc mounted without hidepid"))
+fn cannot_tell(pid: Pid, reason: &str, error: io::Error) -> Failure {
+    Failure::new(Kind::Status(1), error.text())
+        .during(format!("unable to tell whether PID {pid} is a waiting wrapper: {reason}"))
+        .with_hint("run the probe as the wrapper's user, with /proc mounted without hidepid")
 }

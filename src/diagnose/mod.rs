@@ -2,9 +2,9 @@
 //! images, so the message is all that the user has.
 
 mod capabilities;
-pub mod command;
-mod format;
-mod interpreter;
+mod inspection;
 pub mod path;
 mod program;
-pub mod shebang;
+
+pub use inspection::{is_executable, loader_of};
+pub use program::{Prediction, Program, suspect_forgotten_lock};

@@ -1,18 +1,27 @@
 //! Explains why a path could not be opened, by walking it.
 
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::sys::stat::FileStat;
 use nix::unistd::{getegid, geteuid};
 
-use crate::os::errors::cause;
+use crate::os::errors::SystemError;
 use crate::os::files::{self, MOST_SYMLINKS, directory_of};
 use crate::os::text::show;
+use crate::report::{Failure, Kind};
+
+/// The failure of a call on `path`. `kind` says what the call was for.
+pub fn failure(kind: fn(io::Error) -> Kind, path: &Path, error: io::Error) -> Failure {
+    let cause = explain(path, &error);
+    Failure::new(kind(error), cause).about_file(path)
+}
 
 /// The error's text, then what is wrong and what to do about it, as far as the files show.
-pub fn explain(path: &Path, errno: Errno) -> String {
-    let detail = match errno {
+pub fn explain(path: &Path, error: &io::Error) -> String {
+    let detail = match error.errno() {
         Errno::ENOENT | Errno::ENOTDIR => obstacle(path),
         Errno::EACCES | Errno::EPERM => obstacle(path).or_else(|| denial(path)),
         Errno::EROFS => Some("mount a writable volume there, or create the file beforehand".to_owned()),
@@ -23,13 +32,13 @@ pub fn explain(path: &Path, errno: Errno) -> String {
         Errno::ENXIO => Some("it is a socket, or a FIFO that nobody reads; give the path of a file".to_owned()),
         _ => None,
     };
-    with_detail(errno, detail)
+    with_detail(error, detail)
 }
 
-pub fn with_detail(errno: Errno, detail: Option<String>) -> String {
+pub fn with_detail(error: &impl SystemError, detail: Option<String>) -> String {
     match detail {
-        Some(detail) => format!("{}: {detail}", cause(errno)),
-        None => cause(errno),
+        Some(detail) => format!("{}: {detail}", error.text()),
+        None => error.text(),
     }
 }
 
@@ -39,7 +48,7 @@ pub fn obstacle(path: &Path) -> Option<String> {
     for _ in 0..MOST_SYMLINKS {
         let (step, errno, is_last) = first_failing_step(&path)?;
         let parent = directory_of(&step);
-        return Some(match (files::read_link(&step), errno) {
+        return Some(match (fs::read_link(&step), errno) {
             (Ok(target), Errno::ENOENT) => format!(
                 "{} is a dangling symlink to {}; create that, or mount the volume there",
                 show(&step),
@@ -52,7 +61,7 @@ pub fn obstacle(path: &Path) -> Option<String> {
             (_, Errno::ENOENT) if is_last && !files::bytes_of(&path).ends_with(b"/") => return None,
             (_, Errno::ENOENT) => format!("the directory {} does not exist; is the volume mounted?", show(&step)),
             (_, Errno::ENOTDIR) => format!("{} is not a directory", show(parent)),
-            (_, Errno::EACCES) => ownership("search the directory", parent, &files::stat(parent).ok()?),
+            (_, Errno::EACCES) => ownership("search the directory", parent, &fs::metadata(parent).ok()?),
             _ => return None,
         });
     }
@@ -64,28 +73,28 @@ fn first_failing_step(path: &Path) -> Option<(PathBuf, Errno, bool)> {
     let (mut step, mut components) = (PathBuf::new(), path.iter());
     loop {
         step.push(components.next()?);
-        if let Err(errno) = files::stat(&step) {
-            return Some((step, errno, components.next().is_none()));
+        if let Err(error) = fs::metadata(&step) {
+            return Some((step, error.errno(), components.next().is_none()));
         }
     }
 }
 
 fn denial(path: &Path) -> Option<String> {
     let directory = directory_of(path);
-    Some(match files::stat(path) {
+    Some(match fs::metadata(path) {
         Ok(file) => ownership("open", path, &file),
-        Err(_) => ownership("create files in", directory, &files::stat(directory).ok()?),
+        Err(_) => ownership("create files in", directory, &fs::metadata(directory).ok()?),
     })
 }
 
-pub fn ownership(action: &str, path: &Path, file: &FileStat) -> String {
+pub fn ownership(action: &str, path: &Path, file: &Metadata) -> String {
     format!(
         "uid {} (gid {}) may not {action} {}, which has owner {}:{} and mode {:04o}; change those, or run as another user",
-        geteuid().as_raw(),
-        getegid().as_raw(),
+        geteuid(),
+        getegid(),
         show(path),
-        file.st_uid,
-        file.st_gid,
-        file.st_mode & 0o7777
+        file.uid(),
+        file.gid(),
+        file.mode() & 0o7777
     )
 }

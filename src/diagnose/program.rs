@@ -1,176 +1,139 @@
-//! Finds what would keep the kernel from executing a file, without executing it.
+//! Finds the file that a command names, and says why it will not start or did not start.
 
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
-use nix::sys::statvfs::FsFlags;
-use nix::unistd::{AccessFlags, access, faccessat};
+use tracing::warn;
 
 use super::capabilities;
-use super::format::{self, Format, Machine};
-use super::path::{obstacle, ownership, with_detail};
-use crate::os::files::{self, path_of};
-use crate::os::text::{Shown, split_while};
+use super::inspection::{self, Binary, Fault, is_executable};
+use super::path::with_detail;
+use crate::os::environment::{Candidates, Environment, ExecError};
+use crate::os::errors::SystemError;
+use crate::os::executable::{self, FileFormat, Shebang};
+use crate::os::text::{Shown, file_name, show, words_of};
+use crate::plan::Command;
+use crate::report::{Failure, Kind, Result, Subject};
 
-/// How many interpreters the kernel follows.
-const DEEPEST_NESTING: u32 = 5;
-
-pub const HAS_CRLF: &str = "the script has CRLF line ends; convert them to LF";
-
-pub struct Fault {
-    /// What execve answers.
-    pub errno: Errno,
-    pub text: String,
-    /// False where binfmt_misc, or a rule that we cannot see, may let the program run after all.
-    pub is_certain: bool,
+/// A failure that we expect, without having tried.
+pub enum Prediction {
+    Certain(Failure),
+    /// binfmt_misc, or a rule that we cannot see, may let the program run after all.
+    Likely(Failure),
 }
 
-impl Fault {
-    pub fn certain(errno: Errno, text: String) -> Self {
-        Self { errno, text, is_certain: true }
-    }
-
-    pub fn likely(errno: Errno, text: String) -> Self {
-        Self { errno, text, is_certain: false }
+impl Prediction {
+    pub fn into_failure(self) -> Failure {
+        let (Self::Certain(failure) | Self::Likely(failure)) = self;
+        failure
     }
 }
 
-/// The ELF file that would run in the end, which for a script is its interpreter.
-#[derive(Default)]
-pub struct Binary {
-    pub path: PathBuf,
-    pub loader: Option<Vec<u8>>,
+/// The name of a command or a helper, and the files that it can mean.
+#[derive(Clone)]
+pub struct Program {
+    pub name: PathBuf,
+    pub candidates: Candidates,
+    after_lock: Option<PathBuf>,
 }
 
-/// The quick check: the file exists and we may execute it.
-pub fn check_access(path: &Path) -> Result<(), Fault> {
-    let file = files::stat(path).map_err(|errno| unreachable(path, errno))?;
-    let text = match files::kind(&file) {
-        libc::S_IFDIR => "it is a directory; give the path of a program".to_owned(),
-        libc::S_IFREG if may_execute(path) => return Ok(()),
-        libc::S_IFREG if files::is_mounted(path, FsFlags::ST_NOEXEC) => {
-            "its file system is mounted noexec; move it, or change the mount".to_owned()
-        }
-        libc::S_IFREG if file.st_mode & 0o111 == 0 => {
-            format!("it has no execute bit (mode {:04o}); use chmod +x, or COPY --chmod=755", file.st_mode & 0o7777)
-        }
-        libc::S_IFREG => ownership("execute", path, &file),
-        _ => "it is not a regular file; give the path of a program".to_owned(),
-    };
-    Err(Fault::certain(Errno::EACCES, text))
-}
+impl Program {
+    pub fn find(command: &Command, environment: &Environment) -> Self {
+        let candidates = Candidates::find(command.name(), environment);
+        Self { name: command.name().into(), candidates, after_lock: command.after_lock.clone() }
+    }
 
-/// Only a clear refusal counts: old seccomp profiles reject the call that uses our effective ids.
-fn may_execute(path: &Path) -> bool {
-    let Ok(path) = files::c_path(path) else { return false };
-    access(&*path, AccessFlags::X_OK) != Err(Errno::EACCES)
-        || faccessat(AT_FDCWD, &*path, AccessFlags::X_OK, AtFlags::AT_EACCESS).is_ok()
-}
+    /// The quick check, which opens nothing: it names a file that we may execute.
+    pub fn check_exists(&self) -> Result<&Path> {
+        let found =
+            self.candidates.first_that_runs(|path| inspection::check_access(path).map_err(|fault| fault.errno.into()));
+        found.map(|(path, ())| path).map_err(|refusal| self.explain(refusal))
+    }
 
-fn unreachable(path: &Path, errno: Errno) -> Fault {
-    let whole = files::bytes_of(path);
-    let (first_word, rest) = split_while(whole, |byte| !byte.is_ascii_whitespace());
-    let detail = if rest.is_empty() || check_access(path_of(first_word)).is_err() {
-        obstacle(path)
-            .or_else(|| (errno == Errno::ENOENT).then(|| "check the path, and that the image has it".to_owned()))
-    } else if rest.trim_ascii().is_empty() {
-        Some("the path ends in white space; remove it".to_owned())
-    } else {
-        Some("this is a whole command line in one argument; make each word a list item of its own".to_owned())
-    };
-    Fault::certain(errno, with_detail(errno, detail))
-}
+    /// The thorough check. Returns the file that would be started, and the binary that would run in the end.
+    pub fn predict_start(&self, environment: &Environment) -> std::result::Result<(&Path, Binary), Prediction> {
+        let predict = |path: &Path, fault: Fault| match fault.is_certain {
+            true => Prediction::Certain(self.failure(path, fault.errno, fault.text)),
+            false => Prediction::Likely(self.failure(path, fault.errno, fault.text)),
+        };
+        let (path, binary) = match self.first_sound() {
+            Ok(found) => found,
+            Err(refusal) => match self.candidates.paths().nth(refusal.index) {
+                Some(path) => (path, inspection::inspect(path).map_err(|fault| predict(path, fault))?),
+                None => return Err(Prediction::Certain(self.explain(refusal))),
+            },
+        };
+        inspection::check_script(path, environment).map_err(|fault| predict(path, fault))?;
+        Ok((path, binary))
+    }
 
-pub fn format_of(path: &Path) -> Option<Format> {
-    Some(format::read(&files::open_at_once(path, OFlag::O_RDONLY, 0).ok()?))
-}
+    fn first_sound(&self) -> std::result::Result<(&Path, Binary), ExecError> {
+        self.candidates.first_that_runs(|path| inspection::inspect(path).map_err(|fault| fault.errno.into()))
+    }
 
-/// The thorough check, which follows interpreters and loaders.
-pub fn inspect(path: &Path) -> Result<Binary, Fault> {
-    inspect_nested(path, 0)
-}
-
-fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
-    check_access(path)?;
-    let not_a_program = |text: &str| Err(Fault::likely(Errno::ENOEXEC, text.to_owned()));
-    let loader = match format_of(path) {
-        // We may execute it but not read it, or a file server holds a lease on it.
-        None => None,
-        Some(Format::Elf { machine, loader }) => {
-            check_machine(machine)?;
-            loader
-        }
-        Some(Format::BrokenElf) => {
-            return not_a_program("it is an ELF file, but truncated, damaged or not a program; copy it again");
-        }
-        Some(Format::Unknown { has_byte_order_mark: true }) => {
-            return not_a_program("it starts with a byte order mark, which hides its #! line; save it as plain UTF-8");
-        }
-        Some(Format::Unknown { .. }) => {
-            return not_a_program(
-                "it is neither an ELF program nor a script with a #! line; add one, or build it for Linux",
-            );
-        }
-        Some(Format::Script { interpreter, .. })
-            if interpreter.ends_with(b"\r") && files::stat(path_of(&interpreter)).is_err() =>
+    /// Warns if it will start without capabilities that it would have had without us.
+    pub fn warn_of_lost_capabilities(&self) {
+        if capabilities::can_be_lost()
+            && let Ok((_, binary)) = self.first_sound()
+            && let Some(loss) = capabilities::explain_loss(&binary.path)
         {
-            return Err(Fault::certain(Errno::ENOENT, HAS_CRLF.to_owned()));
+            warn!(command = %show(&self.name), "{loss}");
         }
-        Some(Format::Script { interpreter, .. }) if interpreter.is_empty() => {
-            return not_a_program("its #! line names no interpreter");
-        }
-        Some(Format::Script { .. }) if depth == DEEPEST_NESTING => {
-            return Err(Fault::certain(Errno::ELOOP, "its #! lines are nested too deeply".to_owned()));
-        }
-        Some(Format::Script { interpreter, .. }) => {
-            return inspect_nested(path_of(&interpreter), depth + 1)
-                .map_err(|fault| blame(fault, "#! interpreter", &interpreter, "add it to the image"));
-        }
-    };
-    if let Some(loader) = &loader {
-        check_access(path_of(loader)).map_err(|fault| {
-            blame(
-                fault,
-                "ELF loader",
-                loader,
-                "link the program statically, or add the loader and libraries to the image",
-            )
-        })?;
     }
-    if let Some(reason) = capabilities::reason_for_refusal(path) {
-        return Err(Fault::likely(Errno::EPERM, reason));
+
+    /// Fails for a script whose `#!` line names us, and no interpreter. We would run the script, which would run us.
+    /// `own_words` is our command line up to the command.
+    pub fn check_is_not_us_again(&self, own_words: &[OsString]) -> Result<()> {
+        // A command that cannot be read is no script that the kernel could have started us for.
+        let file = self.candidates.paths().find(|path| is_executable(path));
+        let Some(Ok(FileFormat::Script(Shebang(line)))) = file.map(executable::format_of) else { return Ok(()) };
+        // The kernel passes the line's arguments as one word, and `env -S` as several.
+        let ours: Vec<_> = own_words.iter().flat_map(|word| words_of(word.as_bytes())).collect();
+        let theirs: Vec<_> = words_of(&line).collect();
+        let Some((our_name, our_arguments)) = ours.split_first() else { return Ok(()) };
+        match theirs.strip_suffix(our_arguments).and_then(<[_]>::last) {
+            Some(their_name) if file_name(their_name) == file_name(our_name) => Err(Failure::usage(format!(
+                "{} would run itself for ever: its first line, #!{}, makes the script our command; name an interpreter there, as in #!/usr/bin/env -S flockinit LOCK /bin/sh",
+                show(&self.name),
+                Shown(&line)
+            ))),
+            _ => Ok(()),
+        }
     }
-    Ok(Binary { path: path.to_owned(), loader })
+
+    /// Explains execve's answer for the candidate that is to blame, or that PATH had no file to try.
+    pub fn explain(&self, ExecError { index, error }: ExecError) -> Failure {
+        let path = self.candidates.paths().nth(index);
+        let detail = match error.errno() {
+            _ if path.is_none() => Some("no directory in PATH has it"),
+            Errno::ETXTBSY => Some("it is open for writing; wait until it has been copied"),
+            Errno::E2BIG => Some("an argument or a variable is longer than the kernel allows"),
+            Errno::EACCES | Errno::EPERM => Some("check the SELinux, AppArmor or seccomp policy"),
+            _ => None,
+        };
+        let specific =
+            path.and_then(|path| inspection::inspect(path).err()).filter(|fault| fault.errno == error.errno());
+        let cause = specific.map_or_else(|| with_detail(&error, detail.map(str::to_owned)), |fault| fault.text);
+        self.failure(path.unwrap_or(&self.name), error, cause)
+    }
+
+    /// `path` is the candidate that cannot run.
+    pub fn failure(&self, path: &Path, error: impl Into<io::Error>, cause: String) -> Failure {
+        let failure = Failure::new(Kind::Exec(error.into()), cause).during(format!("unable to run {}", show(path)));
+        suspect_forgotten_lock(failure.about(Subject::Command(self.name.clone())), self.after_lock.as_deref())
+    }
 }
 
-/// Rewords a fault in a file that the program needs.
-fn blame(fault: Fault, role: &str, needed: &[u8], remedy: &str) -> Fault {
-    let text = if files::lstat(path_of(needed)).err() == Some(Errno::ENOENT) {
-        format!("the file exists, but its {role} {} is missing; {remedy}", Shown(needed))
-    } else {
-        format!("its {role} {} cannot run: {}", Shown(needed), fault.text)
-    };
-    Fault { text, ..fault }
-}
-
-fn check_machine(machine: Machine) -> Result<(), Fault> {
-    // The second is a 32-bit relative that this kernel may run too.
-    let runnable = match std::env::consts::ARCH {
-        "x86_64" => ["amd64", "386"],
-        "x86" => ["386", "amd64"],
-        "aarch64" => ["arm64", "arm"],
-        "arm" => ["arm", "arm64"],
-        "powerpc64" if cfg!(target_endian = "little") => ["ppc64le"; 2],
-        "powerpc64" => ["ppc64", "ppc"],
-        "loongarch64" => ["loong64"; 2],
-        other => [other; 2],
-    };
-    let name = machine.name().map_or_else(|| format!("ELF machine {}", u32::from(machine.id)), str::to_owned);
-    if runnable.contains(&name.as_str()) {
-        return Ok(());
+/// With LOCK left out, the program is taken for the lock, and its first argument for the program.
+pub fn suspect_forgotten_lock(failure: Failure, lock: Option<&Path>) -> Failure {
+    match lock.filter(|lock| is_executable(lock)) {
+        Some(lock) => failure.with_hint(format!(
+            "{} was taken as LOCK, but it is a program: put a lock path before it, or --no-lock",
+            show(lock)
+        )),
+        None => failure,
     }
-    let own = runnable[0];
-    let text = format!("it is built for another architecture, {name}, and this is {own}; use the linux/{own} build");
-    Err(Fault::likely(Errno::ENOEXEC, text))
 }

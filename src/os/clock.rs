@@ -1,34 +1,43 @@
-//! Reading the clocks, and sleeping.
+//! Deadlines, dates and sleeping.
 
-use std::time::Duration;
+use std::fmt::Display;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use libc::SIGALRM;
 use nix::poll::{PollTimeout, poll};
-use nix::time::{ClockId, clock_gettime};
+use nix::unistd::getpid;
 
-/// The monotonic clock. Deadlines are points on it.
-pub fn now() -> Duration {
-    read(ClockId::CLOCK_MONOTONIC)
+use crate::sys::signal::{self, Disposition, SignalSet};
+use crate::sys::signal_state::SignalState;
+use crate::sys::time::Timer;
+
+pub fn time_until(deadline: Instant) -> Duration {
+    deadline.saturating_duration_since(Instant::now())
 }
 
-pub fn since_epoch() -> Duration {
-    read(ClockId::CLOCK_REALTIME)
+/// Zero if the date lies ahead.
+pub fn time_since(date: SystemTime) -> Duration {
+    date.elapsed().unwrap_or_default()
 }
 
-fn read(clock: ClockId) -> Duration {
-    // Every kernel has both clocks, and the C library reads them without a system call.
-    clock_gettime(clock).map(Duration::from).unwrap_or_default()
+/// Zero for a clock that stands before 1970.
+pub fn since_epoch(date: SystemTime) -> Duration {
+    date.duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
-pub fn milliseconds(length: Duration) -> u64 {
-    length.as_secs().saturating_mul(1000).saturating_add(length.subsec_millis().into())
+/// The nearest date that humantime can print. One from a file or a broken clock may be absurd.
+pub fn printable(date: SystemTime) -> SystemTime {
+    const END_OF_9999: Duration = Duration::from_secs(253_402_300_799);
+    date.clamp(UNIX_EPOCH, UNIX_EPOCH + END_OF_9999)
 }
 
-pub fn time_until(deadline: Duration) -> Duration {
-    deadline.saturating_sub(now())
+/// Such as `2026-01-31T23:59:59Z`.
+pub fn show_date(date: SystemTime) -> impl Display {
+    humantime::format_rfc3339_seconds(printable(date))
 }
 
 /// The earlier of two deadlines, where `None` is never.
-pub fn earlier(one: Option<Duration>, other: Option<Duration>) -> Option<Duration> {
+pub fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
     one.into_iter().chain(other).min()
 }
 
@@ -41,4 +50,28 @@ pub fn nap(length: Duration) {
 /// Rounds up to a millisecond, so that a sleep does not end just before its deadline. The most is a minute.
 pub fn poll_timeout(length: Duration) -> PollTimeout {
     PollTimeout::from(length.as_secs().min(60) as u16 * 1000 + length.subsec_nanos().div_ceil(1_000_000) as u16)
+}
+
+/// The alarm repeats, because one that comes just before a call blocks does not wake that call.
+const REPEAT: Duration = Duration::from_millis(10);
+
+/// Runs `work`, and makes its blocking calls fail with EINTR from the deadline on.
+///
+/// This borrows SIGALRM. If another process sends one in the meantime, it is sent again afterwards,
+/// so that a supervisor still forwards it.
+pub fn interrupt_at<T>(deadline: Instant, signals: SignalState, work: impl FnOnce() -> T) -> nix::Result<T> {
+    let disposition = Disposition::interrupt().apply_to(SIGALRM)?;
+    let mut was_blocked = false;
+    let timed = signals.while_allowing(SignalSet::of(SIGALRM), |mask| {
+        was_blocked = mask.contains(SIGALRM);
+        let timer = Timer::create()?;
+        let answer = timer.start(time_until(deadline), REPEAT).map(|()| work());
+        timer.delete().and(answer)
+    });
+    disposition.apply_to(SIGALRM)?;
+    // Where the signal would only kill us, it is dropped, as flock(1) drops it.
+    if Disposition::interrupt_caught_a_sent_signal() && (was_blocked || !disposition.is_default()) {
+        signal::send(getpid(), SIGALRM)?;
+    }
+    timed?
 }

@@ -1,69 +1,102 @@
-//! A list of environment variables: ours, or the one that is being built for the command.
+//! A list of environment variables, and the one search of its PATH.
 
-use std::ffi::CStr;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use nix::errno::Errno;
+
+use super::files::{bytes_of, path_of};
 use super::text::split_while;
+use crate::os::errors::SystemError;
 use crate::sys::start;
 
+/// Ours, or the one that is being built for the command. Each entry is `NAME=VALUE`.
 #[derive(Clone, Default)]
-pub struct Environment(Vec<&'static CStr>);
+pub struct Environment(Vec<OsString>);
 
 impl Environment {
     pub fn inherited() -> Self {
         Self(start::environment())
     }
 
-    pub fn entries(&self) -> &[&'static CStr] {
+    pub fn entries(&self) -> &[OsString] {
         &self.0
     }
 
     /// The value of a variable. An empty one is `Some`.
-    pub fn get(&self, name: &str) -> Option<&'static CStr> {
-        self.0.iter().find_map(|entry| value_in(entry, name.as_bytes()))
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.0.iter().find_map(|entry| value_in(entry, name))
     }
 
-    pub fn remove(&mut self, name: &[u8]) {
-        self.keep(&|entry| value_in(entry, name).is_none());
+    pub fn remove(&mut self, name: &str) {
+        self.0.retain(|entry| value_in(entry, name).is_none());
     }
 
-    pub fn set(&mut self, name: &[u8], value: &[u8]) {
+    pub fn set(&mut self, name: &str, value: &str) {
         self.remove(name);
-        self.add(name, value);
+        self.0.push(format!("{name}={value}").into());
     }
 
     /// As `set` for each in turn, but fast enough for a hundred thousand of them.
     pub fn set_all(&mut self, assignments: &[(Vec<u8>, Vec<u8>)]) {
-        let mut positions = Vec::new();
-        for (position, (name, _)) in assignments.iter().enumerate() {
-            positions.push((name.as_slice(), position));
+        let mut names = BTreeSet::new();
+        let last_ones: Vec<_> = assignments.iter().rev().filter(|(name, _)| names.insert(name.as_slice())).collect();
+        self.0.retain(|entry| !names.contains(split_while(entry.as_bytes(), |&byte| byte != b'=').0));
+        self.0
+            .extend(last_ones.iter().rev().map(|(name, value)| OsString::from_vec([name, &b"="[..], value].concat())));
+    }
+
+    /// The directories in which a bare name is looked for.
+    pub fn search_path(&self) -> impl Iterator<Item = &Path> {
+        self.get("PATH").unwrap_or(b"/bin:/usr/bin").split(|&byte| byte == b':').map(path_of)
+    }
+}
+
+fn value_in<'a>(entry: &'a OsStr, name: &str) -> Option<&'a [u8]> {
+    entry.as_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")
+}
+
+/// The files that a command's name can mean, in the order to try them.
+#[derive(Clone)]
+pub struct Candidates(Vec<PathBuf>);
+
+/// Why no candidate would run, and the position of the one to blame.
+pub struct ExecError {
+    pub index: usize,
+    pub error: io::Error,
+}
+
+impl Candidates {
+    pub fn find(name: &Path, environment: &Environment) -> Self {
+        if bytes_of(name).is_empty() || bytes_of(name).contains(&b'/') {
+            return Self(vec![name.into()]);
         }
-        positions.sort_unstable();
-        let last_position_of = |wanted: &[u8]| {
-            let &(name, position) = positions[..positions.partition_point(|&(name, _)| name <= wanted)].last()?;
-            (name == wanted).then_some(position)
+        let may_exist = |path: &PathBuf| {
+            !fs::symlink_metadata(path).is_err_and(|error| matches!(error.errno(), Errno::ENOENT | Errno::ENOTDIR))
         };
-        self.keep(&|entry| last_position_of(split_while(entry.to_bytes(), |&byte| byte != b'=').0).is_none());
-        for (position, (name, value)) in assignments.iter().enumerate() {
-            if last_position_of(name) == Some(position) {
-                self.add(name, value);
+        Self(environment.search_path().map(|directory| directory.join(name)).filter(may_exist).collect())
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(PathBuf::as_path)
+    }
+
+    /// Returns the first candidate that `attempt` accepts, and its answer. `attempt` is execve, or predicts that.
+    ///
+    /// As in a shell, the search goes on past a file that is denied or lacks its interpreter.
+    pub fn first_that_runs<T>(&self, attempt: impl Fn(&Path) -> io::Result<T>) -> Result<(&Path, T), ExecError> {
+        let mut refusal = ExecError { index: 0, error: Errno::ENOENT.into() };
+        for (index, path) in self.paths().enumerate() {
+            match attempt(path) {
+                Ok(answer) => return Ok((path, answer)),
+                Err(error) if error.errno() == Errno::ENOENT => {}
+                Err(error) if error.errno() == Errno::EACCES => refusal = ExecError { index, error },
+                Err(error) => return Err(ExecError { index, error }),
             }
         }
+        Err(refusal)
     }
-
-    fn keep(&mut self, is_kept: &dyn Fn(&'static CStr) -> bool) {
-        self.0.retain(|entry| is_kept(entry));
-    }
-
-    fn add(&mut self, name: &[u8], value: &[u8]) {
-        self.0.push(leak_word(&[name, b"=", value].concat()));
-    }
-}
-
-fn value_in(entry: &'static CStr, name: &[u8]) -> Option<&'static CStr> {
-    CStr::from_bytes_with_nul(entry.to_bytes_with_nul().strip_prefix(name)?.strip_prefix(b"=")?).ok()
-}
-
-/// A C string that lasts as long as the kernel's own arguments do. It ends at the first NUL, if there is one.
-pub fn leak_word(bytes: &[u8]) -> &'static CStr {
-    CStr::from_bytes_until_nul([bytes, b"\0"].concat().leak()).unwrap_or_default()
 }

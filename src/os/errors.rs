@@ -1,5 +1,7 @@
 //! Error numbers: their texts, and the one that asks for another try.
 
+use std::io;
+
 use nix::errno::Errno;
 
 use crate::sys;
@@ -32,40 +34,57 @@ const GLIBC_WORDING: &[(Errno, &str)] = &[
     (Errno::EDQUOT, "Disk quota exceeded"),
 ];
 
-/// glibc's text for an error, whichever C library we are linked against. An error that has no text
-/// gets its number.
-pub fn cause(errno: Errno) -> String {
-    if let Some((_, text)) = GLIBC_WORDING.iter().find(|(known, _)| *known == errno) {
-        return (*text).to_owned();
+/// The error of a system call. Calls on files give an `io::Error`, which keeps any number, such as NFS's 524.
+pub trait SystemError {
+    fn number(&self) -> i32;
+
+    fn errno(&self) -> Errno {
+        Errno::from_raw(self.number())
     }
-    let number = number_of(errno);
-    match sys::strerror(number) {
-        _ if number == 0 => "Unknown error".to_owned(),
-        text if text == "No error information" => format!("Unknown error {number}"),
-        text => text,
+
+    /// glibc's text, whichever C library we are linked against. An error that has no text gets its number.
+    fn text(&self) -> String {
+        if let Some((_, text)) = GLIBC_WORDING.iter().find(|(known, _)| *known == self.errno()) {
+            return (*text).to_owned();
+        }
+        match (self.number(), sys::strerror(self.number())) {
+            (0, _) => "Unknown error".to_owned(),
+            (number, text) if text == "No error information" => format!("Unknown error {number}"),
+            (_, text) => text,
+        }
     }
 }
 
-/// nix forgets a number that it has no name for, such as NFS's 524. The C library still has it, unless
-/// another call has failed since. Then this gives 0.
-pub fn number_of(errno: Errno) -> i32 {
-    if errno == Errno::last() { Errno::last_raw() } else { errno as i32 }
+impl SystemError for io::Error {
+    fn number(&self) -> i32 {
+        self.raw_os_error().unwrap_or(libc::EIO)
+    }
 }
 
-pub fn errno_of(error: std::io::Error) -> Errno {
-    Errno::from_raw(error.raw_os_error().unwrap_or(libc::EIO))
+impl SystemError for Errno {
+    fn number(&self) -> i32 {
+        *self as i32
+    }
+}
+
+/// `None` in place of the error that says that there is no such file.
+pub fn if_present<T>(answer: io::Result<T>) -> io::Result<Option<T>> {
+    match answer {
+        Err(error) if error.errno() == Errno::ENOENT => Ok(None),
+        answer => answer.map(Some),
+    }
 }
 
 /// Repeats a call that a signal interrupted. The bound is for a seccomp filter that always answers EINTR.
-pub fn retry<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
+pub fn retry<T, E: SystemError>(mut call: impl FnMut() -> Result<T, E>) -> Result<T, E> {
     const MOST_TRIES: usize = 1000;
-    for _ in 0..MOST_TRIES {
+    for _ in 1..MOST_TRIES {
         match call() {
-            Err(Errno::EINTR) => {}
+            Err(error) if error.errno() == Errno::EINTR => {}
             answer => return answer,
         }
     }
-    Err(Errno::EINTR)
+    call()
 }
 
 #[cfg(all(test, target_env = "gnu"))]

@@ -1,34 +1,37 @@
 //! Asks the kernel which sockets are on a TCP port. Unlike a trial bind, that disturbs no server.
 
 use std::fmt::{self, Display, Formatter};
+use std::fs::File;
+use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::AsFd;
 
+use bstr::ByteSlice;
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockProtocol, SockType};
 
-use super::errors::errno_of;
-use super::procfs::column;
-use super::text::{Shown, number, split_once};
-use super::{files, sockets, streams};
+use super::errors::{if_present, retry};
+use super::text::number;
+use super::{descriptors, files, sockets};
+use crate::os::processes::column;
 
 /// A TCP port on one address, or on all of them.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Port {
     /// The address as the user wrote it.
-    pub host: &'static [u8],
+    pub host: String,
     pub address: Option<IpAddr>,
     pub number: u16,
 }
 
 impl Port {
     /// Whether a socket that has our number on this address is certainly in the way of a server.
-    pub fn is_taken_by(self, other: IpAddr) -> bool {
+    pub fn is_taken_by(&self, other: IpAddr) -> bool {
         self.may_be_taken_by(other) && self.address.is_none_or(|own| own.is_ipv4() == other.is_ipv4())
     }
 
     /// Whether the IPv6 wildcard covers IPv4 depends on the socket that has it.
-    pub fn may_be_taken_by(self, other: IpAddr) -> bool {
+    pub fn may_be_taken_by(&self, other: IpAddr) -> bool {
         self.address.is_none_or(|own| own == other || own.is_unspecified() || other.is_unspecified())
     }
 }
@@ -36,7 +39,7 @@ impl Port {
 impl Display for Port {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let separator = if self.address.is_some() { ":" } else { "" };
-        write!(out, "port {}{separator}{}", Shown(self.host), u32::from(self.number))
+        write!(out, "port {}{separator}{}", self.host, self.number)
     }
 }
 
@@ -52,19 +55,24 @@ impl States {
 }
 
 /// Whether a socket in one of these states has this local port, on an address that `counts` accepts.
-pub fn has_socket(port: u16, states: States, counts: &dyn Fn(IpAddr) -> bool) -> nix::Result<bool> {
+pub fn has_socket(port: u16, states: States, counts: impl Fn(IpAddr) -> bool + Copy) -> io::Result<bool> {
     let look_in = |family| family_has_socket(family, port, states, counts);
     Ok(look_in(libc::AF_INET)? || look_in(libc::AF_INET6)?)
 }
 
 /// Whether `has_socket` sees a socket that is only bound. Older kernels leave those out, and do not say so.
-pub fn sees_every_socket() -> nix::Result<bool> {
+pub fn sees_every_socket() -> io::Result<bool> {
     let sample = sockets::bind((Ipv4Addr::LOCALHOST, 0).into())?;
-    let port = sample.local_addr().map_err(errno_of)?.port();
-    family_has_socket(libc::AF_INET, port, States::ONLY_BOUND, &|_| true)
+    let port = sample.local_addr()?.port();
+    family_has_socket(libc::AF_INET, port, States::ONLY_BOUND, |_| true)
 }
 
-fn family_has_socket(family: i32, port: u16, states: States, counts: &dyn Fn(IpAddr) -> bool) -> nix::Result<bool> {
+fn family_has_socket(
+    family: i32,
+    port: u16,
+    states: States,
+    counts: impl Fn(IpAddr) -> bool + Copy,
+) -> io::Result<bool> {
     const SOCK_DIAG_BY_FAMILY: u16 = 20;
     const REQUEST_SIZE: usize = 72;
     const HEADER_SIZE: usize = 16;
@@ -82,12 +90,12 @@ fn family_has_socket(family: i32, port: u16, states: States, counts: &dyn Fn(IpA
     .concat();
     request.resize(REQUEST_SIZE, 0);
     let (flags, protocol) = (SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkSockDiag);
-    let channel = socket::socket(AddressFamily::Netlink, SockType::Datagram, flags, protocol)?;
-    streams::write_all(channel.as_fd(), &request)?;
+    let mut channel = File::from(socket::socket(AddressFamily::Netlink, SockType::Datagram, flags, protocol)?);
+    descriptors::write_all(channel.as_fd(), &request)?;
 
     let mut buffer = [0; 8192];
     loop {
-        let length = streams::read(channel.as_fd(), &mut buffer)?;
+        let length = retry(|| channel.read(&mut buffer))?;
         let mut messages = &buffer[..length];
         loop {
             let header: &[u8; HEADER_SIZE] = messages.first_chunk().ok_or(Errno::EBADMSG)?;
@@ -95,7 +103,7 @@ fn family_has_socket(family: i32, port: u16, states: States, counts: &dyn Fn(IpA
             let body = messages.get(HEADER_SIZE..size).ok_or(Errno::EBADMSG)?;
             if u16::from_ne_bytes([header[4], header[5]]) != SOCK_DIAG_BY_FAMILY {
                 // The last message holds an error number, which is 0 if the list is whole.
-                return if body.starts_with(&[0; 4]) { Ok(false) } else { Err(Errno::EOPNOTSUPP) };
+                return if body.starts_with(&[0; 4]) { Ok(false) } else { Err(Errno::EOPNOTSUPP.into()) };
             }
             // The kernel filters by port in some states only. An inet_diag_msg has the port at byte 4,
             // and the address at byte 8.
@@ -126,19 +134,20 @@ fn address_in_proc(hex: &[u8]) -> Option<IpAddr> {
 }
 
 /// Looks for a listener in /proc, for a kernel or a sandbox that has no sock_diag.
-pub fn proc_shows_listener(port: Port) -> nix::Result<bool> {
+pub fn proc_shows_listener(port: &Port) -> io::Result<bool> {
     const LISTENING: &[u8] = b"0A";
-    let mut found = false;
-    let mut look = |line: &[u8]| {
-        let (address, local_port) = split_once(column(line, 1), ":").unwrap_or_default();
-        found |= number(local_port, 16) == Some(port.number.into())
-            && column(line, 3) == LISTENING
-            && address_in_proc(address).is_none_or(|address| port.may_be_taken_by(address));
-    };
-    files::for_each_line("/proc/net/tcp", &mut look)?;
-    match files::for_each_line("/proc/net/tcp6", &mut look) {
-        // There is no such file where IPv6 is off.
-        Ok(()) | Err(Errno::ENOENT) => Ok(found),
-        Err(errno) => Err(errno),
+    // There is no second file where IPv6 is off.
+    for line in
+        files::lines_of("/proc/net/tcp")?.chain(if_present(files::lines_of("/proc/net/tcp6"))?.into_iter().flatten())
+    {
+        let line = line?;
+        let (address, local_port) = column(&line, 1).split_once_str(":").unwrap_or_default();
+        if number(local_port, 16) == Some(port.number.into())
+            && column(&line, 3) == LISTENING
+            && address_in_proc(address).is_none_or(|address| port.may_be_taken_by(address))
+        {
+            return Ok(true);
+        }
     }
+    Ok(false)
 }

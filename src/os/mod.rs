@@ -1,21 +1,17 @@
 //! Safe helpers around Linux. They know nothing of plans or messages.
 
-pub mod alarm;
-pub mod calendar;
 pub mod clock;
 pub mod descriptors;
 pub mod draft;
 pub mod environment;
 pub mod errors;
+pub mod executable;
 pub mod files;
 pub mod listeners;
 pub mod lock_holders;
 pub mod process_name;
 pub mod processes;
-pub mod procfs;
-pub mod search;
 pub mod signal_names;
 pub mod sockets;
-pub mod streams;
 pub mod terminal;
 pub mod text;

@@ -1,7 +1,6 @@
 //! The process name through which a wrapper shows `--started` that it has yet to start its command.
 
 use std::ffi::CString;
-use std::fmt::Display;
 
 use nix::errno::Errno;
 use nix::sys::prctl;
@@ -35,12 +34,12 @@ impl Stage {
     }
 
     pub fn show(self) -> nix::Result<()> {
-        let stage: &dyn Display = match self {
-            Self::Starting => &"start",
-            Self::Dependency(index) => &format!("#{index}"),
-            Self::Lock => &"lock",
-            Self::Port(port) => &u32::from(port),
-            Self::Steps => &"steps",
+        let stage = match self {
+            Self::Starting => "start".to_owned(),
+            Self::Dependency(index) => format!("#{index}"),
+            Self::Lock => "lock".to_owned(),
+            Self::Port(port) => port.to_string(),
+            Self::Steps => "steps".to_owned(),
         };
         prctl::set_name(&CString::new(format!("{PREFIX}{stage}")).or(Err(Errno::EINVAL))?)
     }

@@ -1,8 +1,15 @@
-//! The processes in our PID namespace.
+//! The processes in our PID namespace, and what /proc shows about them. It may not be mounted.
 
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use nix::errno::Errno;
 use nix::unistd::{Pid, getpid};
 
-use super::procfs::{self, Process};
+use super::files;
+use super::text::{Shown, number, words_of};
+
 pub use crate::sys::process::exists;
 
 pub fn is_init() -> bool {
@@ -10,12 +17,12 @@ pub fn is_init() -> bool {
 }
 
 fn has_own_proc() -> bool {
-    procfs::own_id() == Ok(getpid())
+    own_id().is_ok_and(|own| own == getpid())
 }
 
 /// The id of every process but this one.
 pub fn others() -> Vec<Pid> {
-    let listed = if has_own_proc() { procfs::listed_ids().ok() } else { None };
+    let listed = if has_own_proc() { listed_ids().ok() } else { None };
     let (mut ids, own) = (listed.unwrap_or_else(find_without_proc), getpid());
     ids.retain(|&pid| pid != own);
     ids
@@ -33,15 +40,86 @@ pub fn living_others() -> Vec<Pid> {
 /// Asks the kernel about each id in turn. A namespace hands them out from 1, so a container seldom has a higher one.
 pub fn find_without_proc() -> Vec<Pid> {
     const HIGHEST: i32 = 65_536;
-    let mut ids = Vec::new();
-    (1..=HIGHEST).map(Pid::from_raw).filter(|&pid| exists(pid)).for_each(|pid| ids.push(pid));
-    ids
+    (1..=HIGHEST).map(Pid::from_raw).filter(|&pid| exists(pid)).collect()
 }
 
 /// Such as `PID 7 (etcd)`, or `PID 7` without /proc.
 pub fn describe(pid: Pid) -> String {
     match Process::read(pid) {
         Ok(process) if has_own_proc() => process.describe(),
-        _ => format!("PID {}", pid.as_raw()),
+        _ => format!("PID {pid}"),
+    }
+}
+
+/// One of the columns of a table, counted from 0.
+pub fn column(line: &[u8], index: usize) -> &[u8] {
+    words_of(line).nth(index).unwrap_or_default()
+}
+
+pub fn pid_in(digits: &[u8]) -> Option<Pid> {
+    Some(Pid::from_raw(number(digits, 10)?.try_into().ok()?))
+}
+
+pub fn listed_ids() -> io::Result<Vec<Pid>> {
+    Ok(files::names_in(Path::new("/proc"))?.iter().filter_map(|name| pid_in(name.as_bytes())).collect())
+}
+
+/// Our own id as /proc counts it. That differs from getpid if /proc belongs to an outer namespace.
+pub fn own_id() -> io::Result<Pid> {
+    pid_in(files::bytes_of(&fs::read_link("/proc/self")?)).ok_or(Errno::ENOENT.into())
+}
+
+pub fn path_for(pid: Pid, name: &str) -> PathBuf {
+    format!("/proc/{pid}/{name}").into()
+}
+
+pub fn read(pid: Pid, name: &str) -> io::Result<Vec<u8>> {
+    fs::read(path_for(pid, name))
+}
+
+/// Part of /proc/PID/stat, which anyone may read.
+pub struct Process {
+    pub pid: Pid,
+    pub name: Vec<u8>,
+    /// A letter, such as `S` for sleeping.
+    pub state: u8,
+    pub parent: Pid,
+    /// False of a forked copy of its parent.
+    pub has_called_exec: bool,
+    pub is_kernel_thread: bool,
+}
+
+impl Process {
+    pub fn read(pid: Pid) -> io::Result<Self> {
+        const FORKED_WITHOUT_EXEC: u64 = 0x40;
+        const KERNEL_THREAD: u64 = 0x20_0000;
+        let line = read(pid, "stat")?;
+        let parse = || {
+            // The name is in parentheses, and may contain some.
+            let start = line.iter().position(|&byte| byte == b'(')?;
+            let end = line.iter().rposition(|&byte| byte == b')')?;
+            let columns = &line[end + 1..];
+            let flags = number(column(columns, 6), 10)?;
+            Some(Self {
+                pid,
+                name: line.get(start + 1..end)?.to_vec(),
+                state: *column(columns, 0).first()?,
+                parent: pid_in(column(columns, 1))?,
+                has_called_exec: flags & FORKED_WITHOUT_EXEC == 0,
+                is_kernel_thread: flags & KERNEL_THREAD != 0,
+            })
+        };
+        // The file is empty if the process ended while we read it.
+        parse().ok_or(Errno::ESRCH.into())
+    }
+
+    /// Whether it has ended, and only waits to be reaped.
+    pub fn is_dead(&self) -> bool {
+        matches!(self.state, b'Z' | b'X')
+    }
+
+    /// Such as `PID 7 (etcd)`.
+    pub fn describe(&self) -> String {
+        format!("PID {} ({})", self.pid, Shown(&self.name))
     }
 }

@@ -1,4 +1,4 @@
-//! Signals by name and by number.
+//! SignalGate by name and by number.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -8,12 +8,13 @@ use nix::errno::Errno;
 use nix::poll::PollFlags;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrStorage, sockopt};
 
-use super::errors::errno_of;
-use super::streams;
+use super::descriptors;
+use crate::os::errors::SystemError;
+use crate::sys::fd;
 
 pub fn stream_socket(family: AddressFamily) -> nix::Result<OwnedFd> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-    streams::above_standard_streams(socket::socket(family, SockType::Stream, flags, None)?)
+    fd::above_standard_streams(socket::socket(family, SockType::Stream, flags, None)?)
 }
 
 /// With SO_REUSEADDR, a socket that never listens does not stand in the way of a server that sets it too.
@@ -51,7 +52,7 @@ impl Connection {
 
     /// Succeeds once a server has accepted it. ETIMEDOUT means that there is no answer yet.
     pub fn await_answer(&self, patience: Duration) -> nix::Result<()> {
-        if !streams::is_ready(self.0.as_fd(), PollFlags::POLLOUT, patience)? {
+        if !descriptors::is_ready(self.0.as_fd(), PollFlags::POLLOUT, patience)? {
             return Err(Errno::ETIMEDOUT);
         }
         match socket::getsockopt(&self.0, sockopt::SocketError)? {
@@ -59,7 +60,8 @@ impl Connection {
             errno => return Err(Errno::from_raw(errno)),
         }
         // With no server on a local port, TCP connects to itself once it picks that port as its source.
-        let (own, peer) = (self.0.local_addr().map_err(errno_of)?, self.0.peer_addr().map_err(errno_of)?);
+        let (own, peer) =
+            (self.0.local_addr().map_err(|error| error.errno())?, self.0.peer_addr().map_err(|error| error.errno())?);
         if own == peer { Err(Errno::ECONNREFUSED) } else { Ok(()) }
     }
 }

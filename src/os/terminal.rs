@@ -20,7 +20,10 @@ impl Terminal {
         let controls_us = |stream: &BorrowedFd| tcgetpgrp(stream).is_ok();
         match [STDIN, STDOUT, STDERR].into_iter().find(controls_us) {
             Some(stream) => fd::duplicate(stream.as_raw_fd()).ok(),
-            None => files::open(Path::new("/dev/tty"), OFlag::O_RDONLY, 0).ok().filter(|tty| controls_us(&tty.as_fd())),
+            None => files::open(Path::new("/dev/tty"), OFlag::O_RDONLY, 0)
+                .ok()
+                .map(OwnedFd::from)
+                .filter(|tty| controls_us(&tty.as_fd())),
         }
         .map(Self)
     }

@@ -18,7 +18,7 @@ impl Display for Shown<'_> {
         for chunk in self.0.utf8_chunks() {
             out.write_str(chunk.valid())?;
             for &byte in chunk.invalid() {
-                write!(out, "\\x{:02x}", u32::from(byte))?;
+                write!(out, "\\x{:02x}", byte)?;
             }
         }
         Ok(())
@@ -28,15 +28,16 @@ impl Display for Shown<'_> {
 /// A length of time to the millisecond, such as `1.250s`.
 pub struct Seconds(pub Duration);
 
+impl Seconds {
+    pub fn number(&self) -> f64 {
+        self.0.as_millis() as f64 / 1000.0
+    }
+}
+
 impl Display for Seconds {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         write!(out, "{}.{:03}s", self.0.as_secs(), self.0.subsec_millis())
     }
-}
-
-/// Bytes to match against known words. Those that are not UTF-8 give the empty text.
-pub fn as_text(bytes: &[u8]) -> &str {
-    str::from_utf8(bytes).unwrap_or_default()
 }
 
 /// A whole number that consists of digits alone.
@@ -50,16 +51,6 @@ pub fn number(digits: &[u8], radix: u32) -> Option<u64> {
 /// Splits `text` after the leading bytes that `belongs` accepts.
 pub fn split_while(text: &[u8], belongs: fn(&u8) -> bool) -> (&[u8], &[u8]) {
     text.split_at(text.iter().take_while(|byte| belongs(byte)).count())
-}
-
-/// The parts before and after the first `separator`.
-pub fn split_once<'a>(text: &'a [u8], separator: &str) -> Option<(&'a [u8], &'a [u8])> {
-    let at = text.windows(separator.len()).position(|window| window == separator.as_bytes())?;
-    Some((&text[..at], &text[at + separator.len()..]))
-}
-
-pub fn contains(text: &[u8], part: &str) -> bool {
-    split_once(text, part).is_some()
 }
 
 /// The words of a line, with any amount of white space between them.

@@ -1,26 +1,48 @@
 //! Why we gave up, and the exit status that says so.
 
-use std::fmt::{Arguments, format};
-use std::path::Path;
+use std::fmt::{self, Display, Formatter};
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::errno::Errno;
+use tracing::{error, warn};
 
-use crate::os::errors::cause;
+use crate::os::errors::SystemError;
+use crate::os::text::{Seconds, show};
+use crate::sys::process::Ending;
 use crate::sys::signal::Signal;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
 /// The path that a message is about. JSON gives it a field of its own.
-#[derive(Clone, Copy)]
-pub enum About {
+#[derive(Clone)]
+pub enum Subject {
     Nothing,
-    Lock(&'static Path),
-    Command(&'static Path),
-    File(&'static Path),
+    Lock(PathBuf),
+    Command(PathBuf),
+    File(PathBuf),
 }
 
-#[derive(Clone, Copy, PartialEq)]
+impl Subject {
+    pub fn warn(&self, message: impl Display) {
+        warn!(lock = self.lock(), command = self.command(), path = self.path(), "{message}");
+    }
+
+    /// This and the next two are the values of a tracing event's fields.
+    pub fn lock(&self) -> Option<String> {
+        if let Self::Lock(path) = self { Some(show(path).to_string()) } else { None }
+    }
+
+    pub fn command(&self) -> Option<String> {
+        if let Self::Command(path) = self { Some(show(path).to_string()) } else { None }
+    }
+
+    pub fn path(&self) -> Option<String> {
+        if let Self::File(path) = self { Some(show(path).to_string()) } else { None }
+    }
+}
+
 pub enum Kind {
     Usage,
     /// What we need is not there, and we may not wait for it. This carries the status.
@@ -29,10 +51,10 @@ pub enum Kind {
     Timeout(u8, Duration),
     /// This signal ended the start. That was asked for, so it gets no message.
     Stopped(Signal),
-    Lock(Errno),
-    Open(Errno),
-    Write(Errno),
-    Exec(Errno),
+    Lock(io::Error),
+    Open(io::Error),
+    Write(io::Error),
+    Exec(io::Error),
     /// A file's content is not what it should be.
     BadData,
     System,
@@ -41,95 +63,112 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn status(self) -> u8 {
+    pub fn status(&self) -> u8 {
         use Errno::*;
         match self {
-            Self::Conflict(status) | Self::Timeout(status, _) | Self::Status(status) => status,
-            Self::Stopped(signal) => 128 + signal as u8,
+            Self::Conflict(status) | Self::Timeout(status, _) | Self::Status(status) => *status,
+            Self::Stopped(signal) => Ending::Killed(*signal).status(),
             Self::Usage => 64,
-            Self::System
-            | Self::Lock(ENOLCK | ENOMEM)
-            | Self::Open(ENOMEM | EMFILE | ENFILE)
-            | Self::Write(ENOMEM | EMFILE | ENFILE)
-            | Self::Exec(ENOMEM | EMFILE | ENFILE | EAGAIN) => 71,
-            Self::Lock(_) | Self::BadData => 65,
-            Self::Write(_) | Self::Open(EROFS | ENOSPC | EDQUOT) => 73,
+            Self::BadData => 65,
+            Self::System => 71,
+            Self::Lock(error) if matches!(error.errno(), ENOLCK | ENOMEM) => 71,
+            Self::Lock(_) => 65,
+            Self::Open(error) | Self::Write(error) | Self::Exec(error)
+                if matches!(error.errno(), ENOMEM | EMFILE | ENFILE) =>
+            {
+                71
+            }
+            Self::Open(error) if matches!(error.errno(), EROFS | ENOSPC | EDQUOT) => 73,
             Self::Open(_) => 66,
-            Self::Exec(ENOENT | ENOTDIR) => 127,
-            Self::Exec(_) => 126,
+            Self::Write(_) => 73,
+            Self::Exec(error) => match error.errno() {
+                EAGAIN => 71,
+                ENOENT | ENOTDIR => 127,
+                _ => 126,
+            },
         }
     }
 }
 
-pub struct Failure(Box<Details>);
-
-struct Details {
-    kind: Kind,
-    about: About,
-    attempt: String,
-    cause: String,
+/// Reads "ATTEMPT: CAUSE", where the attempt is usually "unable to ...".
+pub struct Failure {
+    pub kind: Kind,
+    pub subject: Subject,
+    attempt: Option<String>,
+    pub cause: String,
 }
 
 impl Failure {
-    /// Reads "ATTEMPT: CAUSE", where the attempt is usually "unable to ...".
-    pub fn new(kind: Kind, about: About, attempt: Arguments, cause: &str) -> Self {
-        Self(Box::new(Details { kind, about, attempt: format(attempt), cause: cause.to_owned() }))
+    pub fn new(kind: Kind, cause: impl Display) -> Self {
+        Self { kind, subject: Subject::Nothing, attempt: None, cause: cause.to_string() }
     }
 
-    pub fn usage(problem: Arguments) -> Self {
-        Self::new(Kind::Usage, About::Nothing, format_args!(""), &format(problem))
+    pub fn usage(problem: impl Display) -> Self {
+        Self::new(Kind::Usage, problem)
     }
 
     pub fn stopped_by(signal: Signal) -> Self {
-        Self::new(Kind::Stopped(signal), About::Nothing, format_args!(""), "")
+        Self::new(Kind::Stopped(signal), "")
     }
 
     /// A system call failed that has no reason to.
-    pub fn system(action: &str, errno: Errno) -> Self {
-        let failure = Self::new(Kind::System, About::Nothing, format_args!("unable to {action}"), &cause(errno));
-        match errno {
+    pub fn system(action: impl Display, error: impl SystemError) -> Self {
+        let failure = Self::new(Kind::System, error.text()).during(format!("unable to {action}"));
+        match error.errno() {
             Errno::EAGAIN | Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE => {
-                failure.with_hint(format_args!("raise the limit on processes, memory or open files"))
+                failure.with_hint("raise the limit on processes, memory or open files")
             }
-            Errno::EPERM | Errno::ENOSYS => failure.with_hint(format_args!("check the seccomp profile")),
+            Errno::EPERM | Errno::ENOSYS => failure.with_hint("check the seccomp profile"),
             _ => failure,
         }
     }
 
-    pub fn with_hint(mut self, hint: Arguments) -> Self {
-        self.0.cause = format!("{}; {hint}", self.0.cause);
-        self
-    }
-
     /// Puts what we were doing before the whole message.
-    pub fn during(mut self, activity: Arguments) -> Self {
-        self.0.cause = self.message();
-        self.0.attempt = format(activity);
-        self
+    pub fn during(self, attempt: impl Display) -> Self {
+        Self { cause: self.to_string(), attempt: Some(attempt.to_string()), ..self }
     }
 
-    pub fn with_kind(mut self, kind: Kind) -> Self {
-        self.0.kind = kind;
-        self
+    pub fn about(self, subject: Subject) -> Self {
+        Self { subject, ..self }
     }
 
-    pub fn kind(&self) -> Kind {
-        self.0.kind
+    pub fn about_file(self, path: &Path) -> Self {
+        self.about(Subject::File(path.into()))
     }
 
-    pub fn waited(&self) -> Option<Duration> {
-        if let Kind::Timeout(_, waited) = self.0.kind { Some(waited) } else { None }
+    pub fn with_hint(self, hint: impl Display) -> Self {
+        Self { cause: format!("{}; {hint}", self.cause), ..self }
     }
 
-    pub fn about(&self) -> About {
-        self.0.about
+    pub fn with_kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
     }
 
-    pub fn cause(&self) -> &str {
-        &self.0.cause
+    /// Reports a failure that we can live with, and what follows from it.
+    pub fn warn(&self, consequence: &str) {
+        self.subject.warn(format!("{consequence}: {self}"));
     }
 
-    pub fn message(&self) -> String {
-        if self.0.attempt.is_empty() { self.0.cause.clone() } else { format!("{}: {}", self.0.attempt, self.0.cause) }
+    /// Reports it as an error. `message` may be worded differently from the failure itself.
+    pub fn report_as(&self, message: impl Display) {
+        let Self { subject, cause, .. } = self;
+        let waited = if let Kind::Timeout(_, waited) = self.kind { Some(Seconds(waited).number()) } else { None };
+        error!(
+            lock = subject.lock(),
+            command = subject.command(),
+            path = subject.path(),
+            waited,
+            err = cause,
+            "{message}"
+        );
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        match &self.attempt {
+            Some(attempt) => write!(out, "{attempt}: {}", self.cause),
+            None => out.write_str(&self.cause),
+        }
     }
 }

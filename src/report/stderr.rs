@@ -1,13 +1,16 @@
 //! Writes to stderr. A stalled reader must not hold back a signal or a hand-over, so it costs the message.
 
-use std::time::Duration;
+use std::io;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::PollFlags;
 use tracing::Level;
+use tracing_subscriber::fmt::MakeWriter;
 
-use crate::os::clock::{now, time_until};
-use crate::os::{alarm, streams};
+use crate::os::clock::{self, time_until};
+use crate::os::descriptors;
+use crate::os::errors::SystemError;
 use crate::sys::fd::STDERR;
 use crate::sys::signal_state::SignalState;
 
@@ -16,28 +19,62 @@ const ERROR_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a write may block. It can do so although there was room, if another writer takes that first.
 const WRITE_PATIENCE: Duration = Duration::from_millis(20);
 
-pub fn write_unless_stalled(mut line: &[u8], level: Level, signals: Option<SignalState>) {
-    let deadline = now() + if level == Level::ERROR { ERROR_PATIENCE } else { Duration::ZERO };
-    while !line.is_empty() {
-        if streams::is_ready(STDERR, PollFlags::POLLOUT, time_until(deadline)) == Ok(false) {
-            return;
+#[derive(Clone, Copy)]
+pub struct Stderr {
+    patience: Duration,
+    /// Without these, a write cannot be interrupted.
+    signals: Option<SignalState>,
+}
+
+impl Stderr {
+    pub fn new(signals: Option<SignalState>) -> Self {
+        Self { patience: ERROR_PATIENCE, signals }
+    }
+
+    pub fn write_unless_stalled(self, mut line: &[u8]) {
+        let deadline = Instant::now() + self.patience;
+        while !line.is_empty() && descriptors::is_ready(STDERR, PollFlags::POLLOUT, time_until(deadline)) != Ok(false) {
+            match self.write_briefly(&line[..line.len().min(libc::PIPE_BUF)]) {
+                Ok(written) => line = &line[written..],
+                Err(error) if error.errno() == Errno::EINTR && Instant::now() < deadline => {}
+                // There is nowhere to report that stderr is broken.
+                Err(_) => return,
+            }
         }
-        match write_briefly(&line[..line.len().min(libc::PIPE_BUF)], signals) {
-            Ok(written) => line = &line[written..],
-            Err(Errno::EINTR) if now() < deadline => {}
-            // There is nowhere to report that stderr is broken.
-            Err(_) => return,
+    }
+
+    fn write_briefly(self, piece: &[u8]) -> io::Result<usize> {
+        let mut written = None;
+        if let Some(signals) = self.signals {
+            // If timers are refused, the write below goes ahead without one.
+            let _ = clock::interrupt_at(Instant::now() + WRITE_PATIENCE, signals, || {
+                written = Some(descriptors::write(STDERR, piece))
+            });
         }
+        written.unwrap_or_else(|| descriptors::write(STDERR, piece))
     }
 }
 
-fn write_briefly(piece: &[u8], signals: Option<SignalState>) -> nix::Result<usize> {
-    let mut written = None;
-    if let Some(signals) = signals {
-        // If timers are refused, the write below goes ahead without one.
-        let _ = alarm::interrupt_at(now() + WRITE_PATIENCE, signals, &mut || {
-            written = Some(streams::write(STDERR, piece));
-        });
+impl MakeWriter<'_> for Stderr {
+    type Writer = Self;
+
+    fn make_writer(&self) -> Self {
+        *self
     }
-    written.unwrap_or_else(|| streams::write(STDERR, piece))
+
+    fn make_writer_for(&self, event: &tracing::Metadata) -> Self {
+        if *event.level() == Level::ERROR { *self } else { Self { patience: Duration::ZERO, ..*self } }
+    }
+}
+
+/// The subscriber hands over each line whole.
+impl io::Write for Stderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.write_unless_stalled(line);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

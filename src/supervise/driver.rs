@@ -1,24 +1,27 @@
 //! The supervisor's loop. It turns signals and children into events, and actions into system calls.
 
+use std::time::Instant;
+
 use libc::{SIGCHLD, SIGINT, SIGTERM};
 use nix::unistd::Pid;
+use tracing::{debug, warn};
 
-use super::child::Child;
+use super::command::SupervisedCommand;
 use super::early_unlock::EarlyUnlock;
 use super::leftovers::Leftovers;
 use super::machine::{Action, Event, Machine, TICK};
 use super::notices;
-use crate::os::clock::{earlier, now};
-use crate::os::descriptors::close_inherited_channels;
+use crate::lock::{End, Held, OwnRecord};
+use crate::log::Pump;
+use crate::os::clock::earlier;
 use crate::os::processes::is_init;
 use crate::os::terminal::Terminal;
 use crate::plan::Supervision;
-use crate::report::{self, About, Failure, Result};
-use crate::stages::inbox::Inbox;
-use crate::stages::lock::{End, Held, OwnRecord};
-use crate::stages::output::Pump;
-use crate::sys::process::{self, Change, Ending};
+use crate::process::Inbox;
+use crate::report::{Failure, Result};
+use crate::sys::process::{Change, Ending};
 use crate::sys::signal::{self, Arrival, SignalSet};
+use crate::sys::{self};
 
 /// After this many failures in a row, the command's status is not to be had.
 const MOST_WAIT_FAILURES: u32 = 100;
@@ -26,7 +29,7 @@ const MOST_WAIT_FAILURES: u32 = 100;
 pub struct Driver<'a> {
     machine: Machine<'a>,
     policy: &'a Supervision,
-    child: Child<'a>,
+    command: SupervisedCommand<'a>,
     leftovers: Leftovers,
     /// `None` once it has finished its work.
     pump: Option<Pump>,
@@ -38,14 +41,19 @@ pub struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(child: Child<'a>, policy: &'a Supervision, pump: Option<Pump>, lock: Option<&'a Held>) -> Self {
+    pub fn new(
+        command: SupervisedCommand<'a>,
+        policy: &'a Supervision,
+        pump: Option<Pump>,
+        lock: Option<&'a Held>,
+    ) -> Self {
         Self {
-            machine: Machine::new(policy, is_init(), now()),
+            machine: Machine::new(policy, is_init(), Instant::now()),
             policy,
-            leftovers: Leftovers::new(policy.drain, child.pid),
-            child,
+            leftovers: Leftovers::new(policy.drain, command.child.pid),
+            command,
             pump,
-            early_unlock: EarlyUnlock::new(lock, policy.unlock_port),
+            early_unlock: EarlyUnlock::new(lock, policy.unlock_port.as_ref()),
             record: lock.and_then(|lock| lock.record.as_ref()),
             known_signals: SignalSet::NONE,
             exit_status: None,
@@ -55,24 +63,22 @@ impl<'a> Driver<'a> {
     pub fn drive(mut self) -> Result<u8> {
         let mut inbox = Inbox::new(SignalSet::ALL);
         let (mut arrival, mut wait_failures) = (None, 0);
-        // Listing our descriptors at once would take the processor from the command while it starts.
-        let mut closing_time = Some(now() + TICK);
+
         loop {
             let reaped = self.react(arrival);
             if let Some(status) = self.exit_status {
-                return self.child.start_failure.map_or(Ok(status), Err);
+                return self.command.start_failure.map_or(Ok(status), Err);
             }
-            if closing_time.take_if(|time| now() >= *time).is_some() {
-                close_inherited_channels();
-            }
+
             wait_failures = if reaped.is_err() && !self.machine.command_has_ended() { wait_failures + 1 } else { 0 };
             if wait_failures > MOST_WAIT_FAILURES {
-                reaped.map_err(|errno| Failure::system("wait for the command", errno))?;
+                reaped.map_err(|error| Failure::system("wait for the command", error))?;
             }
             let must_poll = wait_failures > 0 || self.early_unlock.is_watching();
-            let patience = earlier(must_poll.then_some(TICK), self.machine.patience(now()));
-            let deadline = earlier(patience.map(|time| now() + time), self.pump.as_ref().and_then(Pump::restart_time));
-            arrival = inbox.next(earlier(deadline, closing_time), self.child.start_pipe());
+            let next_look = must_poll.then(|| Instant::now() + TICK);
+            let pump_restart = self.pump.as_ref().and_then(Pump::restart_time);
+            let deadline = earlier(earlier(next_look, pump_restart), self.machine.wake_time(Instant::now()));
+            arrival = inbox.next(deadline, self.command.child.start_pipe());
         }
     }
 
@@ -81,12 +87,12 @@ impl<'a> Driver<'a> {
         if let Some(arrival) = &arrival {
             self.known_signals = self.known_signals.with(arrival.signal);
         }
-        self.child.check_start();
+        self.command.check_start();
         // Children come first, so that a signal meets the command's present state.
         let reaped = self.reap();
         let is_idle = arrival.is_none();
         if let Some(arrival) = arrival.filter(|arrival| arrival.signal != SIGCHLD) {
-            let reached_command = self.child.has_also_received(&arrival);
+            let reached_command = self.command.has_also_received(&arrival);
             self.handle(Event::Signal { signal: arrival.signal, reached_command });
         }
         self.pump.iter_mut().for_each(Pump::restart_if_due);
@@ -99,8 +105,8 @@ impl<'a> Driver<'a> {
     }
 
     fn reap(&mut self) -> nix::Result<()> {
-        while let Some((pid, change)) = process::next_change()? {
-            let is_command = pid == self.child.pid && !self.machine.command_has_ended();
+        while let Some((pid, change)) = sys::process::next_change()? {
+            let is_command = pid == self.command.child.pid && !self.machine.command_has_ended();
             match (is_command, change) {
                 (true, Change::Ended(ending)) => self.note_end_of_command(ending),
                 (true, Change::Continued) => self.handle(Event::Continued),
@@ -116,8 +122,8 @@ impl<'a> Driver<'a> {
 
     fn note_end_of_command(&mut self, ending: Ending) {
         let status = ending.status();
-        let by_ctrl_c = self.child.note_end() && status == Ending::Killed(SIGINT).status();
-        report::debug(About::Nothing, format_args!("the command ended with status {}", u32::from(status)));
+        let by_ctrl_c = self.command.note_end() && status == Ending::Killed(SIGINT).status();
+        debug!("the command ended with status {}", status);
         self.handle(Event::Ended { status, by_ctrl_c });
 
         // A signal that was sent to both of us can end the command before we have taken our own.
@@ -130,7 +136,7 @@ impl<'a> Driver<'a> {
             notices::announce_foreign_signal(signal);
         }
         if let Some(record) = self.record {
-            let own_status = self.child.start_failure.as_ref().map(|failure| failure.kind().status());
+            let own_status = self.command.start_failure.as_ref().map(|failure| failure.kind.status());
             let final_status = own_status.unwrap_or(self.machine.final_status(status));
             record.note_end(End {
                 ending: if final_status == status { ending } else { Ending::Exited(final_status) },
@@ -144,25 +150,25 @@ impl<'a> Driver<'a> {
             Some(pump) if pump.is(pid) && status != 0 => pump.note_death(status),
             Some(pump) if pump.is(pid) => self.pump = None,
             _ if self.policy.parentage.announces_reaped_orphans => {
-                report::warn(About::Nothing, format_args!("reaped the orphan PID {}", pid.as_raw()));
+                warn!("reaped the orphan PID {}", pid);
             }
             _ => {}
         }
     }
 
     fn handle(&mut self, event: Event) {
-        for action in self.machine.step(event, now()) {
+        for action in self.machine.step(event, Instant::now()) {
             match action {
                 Action::Send(signal) => {
                     if signal == SIGTERM && self.policy.grouping.signals_group() {
                         self.leftovers.note_term_for_group();
                     }
                     self.known_signals = self.known_signals.with(signal);
-                    self.child.send(signal);
+                    self.command.send(signal);
                 }
                 Action::WatchPort => self.early_unlock.watch_if_in_use(),
                 Action::Announce(notice) => notices::announce(notice, self.policy),
-                Action::Suspend { signal, asked } => self.child.suspend_with_it(signal, asked),
+                Action::Suspend { signal, asked } => self.command.suspend_with_it(signal, asked),
                 Action::TerminateLeftovers => self.leftovers.terminate(),
                 Action::SendToLeftovers(signal) => self.leftovers.send(signal),
                 Action::KillLeftovers => self.leftovers.kill(),

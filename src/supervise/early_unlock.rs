@@ -1,22 +1,23 @@
 //! `--unlock-on-port-free`: release the lock once a stopping command has closed its port.
 
-use crate::os::errors::cause;
+use tracing::{info, warn};
+
+use crate::lock::Held;
+use crate::log::Pump;
+use crate::os::errors::SystemError;
 use crate::os::listeners::Port;
-use crate::report::{self, About};
-use crate::stages::lock::Held;
-use crate::stages::output::Pump;
-use crate::stages::wait::port;
+use crate::wait::port;
 
 #[derive(Clone, Copy)]
 pub enum EarlyUnlock<'a> {
     /// It was not asked for, or it is over.
     Off,
-    AwaitingStop(&'a Held, Port),
-    Watching(&'a Held, Port),
+    AwaitingStop(&'a Held, &'a Port),
+    Watching(&'a Held, &'a Port),
 }
 
 impl<'a> EarlyUnlock<'a> {
-    pub fn new(lock: Option<&'a Held>, port: Option<Port>) -> Self {
+    pub fn new(lock: Option<&'a Held>, port: Option<&'a Port>) -> Self {
         lock.zip(port).map_or(Self::Off, |(lock, port)| Self::AwaitingStop(lock, port))
     }
 
@@ -41,19 +42,19 @@ impl<'a> EarlyUnlock<'a> {
         {
             *self = Self::Off;
             match lock.release() {
-                Ok(()) => report::info(About::Nothing, format_args!("released the lock, since {port} is free")),
-                Err(errno) => {
-                    report::warn(About::Nothing, format_args!("unable to release the lock early: {}", cause(errno)));
+                Ok(()) => info!("released the lock, since {port} is free"),
+                Err(error) => {
+                    warn!("unable to release the lock early: {}", error.text());
                 }
             }
         }
     }
 
     /// `None` if we cannot tell, and then we stop trying.
-    fn is_free(&mut self, port: Port) -> Option<bool> {
+    fn is_free(&mut self, port: &Port) -> Option<bool> {
         let answer = port::is_free(port);
         if let Err(failure) = &answer {
-            report::warn_of(failure, "keeping the lock until the command exits");
+            failure.warn("keeping the lock until the command exits");
             *self = Self::Off;
         }
         answer.ok()

@@ -3,22 +3,23 @@
 use libc::{SIGCONT, SIGKILL, SIGTERM};
 use nix::errno::Errno;
 use nix::unistd::{Pid, getpgid};
+use tracing::warn;
 
 use crate::os::processes::{self, is_init};
 use crate::os::signal_names::SignalName;
-use crate::plan::Drain;
-use crate::report::{self, About, Failure};
+use crate::plan::DrainPolicy;
+use crate::report::Failure;
 use crate::sys::signal::{self, Signal};
 
 pub struct Leftovers {
-    policy: Drain,
+    policy: DrainPolicy,
     group: Pid,
     /// Those that have had TERM as members of the command's group.
     terminated: Option<Vec<Pid>>,
 }
 
 impl Leftovers {
-    pub fn new(policy: Drain, group: Pid) -> Self {
+    pub fn new(policy: DrainPolicy, group: Pid) -> Self {
         Self { policy, group, terminated: None }
     }
 
@@ -60,18 +61,9 @@ impl Leftovers {
     }
 
     pub fn kill(&self) {
-        const MOST_NAMED: usize = 5;
         let left = if self.policy.announces_kill { processes::living_others() } else { Vec::new() };
         if !left.is_empty() {
-            let mut names = processes::describe(left[0]);
-            for &pid in left.iter().take(MOST_NAMED).skip(1) {
-                names += &format!(", {}", processes::describe(pid));
-            }
-            if left.len() > MOST_NAMED {
-                names += &format!(" and {} more", left.len() - MOST_NAMED);
-            }
-            let message = format_args!("killing what the command left, which did not end in time: {names}");
-            report::warn(About::Nothing, message);
+            warn!("killing what the command left, which did not end in time: {}", names_of(&left));
         }
         self.send(SIGKILL);
     }
@@ -82,8 +74,17 @@ fn warn_if_refused(signal: Signal, sent: nix::Result<()>) {
         // ESRCH means that they have ended by themselves.
         Ok(()) | Err(Errno::ESRCH) => {}
         Err(errno) => {
-            let failure = Failure::system(&format!("send {}", SignalName(signal)), errno);
-            report::warn_of(&failure, "what the command left may go on");
+            let failure = Failure::system(format!("send {}", SignalName(signal)), errno);
+            failure.warn("what the command left may go on");
         }
+    }
+}
+
+fn names_of(processes: &[Pid]) -> String {
+    const MOST_NAMED: usize = 5;
+    let names: Vec<_> = processes.iter().take(MOST_NAMED).map(|&pid| processes::describe(pid)).collect();
+    match processes.len() - names.len() {
+        0 => names.join(", "),
+        rest => format!("{} and {rest} more", names.join(", ")),
     }
 }

@@ -1,15 +1,103 @@
 //! The duties of an init. `machine` decides, and `driver` makes the system calls.
 
-mod child;
+mod command;
 mod driver;
 mod early_unlock;
-mod launch;
 mod leftovers;
 mod machine;
 mod notices;
-pub mod parentage;
-mod pause;
-mod settle;
 
-pub use launch::run;
-pub use pause::pause;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+
+use nix::sys::prctl::set_child_subreaper;
+use nix::unistd::{getpid, getppid};
+use tracing::warn;
+
+use self::command::{SupervisedCommand, finish_start_up};
+use self::driver::Driver;
+use crate::lock::{End, Held};
+use crate::log::Pump;
+use crate::os::descriptors::{self, close_inherited_channels};
+use crate::os::errors::SystemError;
+use crate::os::process_name::OriginalName;
+use crate::os::terminal::{self, Terminal};
+use crate::plan::{Grouping, Log, Parentage, Supervision};
+use crate::process::{Inbox, Launch};
+use crate::report::Result;
+use crate::sys::process::Ending;
+use crate::sys::signal::{self, Signal, SignalSet};
+use crate::sys::signal_state::SignalState;
+use crate::sys::{self};
+
+/// Supervises the command to its end, and returns the status to exit with. All signals must be blocked.
+pub fn run(
+    launch: Launch,
+    policy: &Supervision,
+    lock: Option<&Held>,
+    log: Option<File>,
+    name: Option<OriginalName>,
+    signals: SignalState,
+) -> Result<u8> {
+    let terminal = policy.grouping.has_own_group().then(Terminal::find).flatten();
+    let mut launch = launch;
+    let mut pump = None;
+    launch.stdout = match (log, &policy.log) {
+        (Some(file), Some(Log { path, pump: Some(options) })) => {
+            let (started, pipe) = Pump::start(file, path, *options, signals, name.clone())?;
+            pump = Some(started);
+            Some(pipe)
+        }
+        (file, _) => file.map(OwnedFd::from),
+    };
+    launch.grouping = policy.grouping;
+    launch.terminal = terminal.as_ref().filter(|terminal| terminal.is_ours());
+    launch.take_our_place_with_systemd();
+    if policy.grouping == Grouping::SignalledSession {
+        terminal::release_for_new_session();
+    }
+    if let Some(record) = lock.and_then(|lock| lock.record.as_ref()) {
+        record.note_start();
+    }
+
+    let (program, inherited) = (launch.program.name.clone(), descriptors::open_numbers());
+    let child = launch.spawn()?;
+    close_inherited_channels(&inherited);
+    let command = SupervisedCommand::new(child, program, policy.grouping, terminal.as_ref(), name, signals);
+    Driver::new(command, policy, pump, lock).drive()
+}
+
+/// `--pause`: runs nothing, and reaps. Returns when one of `stop_signals` comes.
+pub fn pause(stop_signals: SignalSet, lock: Option<&Held>, name: Option<OriginalName>) {
+    let record = lock.and_then(|lock| lock.record.as_ref());
+    record.inspect(|record| record.note_start());
+    close_inherited_channels(&descriptors::open_numbers());
+    finish_start_up(name.as_ref());
+    let mut inbox = Inbox::new(SignalSet::ALL);
+    loop {
+        // The usual error means that there are no children. After any other, the next signal brings a new try.
+        while let Ok(Some(_)) = sys::process::next_change() {}
+        if inbox.next(None, None).is_some_and(|arrival| stop_signals.contains(arrival.signal)) {
+            break;
+        }
+    }
+    record.inspect(|record| record.note_end(End { ending: Ending::Exited(0), was_requested: true }));
+}
+
+/// `--subreaper` and `--parent-death-signal`. A command without them is better than no command.
+pub fn establish_parentage(parentage: Parentage) {
+    let death_signal = parentage.parent_death_signal.map(watch_parent);
+    let subreaper = parentage.adopts_orphans.then(|| set_child_subreaper(true));
+    for (option, answer) in [("--parent-death-signal", death_signal), ("--subreaper", subreaper)] {
+        if let Some(Err(errno)) = answer {
+            warn!("going on without {option}: {}", errno.text());
+        }
+    }
+}
+
+fn watch_parent(death_signal: Signal) -> nix::Result<()> {
+    let parent = getppid();
+    signal::send_on_parent_death(death_signal)?;
+    // The kernel sends nothing for a parent that died just before the call.
+    if getppid() == parent { Ok(()) } else { signal::send(getpid(), death_signal) }
+}

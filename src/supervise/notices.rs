@@ -1,31 +1,30 @@
 //! What a supervisor tells the user.
 
 use libc::{SIGKILL, SIGPIPE};
+use tracing::{debug, info, warn};
 
 use super::machine::Notice;
 use crate::os::signal_names::SignalName;
 use crate::os::text::Seconds;
 use crate::plan::Supervision;
-use crate::report::{self, About};
 use crate::sys::signal::Signal;
 
 pub fn announce(notice: Notice, policy: &Supervision) {
-    let (info, warn) = (report::info, report::warn);
     match notice {
         Notice::StopDelayed(signal) => {
             let delay = Seconds(policy.stop_delay.unwrap_or_default());
-            info(About::Nothing, format_args!("holding {} back for {delay}", SignalName(signal)));
+            info!("holding {} back for {delay}", SignalName(signal));
         }
         Notice::RuntimeOver => {
             let limit = Seconds(policy.max_runtime.unwrap_or_default());
-            warn(About::Nothing, format_args!("the command has run for its --max-runtime of {limit}; stopping it"));
+            warn!("the command has run for its --max-runtime of {limit}; stopping it");
         }
-        Notice::CommandOverdue => warn(About::Nothing, format_args!("the command outlived --kill-after; killing it")),
+        Notice::CommandOverdue => warn!("the command outlived --kill-after; killing it"),
         Notice::StopDuringDrain => {
-            report::debug(About::Nothing, format_args!("asked to stop, and the command has already ended"));
+            debug!("asked to stop, and the command has already ended");
         }
         Notice::PumpUnfinished => {
-            warn(About::Nothing, format_args!("the log pump did not finish in time, so the last lines may be lost"));
+            warn!("the log pump did not finish in time, so the last lines may be lost");
         }
     }
 }
@@ -38,5 +37,5 @@ pub fn announce_foreign_signal(signal: Signal) {
         _ => "",
     };
     let name = SignalName(signal);
-    report::warn(About::Nothing, format_args!("the command was killed by {name}, which flockinit did not send{hint}"));
+    warn!("the command was killed by {name}, which flockinit did not send{hint}");
 }

@@ -1,12 +1,15 @@
 //! Descriptors that we know only by number, and file calls that nix lacks.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, CString, c_int};
+use std::io;
 use std::mem::zeroed;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use nix::errno::Errno;
-use nix::sys::stat::FileStat;
+use nix::fcntl::OFlag;
 
 pub const STDIN: BorrowedFd<'static> = standard_stream::<0>();
 pub const STDOUT: BorrowedFd<'static> = standard_stream::<1>();
@@ -30,54 +33,56 @@ pub fn duplicate(number: RawFd) -> nix::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(copy) })
 }
 
+/// If we were started with a standard stream closed, a file on its number would get our messages
+/// and the command's output.
+pub fn above_standard_streams(file: OwnedFd) -> nix::Result<OwnedFd> {
+    if file.as_raw_fd() > 2 { Ok(file) } else { duplicate(file.as_raw_fd()) }
+}
+
 pub fn close_on_exec(number: RawFd) -> nix::Result<()> {
     control(number, libc::F_SETFD, libc::FD_CLOEXEC).map(drop)
 }
 
-/// A descriptor above the standard streams that this process was started with.
+/// Whether this is a descriptor above the standard streams that this process was started with.
 ///
 /// Every descriptor that we open is close-on-exec, and no inherited one can be. So one without that
 /// flag has no owner in this program.
-pub struct Inherited(RawFd);
+fn is_inherited(number: RawFd) -> bool {
+    number > 2 && control(number, libc::F_GETFD, 0) == Ok(0)
+}
 
-impl Inherited {
-    pub fn find(number: RawFd) -> Option<Self> {
-        (number > 2 && control(number, libc::F_GETFD, 0) == Ok(0)).then_some(Self(number))
-    }
-
-    pub fn stat(&self) -> nix::Result<FileStat> {
-        // SAFETY: it stays open until `close` consumes `self`.
-        nix::sys::stat::fstat(unsafe { BorrowedFd::borrow_raw(self.0) })
-    }
-
-    pub fn close(self) {
-        // SAFETY: `find` showed that nothing else owns it.
-        drop(unsafe { OwnedFd::from_raw_fd(self.0) });
+/// Closes an inherited descriptor if `is_chosen` accepts its type, which is one of the S_IF constants.
+pub fn close_if_inherited(number: RawFd, is_chosen: fn(libc::mode_t) -> bool) {
+    // SAFETY: zeroes are a valid stat structure. The number is checked just before it is closed, and has no owner.
+    unsafe {
+        let mut file: libc::stat = zeroed();
+        if libc::fstat(number, &mut file) == 0 && is_chosen(file.st_mode & libc::S_IFMT) && is_inherited(number) {
+            libc::close(number);
+        }
     }
 }
 
-/// Adds to `open` those of these numbers that are open. poll(2) answers for many in one call.
-pub fn find_open(numbers: Range<RawFd>, open: &mut Vec<RawFd>) -> nix::Result<()> {
+/// Those of these numbers that are open. poll(2) answers for many in one call.
+pub fn find_open(numbers: Range<RawFd>) -> nix::Result<Vec<RawFd>> {
     let mut entries: Vec<_> = numbers.map(|fd| libc::pollfd { fd, events: 0, revents: 0 }).collect();
     // SAFETY: `entries` has the length passed.
     Errno::result(unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as libc::nfds_t, 0) })?;
-    entries.iter().filter(|entry| entry.revents != libc::POLLNVAL).for_each(|entry| open.push(entry.fd));
-    Ok(())
+    Ok(entries.iter().filter(|entry| entry.revents != libc::POLLNVAL).map(|entry| entry.fd).collect())
 }
 
 /// Sets an open file description lock of `kind` (F_RDLCK, F_WRLCK or F_UNLCK) on a byte range.
-pub fn lock_range(file: BorrowedFd, kind: i32, start: i64, length: i64, block: bool) -> nix::Result<()> {
+pub fn lock_range(file: BorrowedFd, kind: i32, start: i64, length: i64, block: bool) -> io::Result<()> {
     let request = if block { libc::F_OFD_SETLKW } else { libc::F_OFD_SETLK };
     range_call(file, request, kind, start, length).map(drop)
 }
 
 /// Whether anyone has a write lock on a range of this file. This takes no lock.
-pub fn has_range_writer(file: BorrowedFd) -> nix::Result<bool> {
+pub fn has_range_writer(file: BorrowedFd) -> io::Result<bool> {
     Ok(range_call(file, libc::F_OFD_GETLK, libc::F_RDLCK, 0, 0)? != libc::F_UNLCK)
 }
 
 /// Returns the kind that the kernel left in the structure.
-fn range_call(file: BorrowedFd, request: c_int, kind: i32, start: i64, length: i64) -> nix::Result<i32> {
+fn range_call(file: BorrowedFd, request: c_int, kind: i32, start: i64, length: i64) -> io::Result<i32> {
     // On 32-bit machines, glibc's fcntl would read the structure as one with 32-bit offsets.
     #[cfg(target_pointer_width = "32")]
     const CALL: libc::c_long = libc::SYS_fcntl64;
@@ -88,15 +93,38 @@ fn range_call(file: BorrowedFd, request: c_int, kind: i32, start: i64, length: i
     let mut range: libc::flock64 = unsafe { zeroed() };
     (range.l_type, range.l_start, range.l_len) = (kind as i16, start, length);
     // SAFETY: this module passes only requests that take one structure with 64-bit offsets.
-    Errno::result(unsafe { libc::syscall(CALL, file.as_raw_fd(), request, &mut range) })?;
+    checked(unsafe { libc::syscall(CALL, file.as_raw_fd(), request, &mut range) })?;
     Ok(range.l_type.into())
 }
 
-/// Reads an extended attribute into `value`, and returns its length.
-pub fn attribute(path: &CStr, name: &CStr, value: &mut [u8]) -> nix::Result<usize> {
+/// The value of an extended attribute.
+pub fn attribute(path: &Path, name: &CStr) -> io::Result<Vec<u8>> {
+    const LARGEST: usize = 64 * 1024;
+    let (path, mut value) = (CString::new(path.as_os_str().as_bytes())?, vec![0; LARGEST]);
     // SAFETY: both names are C strings, and `value` has room for the length passed.
     let length = unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), value.len()) };
-    Ok(Errno::result(length)? as usize)
+    value.truncate(checked(length)? as usize);
+    Ok(value)
+}
+
+/// A file system can answer with an error number that nix has no name for, and would lose.
+fn checked<T: PartialEq + From<i8>>(answer: T) -> io::Result<T> {
+    if answer == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(answer) }
+}
+
+/// openat(2). std cannot start from a directory, and repeats a call that our timer has interrupted.
+pub fn open_in(directory: BorrowedFd, path: &Path, flags: OFlag, mode: u32) -> io::Result<OwnedFd> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the path is a C string, and the new descriptor is ours.
+    unsafe {
+        Ok(OwnedFd::from_raw_fd(checked(libc::openat64(directory.as_raw_fd(), path.as_ptr(), flags.bits(), mode))?))
+    }
+}
+
+/// One write(2). std has none for a descriptor that is only borrowed.
+pub fn write(file: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
+    // SAFETY: `bytes` has the length passed.
+    Ok(checked(unsafe { libc::write(file.as_raw_fd(), bytes.as_ptr().cast(), bytes.len()) })? as usize)
 }
 
 /// Gives up our controlling terminal, if it is standard input.

@@ -1,7 +1,11 @@
 //! Starting, replacing, reaping and ending processes.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::convert::Infallible;
+use std::ffi::{CString, OsString, c_char, c_int};
+use std::io;
 use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
 
@@ -16,17 +20,24 @@ pub fn exit(status: u8) -> ! {
 }
 
 /// Replaces this process, and returns only if that fails.
-pub fn exec(path: &CStr, arguments: &[&CStr], environment: &[&CStr]) -> Errno {
-    let (arguments, environment) = (pointers(arguments), pointers(environment));
-    // SAFETY: both arrays end in null and point to C strings that outlive the call.
-    unsafe { libc::execve(path.as_ptr(), arguments.as_ptr(), environment.as_ptr()) };
-    Errno::last()
+pub fn exec(path: &Path, arguments: &[OsString], environment: &[OsString]) -> io::Error {
+    let attempt = || -> io::Result<Infallible> {
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        let (arguments, environment) = (c_strings(arguments)?, c_strings(environment)?);
+        // SAFETY: both arrays end in null and point to C strings that outlive the call.
+        unsafe { libc::execve(path.as_ptr(), pointers(&arguments).as_ptr(), pointers(&environment).as_ptr()) };
+        Err(io::Error::last_os_error())
+    };
+    let Err(error) = attempt();
+    error
 }
 
-fn pointers(strings: &[&CStr]) -> Vec<*const c_char> {
-    let mut pointers: Vec<_> = strings.iter().map(|string| string.as_ptr()).collect();
-    pointers.push(null());
-    pointers
+fn c_strings(words: &[OsString]) -> io::Result<Vec<CString>> {
+    words.iter().map(|word| Ok(CString::new(word.as_bytes())?)).collect()
+}
+
+fn pointers(strings: &[CString]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ptr()).chain([null()]).collect()
 }
 
 /// Proof that we are a forked child, which exits without returning to the code that forked it.
@@ -96,18 +107,18 @@ pub fn next_change() -> nix::Result<Option<(Pid, Change)>> {
     waitpid(-1, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED | libc::__WALL)
 }
 
-/// Reaps this child and returns its status, if it has ended.
-pub fn status_if_ended(child: Pid) -> nix::Result<Option<u8>> {
+/// Reaps this child, if it has ended.
+pub fn reap_if_ended(child: Pid) -> nix::Result<Option<Ending>> {
     Ok(match waitpid(child.as_raw(), libc::WNOHANG)? {
-        Some((_, Change::Ended(ending))) => Some(ending.status()),
+        Some((_, Change::Ended(ending))) => Some(ending),
         _ => None,
     })
 }
 
-/// Sleeps until this child ends, and returns its status.
-pub fn wait_for_exit(child: Pid) -> nix::Result<u8> {
+/// Sleeps until this child ends.
+pub fn wait_for_end(child: Pid) -> nix::Result<Ending> {
     match waitpid(child.as_raw(), 0)? {
-        Some((_, Change::Ended(ending))) => Ok(ending.status()),
+        Some((_, Change::Ended(ending))) => Ok(ending),
         // The kernel reports another change only to a tracer.
         _ => Err(Errno::EINTR),
     }

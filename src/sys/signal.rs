@@ -209,7 +209,7 @@ pub fn send_to_own_group(signal: Signal) -> nix::Result<()> {
     kill(0, signal)
 }
 
-/// Signals every other process in our PID namespace, and only if we are its init. From any other
+/// SignalGate every other process in our PID namespace, and only if we are its init. From any other
 /// process this would reach sibling containers, or the whole node.
 pub fn send_to_namespace(signal: Signal) -> nix::Result<()> {
     if getpid().as_raw() != 1 {

@@ -17,7 +17,7 @@ impl From<Duration> for KernelTime {
 }
 
 /// A POSIX timer that sends SIGALRM. Unlike setitimer's, it leaves an inherited alarm alone, and it
-/// survives neither fork nor exec. These are raw calls because musl's would link in threads.
+/// survives neither fork nor exec. These are raw calls because nix's timer panics if it cannot be deleted.
 pub struct Timer(c_int);
 
 impl Timer {
@@ -28,12 +28,12 @@ impl Timer {
         Ok(Self(id))
     }
 
-    /// Fires when the monotonic clock reads `deadline`, and then after each `interval`.
-    pub fn start(&self, deadline: Duration, interval: Duration) -> nix::Result<()> {
-        let schedule = [KernelTime::from(interval), KernelTime::from(deadline)];
+    /// Fires after `delay`, and then after each `interval`.
+    pub fn start(&self, delay: Duration, interval: Duration) -> nix::Result<()> {
+        // A delay of zero would turn the timer off.
+        let schedule = [interval, delay.max(Duration::from_nanos(1))].map(KernelTime::from);
         // SAFETY: `schedule` has the kernel's layout, and the null is optional.
-        let answer =
-            unsafe { libc::syscall(libc::SYS_timer_settime, self.0, libc::TIMER_ABSTIME, &schedule, null::<u8>()) };
+        let answer = unsafe { libc::syscall(libc::SYS_timer_settime, self.0, 0, &schedule, null::<u8>()) };
         Errno::result(answer).map(drop)
     }
 

@@ -45,7 +45,7 @@ fn help_and_version_go_to_stdout() {
     let sandbox = Sandbox::new();
     let (short, long) = (sandbox.run("flockinit -h"), sandbox.run("flockinit --help"));
     assert_eq!((short.status, long.status), (0, 0));
-    assert!(short.stdout.contains("--lock-mode OCTAL") && !short.stdout.contains("Examples"));
+    assert!(short.stdout.contains("--lock-mode <OCTAL>") && !short.stdout.contains("Examples"));
     assert!(long.stdout.starts_with(&short.stdout) && long.stdout.contains("Examples") && long.stdout.contains("127"));
     for flag in ["-V", "--version"] {
         let version = sandbox.run(&format!("flockinit {flag}")).stdout;
@@ -243,4 +243,42 @@ fn the_summary_groups_the_options() {
     let group_of =
         |option: &str| help[..help.find(option).unwrap()].rsplit("\n\n").next().unwrap().lines().next().unwrap();
     assert_eq!(["--shared", "--wait-for", "--log-file"].map(group_of), ["The lock:", "Waiting:", "The log:"]);
+}
+
+#[test]
+fn a_switch_that_has_its_value_may_be_followed_by_an_operand_named_true() {
+    let sandbox = Sandbox::new();
+    for options in ["--also-stdout=true", "--also-stdout --"] {
+        let outcome = sandbox.run(&format!("flockinit -q --log-file log {options} true puppet say:ran"));
+        outcome.is(0, "ran\n");
+    }
+    sandbox.run("flockinit --search-path --no-lock --also-stdout=true true").is(0, "");
+}
+
+#[test]
+fn a_script_that_would_run_itself_is_the_file_that_path_gives() {
+    let sandbox = Sandbox::new();
+    let runs_itself = format!("#!/usr/bin/env -S {} --search-path --no-lock\n", binary().display());
+    sandbox.write("job", &runs_itself, 0o755);
+    sandbox.write("good/job", "#!/bin/sh\necho ran\n", 0o755);
+    sandbox.run("PATH=~/good flockinit --search-path --no-lock job").is(0, "ran\n");
+    sandbox.write("bad/other", &runs_itself, 0o755);
+    sandbox.run("PATH=~/bad flockinit --search-path --no-lock other").fails(64, &["other would run itself"]);
+}
+
+#[test]
+fn term_and_int_end_a_request_that_is_stuck_on_a_full_stdout() {
+    let sandbox = Sandbox::new();
+    let _held = sandbox.hold("lock");
+    let _waiter = sandbox.waiting("flockinit lock puppet");
+    for (request, signal) in [("--help", libc::SIGTERM), ("--status lock", libc::SIGINT), ("--started", libc::SIGTERM)]
+    {
+        let process = sandbox.start(&format!("puppet full-pipe:1 exec flockinit {request}"));
+        let is_stuck = || {
+            proc::status_field(process.pid(), "Name").unwrap() == "flockinit" && proc::state(process.pid()) == Some('S')
+        };
+        eventually("it is stuck", is_stuck);
+        process.signal(signal);
+        assert_eq!(process.status(), 128 + signal, "{request}");
+    }
 }

@@ -11,9 +11,15 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 fn assert_has_every_option(program: &str, name: &str, manual: &str) {
     let help = Sandbox::new().run(&format!("{program} -h")).stdout;
-    let listed = help.lines().filter_map(|line| line.strip_prefix("  ")).filter(|line| line.starts_with('-'));
+    let listed = help.lines().map(str::trim_start).filter(|line| line.starts_with('-'));
     let spellings: Vec<_> = listed
-        .flat_map(|line| words(line).filter(|word| !word.is_empty()).take_while(|word| word.starts_with('-')))
+        .flat_map(|line| {
+            let aliases = line.split_once("[alias").map_or("", |(_, aliases)| aliases);
+            words(line)
+                .filter(|word| !word.is_empty())
+                .take_while(|word| word.starts_with('-'))
+                .chain(words(aliases).filter(|word| word.starts_with('-')))
+        })
         .collect();
     assert!(spellings.len() > 20);
     for spelling in spellings {

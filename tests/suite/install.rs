@@ -49,3 +49,11 @@ fn it_installs_without_proc() {
     sandbox.run("puppet private-mounts chroot:root exec /init --install /").is(0, "");
     sandbox.run("~/root/flockinit lock puppet say:ran").is(0, "ran\n");
 }
+
+#[test]
+fn term_ends_an_install() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    let outcome = sandbox.run("strace -o trace -e inject=fsync:signal=TERM flockinit --install copy");
+    assert!(outcome.status == 143 && !sandbox.exists("copy"), "{outcome:?}");
+}

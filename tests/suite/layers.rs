@@ -7,7 +7,21 @@ use std::path::Path;
 use syn::visit::{self, Visit};
 
 /// From the top. `plan` is above `report` because a request can name a format.
-const LAYERS: [&str; 9] = ["commands", "cli", "supervise", "stages", "diagnose", "plan", "report", "os", "sys"];
+const LAYERS: [&str; 13] = [
+    "commands",
+    "cli",
+    "supervise",
+    "steps",
+    "log",
+    "lock",
+    "wait",
+    "process",
+    "diagnose",
+    "plan",
+    "report",
+    "os",
+    "sys",
+];
 
 /// A module's path from the crate's root.
 type Module = Vec<String>;

@@ -147,6 +147,6 @@ fn a_panic_or_a_failed_allocation_leaves_one_line() {
     sandbox.write("env", "", 0o644);
     // A read that claims more than its buffer holds is nothing that we check for.
     let line = "strace -e quiet=all -o trace -P env -e inject=read:retval=1000000 flockinit --env-file env lock puppet";
-    sandbox.run(line).fails(70, &["flockinit: internal error"]);
+    sandbox.run(line).fails(70, &["flockinit: internal error at ", ".rs:"]);
     sandbox.run("strace -o trace -e inject=mmap:error=ENOMEM flockinit lock puppet").fails(71, &["out of memory"]);
 }

@@ -285,3 +285,20 @@ fn an_early_answer_to_the_wait_for_signals_loses_none() {
         assert_eq!((outcome.status, outcome.stderr.matches("using signalfd").count()), (143, warnings));
     }
 }
+
+#[test]
+fn inherited_channels_are_closed_before_the_first_sleep() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    sandbox.run("puppet broken-pipe:40 exec strace -o trace flockinit lock puppet nap:50").is(0, "");
+    let trace = sandbox.read("trace");
+    assert!(trace.find("close(40)").unwrap() < trace.find("rt_sigtimedwait").unwrap(), "{trace}");
+}
+
+#[test]
+fn a_pause_closes_inherited_sockets_and_pipes() {
+    let sandbox = Sandbox::new();
+    let process = sandbox.ready("puppet broken-pipe:40 open:41,w,outer say:ready exec flockinit --pause");
+    eventually("only the file is left", || proc::descriptors(process.pid()).len() == 4);
+    assert!(proc::descriptors(process.pid())[3].ends_with("outer"));
+}

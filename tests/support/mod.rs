@@ -165,12 +165,13 @@ impl Sandbox {
         command.args(words).current_dir(&self.0).env_remove("FLOCKINIT_LOG").env_remove("FLOCKINIT_TIMEOUT");
         command.envs(variables.iter().map(|variable| variable.split_once('=').unwrap()));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // Whatever started the tests may have left signals ignored and descriptors open.
+        // Whatever started the tests may have left signals ignored or blocked, and descriptors open.
         unsafe {
             command.pre_exec(|| {
                 for signal in 1..=64 {
                     libc::syscall(libc::SYS_rt_sigaction, signal, &[0_u64; 4], 0_usize, 8_usize);
                 }
+                libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &0_u64, 0_usize, 8_usize);
                 for fd in 3..256 {
                     libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
                 }

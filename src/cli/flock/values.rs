@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::os::text::{number, split_once, split_while};
+use bstr::ByteSlice;
+
+use crate::os::text::{number, split_while};
 
 /// Returns whether there was a minus, and what follows the white space and the sign.
 fn split_sign(text: &[u8]) -> (bool, &[u8]) {
@@ -18,13 +20,13 @@ pub fn integer(text: &[u8]) -> Option<i32> {
     (if is_negative { -magnitude } else { magnitude }).try_into().ok()
 }
 
-pub enum Seconds {
+pub enum Timeout {
     Valid(Duration),
     /// A number, but one that no timer takes: negative, infinite or not a number.
     OutOfRange,
 }
 
-pub fn seconds(text: &[u8]) -> Option<Seconds> {
+pub fn seconds(text: &[u8]) -> Option<Timeout> {
     /// Roughly where a long double overflows.
     const LARGEST_DECIMAL_EXPONENT: u64 = 4932;
     const FOR_EVER: f64 = 1e10;
@@ -32,14 +34,14 @@ pub fn seconds(text: &[u8]) -> Option<Seconds> {
     let text = text.to_ascii_lowercase();
     let (is_negative, text) = split_sign(&text);
     if matches!(text, b"inf" | b"infinity" | b"nan") {
-        return Some(Seconds::OutOfRange);
+        return Some(Timeout::OutOfRange);
     }
     let (text, radix, marker, base, largest_exponent) = match text.strip_prefix(b"0x") {
         Some(hex) => (hex, 16, "p", 2.0, LARGEST_DECIMAL_EXPONENT * 10 / 3),
         None => (text, 10, "e", 10.0, LARGEST_DECIMAL_EXPONENT),
     };
-    let (mantissa, exponent) = split_once(text, marker).unwrap_or((text, b"0"));
-    let (whole, fraction) = split_once(mantissa, ".").unwrap_or((mantissa, b""));
+    let (mantissa, exponent) = text.split_once_str(marker).unwrap_or((text, b"0"));
+    let (whole, fraction) = mantissa.split_once_str(".").unwrap_or((mantissa, b""));
     whole.first().or(fraction.first())?;
     let digit = |byte: &u8| char::from(*byte).to_digit(radix).map(f64::from);
     let mut value = whole.iter().try_fold(0.0, |value, byte| Some(value * f64::from(radix) + digit(byte)?))?
@@ -52,9 +54,9 @@ pub fn seconds(text: &[u8]) -> Option<Seconds> {
     }
     let microseconds = (value.min(FOR_EVER) * 1e6) as u64;
     Some(if value >= i64::MAX as f64 || (is_negative && microseconds > 0) {
-        Seconds::OutOfRange
+        Timeout::OutOfRange
     } else {
-        Seconds::Valid(Duration::from_micros(microseconds))
+        Timeout::Valid(Duration::from_micros(microseconds))
     })
 }
 

@@ -1,24 +1,24 @@
 //! What the options choose, with each value read and checked.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::table::Key;
-use super::{endpoints, mistakes, steps};
+use super::{mistakes, targets};
 use crate::cli::reader::{Given, Reading};
 use crate::cli::values::{self, Parsed};
 use crate::os::listeners::Port;
 use crate::os::text::Shown;
 use crate::plan::{Command, Dependency, Grouping, LockKind, PumpOptions, Step, StepAction, Supervision};
-use crate::report::{Format, Result};
+use crate::report::{MessageFormat, Result};
 
 /// What to do in place of a run.
 pub enum Form {
     Check,
     Started,
-    Probe(&'static Dependency),
-    Status(&'static Path),
-    Install(&'static Path),
+    Probe(Dependency),
+    Status(PathBuf),
+    Install(PathBuf),
 }
 
 pub struct Choices {
@@ -30,7 +30,7 @@ pub struct Choices {
     pub lock_kind: LockKind,
     pub lock_mode: u32,
     pub command_inherits_lock: bool,
-    pub holder: Option<&'static [u8]>,
+    pub holder: Option<Vec<u8>>,
     pub never_waits: bool,
     pub timeout: Option<Duration>,
     pub conflict_status: u8,
@@ -41,10 +41,10 @@ pub struct Choices {
     /// All but its words.
     pub command: Command,
     pub supervision: Box<Supervision>,
-    pub log_path: Option<&'static Path>,
+    pub log_path: Option<PathBuf>,
     pub logs_stderr: bool,
     pump_options: PumpOptions,
-    pub format: Format,
+    pub format: MessageFormat,
 }
 
 impl Choices {
@@ -72,10 +72,10 @@ impl Choices {
             log_path: None,
             logs_stderr: true,
             pump_options: PumpOptions::default(),
-            format: Format::Text,
+            format: MessageFormat::Text,
         };
         for given in &reading.options {
-            choices.apply(given).map_err(|expected| mistakes::bad_value(given.option.name(), given.value, expected))?;
+            choices.apply(given).map_err(|expected| mistakes::bad_value(given.name(), &given.value[..], expected))?;
         }
         Ok(choices)
     }
@@ -101,14 +101,14 @@ impl Choices {
     }
 
     fn apply(&mut self, given: &Given<Key>) -> Parsed<()> {
-        let (value, supervision, pump) = (given.value, &mut self.supervision, &mut self.pump_options);
+        let (value, supervision, pump) = (&given.value[..], &mut self.supervision, &mut self.pump_options);
         let mut add_step = |action: StepAction| {
-            self.steps.push(Step { text: format!("{} {}", given.option.name(), Shown(value)), action });
+            self.steps.push(Step { text: format!("{} {}", given.name(), Shown(value)), action });
         };
         if value.starts_with(b"--") {
             return Err("that is an option, so the value is missing");
         }
-        match given.key {
+        match given.row.key {
             Key::Exclusive => self.lock_kind = LockKind::Exclusive,
             Key::Shared => self.lock_kind = LockKind::Shared,
             Key::NoLock => self.wants_lock = false,
@@ -119,19 +119,19 @@ impl Choices {
             Key::Nonblock => self.never_waits = true,
             Key::Timeout => self.timeout = Some(values::duration(value)?),
             Key::ConflictExitCode => self.conflict_status = values::exit_status(value)?,
-            Key::WaitFor => self.dependencies.push(endpoints::dependency(value, self.searches_path)?),
+            Key::WaitFor => self.dependencies.push(targets::dependency(value, self.searches_path)?),
             Key::WaitPortFree => {
                 for port in value.split(|&byte| byte == b',') {
-                    self.free_ports.push(endpoints::port(port)?);
+                    self.free_ports.push(targets::port(port)?);
                 }
             }
 
             Key::Mkdir => add_step(StepAction::MakeDirectory(values::path(value)?)),
             Key::Touch => add_step(StepAction::Touch(values::path(value)?)),
-            Key::Chmod => add_step(steps::change_mode(value)?),
-            Key::Copy | Key::CopyIfExists => add_step(steps::copy(value, given.key == Key::CopyIfExists)?),
+            Key::Chmod => add_step(targets::change_mode(value)?),
+            Key::Copy | Key::CopyIfExists => add_step(targets::copy(value, given.row.key == Key::CopyIfExists)?),
             Key::Remove => add_step(StepAction::Remove(values::path(value)?)),
-            Key::RunBefore => add_step(StepAction::Run(steps::helper(value, self.searches_path)?)),
+            Key::RunBefore => add_step(StepAction::Run(targets::helper(value, self.searches_path)?)),
 
             Key::NoFork => self.execs = true,
             Key::EnvFile => self.command.env_files.push(values::path(value)?),
@@ -148,7 +148,7 @@ impl Choices {
             Key::MaxRuntime => supervision.max_runtime = values::duration_unless_zero(value)?,
             Key::KillAfter => supervision.kill_after = Some(values::duration(value)?),
             Key::DrainTimeout => supervision.drain.timeout = values::duration(value)?,
-            Key::UnlockOnPortFree => supervision.unlock_port = Some(endpoints::port(value)?),
+            Key::UnlockOnPortFree => supervision.unlock_port = Some(targets::port(value)?),
 
             Key::SignalGroup => supervision.grouping = Grouping::SignalledGroup,
             Key::Subreaper => supervision.parentage.adopts_orphans = true,
@@ -171,9 +171,7 @@ impl Choices {
             Key::NoCommand => self.stops_after_steps = true,
             Key::Check => self.form = Some(Form::Check),
             Key::Started => self.form = Some(Form::Started),
-            Key::Probe => {
-                self.form = Some(Form::Probe(Box::leak(Box::new(endpoints::dependency(value, self.searches_path)?))))
-            }
+            Key::Probe => self.form = Some(Form::Probe(targets::dependency(value, self.searches_path)?)),
             Key::Status => self.form = Some(Form::Status(values::path(value)?)),
             Key::Install => self.form = Some(Form::Install(values::path(value)?)),
 

@@ -1,19 +1,22 @@
 //! The mistakes that people make in manifests, and what to tell them.
 
-use std::ffi::CStr;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+
+use bstr::ByteSlice;
 
 use super::table::{Key, TABLE};
 use crate::cli::grammar::BOOL;
-use crate::cli::reader::{Given, Rejection};
+use crate::cli::reader::{Given, Reading, Rejection};
 use crate::cli::values::{self, Parsed};
-use crate::cli::words::Scanner;
-use crate::diagnose::command::{is_executable, suspect_forgotten_lock};
-use crate::os::environment::Environment;
-use crate::os::files::{self, bytes_of, path_of_word};
-use crate::os::search::Candidates;
-use crate::os::text::{Shown, contains, show, split_while};
-use crate::report::{Failure, Result};
+use crate::diagnose::{is_executable, suspect_forgotten_lock};
+use crate::os::environment::{Candidates, Environment};
+use crate::os::files::{self, bytes_of, path_of};
+use crate::os::text::{Seconds, Shown, show, split_while};
+use crate::plan::Plan;
+use crate::report::{Failure, Result, Subject};
 use crate::sys;
 
 const SPLIT_IT: &str = "make each word a list item of its own";
@@ -22,24 +25,24 @@ fn has_several_words(word: &[u8]) -> bool {
     word.trim_ascii().iter().any(u8::is_ascii_whitespace)
 }
 
-pub fn rejected_option(rejection: Rejection) -> Failure {
+pub fn rejected_option(rejection: &Rejection) -> Failure {
     let word = rejection.word();
     let failure = rejection.to_failure();
     let (name, _) = split_while(&word[1..], |&byte| byte != b'=');
     if has_several_words(word) {
-        failure.with_hint(format_args!("{SPLIT_IT}, or join an option and its value with ="))
-    } else if Scanner::of(&TABLE).find_exact_long(name).is_some() {
-        failure.with_hint(format_args!("write it with two dashes: -{}", Shown(word)))
+        failure.with_hint(format!("{SPLIT_IT}, or join an option and its value with ="))
+    } else if TABLE.find(&[b"--", name].concat()).is_some() {
+        failure.with_hint(format!("write it with two dashes: -{}", Shown(word)))
     } else {
-        failure.with_hint(format_args!("see --help, and put COMMAND's options after COMMAND"))
+        failure.with_hint("see --help, and put COMMAND's options after COMMAND")
     }
 }
 
 pub fn bad_value(name: &str, value: &[u8], expected: &str) -> Failure {
     let failure = values::invalid(name, value, expected);
-    let is_helper = name == "--run-before" || contains(value, "exec:");
-    if !is_helper && (has_several_words(value) && contains(value, " -") || contains(value, " /")) {
-        failure.with_hint(format_args!("{SPLIT_IT}"))
+    let is_helper = name == "--run-before" || value.contains_str("exec:");
+    if !is_helper && (has_several_words(value) && value.contains_str(" -") || value.contains_str(" /")) {
+        failure.with_hint(SPLIT_IT)
     } else {
         failure
     }
@@ -47,61 +50,117 @@ pub fn bad_value(name: &str, value: &[u8], expected: &str) -> Failure {
 
 /// The value of one of our variables. An empty one is unset.
 pub fn variable<T>(environment: &Environment, name: &str, parse: fn(&[u8]) -> Parsed<T>) -> Result<Option<T>> {
-    let value = environment.get(name).map(CStr::to_bytes).filter(|value| !value.is_empty());
+    let value = environment.get(name).filter(|value| !value.is_empty());
     value.map(|value| parse(value).map_err(|expected| bad_value(name, value, expected))).transpose()
 }
 
 /// `--also-stdout false` would turn the copy on, and lock a file named `false`.
-pub fn check_detached_boolean(last_option: Option<&Given<Key>>, first_operand: Option<&&CStr>) -> Result<()> {
-    match (last_option, first_operand.map(|word| word.to_bytes())) {
-        (Some(Given { option, .. }), Some(word @ (b"true" | b"false"))) if option.value == BOOL => {
-            Err(Failure::usage(format_args!("join the value to its option: {}={}", option.name(), Shown(word))))
+pub fn check_detached_boolean(last_option: Option<&OsString>, first_operand: Option<&OsString>) -> Result<()> {
+    let with_two_dashes = last_option.map(|word| [b"--", word.as_bytes().trim_start_with(|sign| sign == '-')].concat());
+    match (with_two_dashes.and_then(|word| TABLE.find(&word)), first_operand) {
+        (Some(row), Some(word)) if row.value == BOOL && (word == "true" || word == "false") => {
+            Err(Failure::usage(format!("join the value to its option: {}={}", row.name(), show(word))))
         }
         _ => Ok(()),
     }
 }
 
 pub fn missing_command(lock: Option<&Path>) -> Failure {
-    let Some(lock) = lock else { return Failure::usage(format_args!("missing COMMAND; see --help")) };
-    let failure = Failure::usage(format_args!("missing COMMAND after the lock '{}'", show(lock)));
+    let Some(lock) = lock else { return Failure::usage("missing COMMAND; see --help") };
+    let failure = Failure::usage(format!("missing COMMAND after the lock '{}'", show(lock)));
     if has_several_words(bytes_of(lock)) {
-        failure.with_hint(format_args!("that is a whole command line in one argument; {SPLIT_IT}"))
+        failure.with_hint(format!("that is a whole command line in one argument; {SPLIT_IT}"))
     } else {
-        failure.with_hint(format_args!("if that is the command, put a lock path before it, or --no-lock"))
+        failure.with_hint("if that is the command, put a lock path before it, or --no-lock")
     }
 }
 
-pub fn option_after_lock(word: &CStr, lock: &Path) -> Failure {
-    let failure = Failure::usage(format_args!(
+pub fn option_after_lock(word: &OsStr, lock: &Path) -> Failure {
+    let failure = Failure::usage(format!(
         "'{}' stands where COMMAND should; our options go before LOCK '{}'",
-        Shown(word.to_bytes()),
+        show(word),
         show(lock)
     ));
     if is_executable(lock) {
         suspect_forgotten_lock(failure, Some(lock))
     } else {
-        failure.with_hint(format_args!("if that is the command, put a lock path before it, or --no-lock"))
+        failure.with_hint("if that is the command, put a lock path before it, or --no-lock")
     }
 }
 
-pub fn not_absolute(name: &CStr, lock: Option<&Path>) -> Failure {
-    let failure = Failure::usage(format_args!("COMMAND must be an absolute path, not '{}'", Shown(name.to_bytes())));
-    let failure = if has_several_words(name.to_bytes()) {
-        failure.with_hint(format_args!("if that is a whole command line, {SPLIT_IT}"))
+pub fn not_absolute(name: &OsStr, lock: Option<&Path>) -> Failure {
+    let failure = Failure::usage(format!("COMMAND must be an absolute path, not '{}'", show(name)));
+    let failure = if has_several_words(name.as_bytes()) {
+        failure.with_hint(format!("if that is a whole command line, {SPLIT_IT}"))
     } else if let Some(path) = real_program(name) {
-        failure.with_hint(format_args!("write {}, or add --search-path", show(&path)))
+        failure.with_hint(format!("write {}, or add --search-path", show(&path)))
     } else {
-        failure.with_hint(format_args!("write it in full, or add --search-path"))
+        failure.with_hint("write it in full, or add --search-path")
     };
     suspect_forgotten_lock(failure, lock)
 }
 
 /// Where the name leads, passing over ourselves: we may be mounted under the component's name.
-fn real_program(name: &CStr) -> Option<std::path::PathBuf> {
-    let own_file = sys::start::executed_path().and_then(|path| files::stat(path_of_word(path)).ok());
-    let is_us =
-        |path: &Path| files::stat(path).is_ok_and(|file| own_file.is_some_and(|own| files::is_same(&own, &file)));
-    let candidates = Candidates::find(name, &Environment::inherited());
+fn real_program(name: &OsStr) -> Option<std::path::PathBuf> {
+    let own_file = sys::start::executed_path().and_then(|path| fs::metadata(path).ok());
+    let is_us = |path: &Path| {
+        fs::metadata(path).is_ok_and(|file| own_file.as_ref().is_some_and(|own| files::is_same(own, &file)))
+    };
+    let candidates = Candidates::find(Path::new(name), &Environment::inherited());
     let found = candidates.paths().find(|path| is_executable(path) && !is_us(path))?;
-    if found.is_absolute() { Some(found.to_owned()) } else { files::real_path(found) }
+    if found.is_absolute() { Some(found.to_owned()) } else { fs::canonicalize(found).ok() }
+}
+
+/// Warnings about a command line that works, and so must go on working, but that hardly means what was meant.
+pub fn likely_ones(reading: &Reading<Key>, plan: &Plan) -> Vec<(Subject, String)> {
+    reading.options.iter().filter_map(about_option).chain(about_lock(reading.options.last(), plan)).collect()
+}
+
+fn about_lock(last_option: Option<&Given<Key>>, plan: &Plan) -> Option<(Subject, String)> {
+    let path = plan.lock.as_ref()?.path()?;
+    let text = bytes_of(path);
+    let oddity = match last_option.filter(|given| given.row.value == BOOL && values::boolean(text).is_ok()) {
+        Some(given) => &format!("looks like a value; write {}={}", given.name(), Shown(text)),
+        None => oddity_in(text)?,
+    };
+    Some((Subject::Lock(path.into()), format!("the lock path '{}' {oddity}", Shown(text))))
+}
+
+fn about_option(given: &Given<Key>) -> Option<(Subject, String)> {
+    let (name, value) = (given.name(), &given.value[..]);
+    let (subject, oddity) = match given.row.key {
+        Key::LogFileAge => (Subject::Nothing, &*oddity_in_age(value)?),
+        Key::LogFile | Key::TerminationLog | Key::EnvFile | Key::Mkdir | Key::Touch | Key::Remove => {
+            (Subject::File(path_of(value).into()), oddity_in(value)?)
+        }
+        Key::Chmod | Key::Copy | Key::CopyIfExists | Key::Holder => (Subject::Nothing, oddity_in(value)?),
+        // A helper's words may be a script for a shell.
+        Key::WaitFor if !value.to_ascii_lowercase().contains_str("exec:") => (Subject::Nothing, oddity_in(value)?),
+        _ => return None,
+    };
+    Some((subject, format!("{name} '{}' {oddity}", Shown(value))))
+}
+
+/// Such a path is legal, but nobody means it.
+fn oddity_in(path: &[u8]) -> Option<&'static str> {
+    let starts_with_any = |starts: &[&str]| starts.iter().any(|start| path.starts_with(start.as_bytes()));
+    let starts_variable = |pair: &[u8]| matches!(pair, [b'$', b'(' | b'{' | b'_' | b'a'..=b'z' | b'A'..=b'Z']);
+    Some(if path.windows(2).any(starts_variable) {
+        "has an unexpanded variable; define it in the container's env, and write it as $(NAME)"
+    } else if starts_with_any(&["\u{2010}", "\u{2011}", "\u{2012}", "\u{2013}", "\u{2014}", "\u{2212}"]) {
+        "starts with a typographic dash; if it is an option, type it with plain hyphens"
+    } else if starts_with_any(&[" ", "\t", "\n", "\u{a0}", "\u{feff}", "\u{200b}"]) {
+        "starts with white space, so it is a relative path; remove that"
+    } else if path.last().is_some_and(u8::is_ascii_whitespace) {
+        "ends in white space, so it is another file than the one without"
+    } else {
+        return None;
+    })
+}
+
+/// People who write `1M` or `30` for a log's age mean months and days.
+fn oddity_in_age(age: &[u8]) -> Option<String> {
+    let length = values::duration_unless_zero(age).ok()??;
+    let unit = split_while(age.trim_ascii(), |byte| b"+.0123456789 ".contains(byte)).1;
+    matches!(unit, b"" | b"M").then(|| format!("is read as {}; for days, write a unit, as in 30d", Seconds(length)))
 }

@@ -1,13 +1,217 @@
-//! Our own command line.
+//! Turns our own command line into a request.
 
 mod choices;
-mod command_line;
-mod doubts;
-mod endpoints;
 mod mistakes;
 mod needs;
-mod reporting;
-mod steps;
 mod table;
+mod targets;
 
-pub use command_line::{accepts_word_at, parse};
+use std::ffi::OsString;
+use std::mem::take;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tracing::Level;
+
+use self::choices::{Choices, Form};
+use self::table::{Key, SECTIONS, TABLE};
+use super::reader::{Invocation, Reading};
+use super::{about, values};
+use crate::os::environment::Environment;
+use crate::os::files::path_of;
+use crate::os::text::show;
+use crate::plan::{Command, Creation, Job, Lock, LockTarget, Log, Plan, Request, Supervision, WaitSignals, Waiting};
+use crate::report::{Failure, Reporting, Result, TerminationLog, Verdict};
+
+pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
+    let reading = Reading::of(&TABLE, words);
+    let (reporting, variable_error) = choose_reporting(&reading, environment);
+    let mut invocation = Invocation::new(reporting, interpret(&reading, words, environment));
+    if let Some(plan) = invocation.plan() {
+        invocation.warnings = mistakes::likely_ones(&reading, plan);
+        if let Some(failure) = variable_error {
+            invocation.request = Err(failure);
+        }
+    }
+    invocation
+}
+
+/// Whether we would read our options up to and including the first word of `rest`, which ends `words`.
+pub fn accepts_word_at(words: &[OsString], rest: &[OsString]) -> bool {
+    match Reading::of(&TABLE, words).operands {
+        Ok(operands) => operands.len() < rest.len(),
+        Err(rejection) => rejection.rest.len() < rest.len() || !rejection.is_unknown(),
+    }
+}
+
+fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environment) -> Result<Request> {
+    if let Some(text) = reading.options.iter().find_map(|given| text_for(given.row.key)) {
+        return Ok(Request::Print(text));
+    }
+    let mut choices = Choices::of(reading)?;
+    let operands = reading.operands.as_ref().map_err(mistakes::rejected_option)?;
+    mistakes::check_detached_boolean(reading.word_before_operands(words), operands.first())?;
+    needs::check(reading, &choices, operands)?;
+
+    let request = match choices.form.take() {
+        None => return plan(&mut choices, operands, environment).map(Plan::into_request),
+        Some(Form::Check) => {
+            return command(&mut choices, operands, None).map(Request::Check);
+        }
+        Some(Form::Started) => Request::Started,
+        Some(Form::Probe(dependency)) => {
+            const USUAL_LIMIT: Duration = Duration::from_secs(1);
+            Request::Probe(dependency, choices.timeout.filter(|limit| !limit.is_zero()).unwrap_or(USUAL_LIMIT))
+        }
+        Some(Form::Status(lock)) => Request::Status(lock, choices.format),
+        Some(Form::Install(destination)) => Request::Install(destination),
+    };
+    expect_none(operands).map(|()| request)
+}
+
+fn text_for(key: Key) -> Option<String> {
+    match key {
+        Key::ShortHelp => Some(TABLE.help()),
+        Key::Help => {
+            let sections =
+                SECTIONS.map(|(heading, lines)| format!("\n{heading}:\n  {}\n", lines.replace('\n', "\n  ")));
+            Some(TABLE.help() + &sections.concat())
+        }
+        Key::Version => Some(about::version()),
+        Key::Licenses => Some(about::LICENCES.to_owned()),
+        _ => None,
+    }
+}
+
+fn expect_none(operands: &[OsString]) -> Result<()> {
+    match operands.first() {
+        Some(extra) => Err(Failure::usage(format!(
+            "unexpected argument '{}': this form runs no command, and its options go first",
+            show(extra)
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn plan(choices: &mut Choices, operands: &[OsString], environment: &Environment) -> Result<Plan> {
+    let (lock_path, rest) = split_lock(choices, operands)?;
+    let timeout = match choices.timeout {
+        _ if choices.never_waits => Some(Duration::ZERO),
+        None => mistakes::variable(environment, "FLOCKINIT_TIMEOUT", values::duration)?,
+        given => given,
+    };
+    let signals = wait_signals(&choices.supervision);
+    let job = job(choices, rest, lock_path)?;
+    Ok(Plan {
+        waiting: Waiting {
+            timeout,
+            conflict_status: choices.conflict_status,
+            signals,
+            shows_in_process_name: true,
+            checks_command_first: true,
+        },
+        dependencies: take(&mut choices.dependencies),
+        lock: lock_path.map(|path| Lock {
+            target: LockTarget::Path(path.into(), Creation::Exact(choices.lock_mode)),
+            kind: choices.lock_kind,
+            range: None,
+            reopen_for_writing: true,
+            command_inherits: choices.command_inherits_lock,
+            expects_shared_volume: true,
+            holder: choices.holder.take(),
+        }),
+        free_ports: take(&mut choices.free_ports),
+        steps: take(&mut choices.steps),
+        narration: None,
+        job,
+    })
+}
+
+fn split_lock<'a>(choices: &Choices, operands: &'a [OsString]) -> Result<(Option<&'a Path>, &'a [OsString])> {
+    match operands.split_first() {
+        _ if !choices.wants_lock => Ok((None, operands)),
+        Some((lock, _)) if lock.is_empty() => Err(Failure::usage("LOCK is empty; give a path, or --no-lock")),
+        Some((lock, rest)) => Ok((Some(Path::new(lock)), rest)),
+        None if choices.runs_command() => Err(Failure::usage("missing LOCK and COMMAND; see --help")),
+        None => Ok((None, operands)),
+    }
+}
+
+/// A container that has been told to stop must not go on to start its command.
+fn wait_signals(supervision: &Supervision) -> WaitSignals {
+    let stop_signals = supervision.stop_signals();
+    let becomes_stop_signal = |signal| supervision.rewrite(signal).is_some_and(|sent| stop_signals.contains(sent));
+    let rewritten = supervision.rewrites.iter().map(|&(from, _)| from).filter(|&from| becomes_stop_signal(from));
+    WaitSignals::EndedBy(rewritten.fold(WaitSignals::USUAL_ENDINGS.and(stop_signals), |set, signal| set.with(signal)))
+}
+
+fn job(choices: &mut Choices, words: &[OsString], lock: Option<&Path>) -> Result<Job> {
+    if !choices.runs_command() {
+        expect_none(words)?;
+        let policy = &choices.supervision;
+        return Ok(if choices.pauses { Job::Pause(policy.parentage, policy.stop_signals()) } else { Job::Nothing });
+    }
+    let command = command(choices, words, lock)?;
+    if choices.execs {
+        return Ok(Job::Exec(command, choices.log_path.clone()));
+    }
+    choices.supervision.log = choices.log_path.clone().map(|path| Log { path, pump: choices.pump() });
+    choices.supervision.announces_foreign_signal = true;
+    Ok(Job::Supervise(command, take(&mut choices.supervision)))
+}
+
+fn command(choices: &mut Choices, words: &[OsString], after_lock: Option<&Path>) -> Result<Command> {
+    let (words, is_marked) = match words.split_first() {
+        Some((first, rest)) if first == "--" && after_lock.is_some() => (rest, true),
+        _ => (words, false),
+    };
+    let name = words.first().ok_or_else(|| mistakes::missing_command(after_lock))?;
+    let stderr_joins_stdout = choices.log_path.is_some() && choices.logs_stderr;
+    match (name.as_bytes().first(), after_lock) {
+        (Some(b'-'), Some(lock)) if !is_marked => Err(mistakes::option_after_lock(name, lock)),
+        (first, _) if first != Some(&b'/') && !choices.searches_path => Err(mistakes::not_absolute(name, after_lock)),
+        _ => Ok(Command {
+            words: words.to_vec(),
+            after_lock: after_lock.map(PathBuf::from),
+            stderr_joins_stdout,
+            ..take(&mut choices.command)
+        }),
+    }
+}
+
+/// How our messages are to look, and where a fatal one goes. Even a usage error follows these options.
+///
+/// Also returns an error in FLOCKINIT_LOG, which matters only for a run.
+fn choose_reporting(reading: &Reading<Key>, environment: &Environment) -> (Reporting, Option<Failure>) {
+    let after_rejection = reading.operands.as_ref().err().map(|rejection| Reading::of(&TABLE, &rejection.rest[1..]));
+    let readings = || [reading].into_iter().chain(&after_rejection);
+    let mut reporting = Reporting::new("flockinit", Level::INFO, Verdict::usual);
+    // A supervisor leaves its working directory.
+    let absolute = |path: &Path| std::path::absolute(path).unwrap_or(path.into());
+    let (mut level, mut path, mut log, mut is_probe) = (None, None, None, false);
+    for given in readings().flat_map(|reading| &reading.options) {
+        match given.row.key {
+            Key::Verbose => level = Some(Level::DEBUG),
+            Key::Quiet => level = Some(Level::ERROR),
+            Key::LoggingFormat => reporting.format = values::format(&given.value).unwrap_or(reporting.format),
+            Key::TerminationLog if !given.value.starts_with(b"--") => path = Some(absolute(path_of(&given.value))),
+            Key::LogFile => log = Some(absolute(path_of(&given.value))),
+            Key::Started | Key::Probe | Key::Status => is_probe = true,
+            _ => {}
+        }
+    }
+    // A probe shares the file with the container that it probes.
+    if !is_probe {
+        let first_operand = readings().find_map(|reading| reading.operands.as_ref().ok()?.first());
+        let lock = first_operand.filter(|_| !reading.has(Key::NoLock) && !reading.has(Key::Check));
+        reporting.termination_log =
+            Some(TerminationLog { path, lock: lock.map(|lock| absolute(Path::new(lock))), log });
+    }
+    let level =
+        if level.is_some() { Ok(level) } else { mistakes::variable(environment, "FLOCKINIT_LOG", values::level) };
+    if let Ok(Some(level)) = level {
+        reporting.level = level;
+    }
+    (reporting, level.err())
+}

@@ -1,31 +1,34 @@
 //! Checks that each option has what its row says it needs. One that would silently do nothing is an error.
 
+use std::ffi::OsString;
+
 use super::choices::Choices;
 use super::table::Key;
-use crate::cli::grammar::{Need, Needs};
+use crate::cli::grammar::Need;
 use crate::cli::reader::{Given, Reading};
-use crate::plan::{Endpoint, LockKind, StepAction, Words};
+use crate::plan::{Endpoint, LockKind, StepAction};
 use crate::report::{Failure, Result};
 
-pub fn check(reading: &Reading<Key>, choices: &Choices, operands: Words) -> Result<()> {
-    let is_form =
-        |given: &&Given<Key>| matches!(given.key, Key::Check | Key::Started | Key::Probe | Key::Status | Key::Install);
+pub fn check(reading: &Reading<Key>, choices: &Choices, operands: &[OsString]) -> Result<()> {
+    let is_form = |given: &&Given<Key>| {
+        matches!(given.row.key, Key::Check | Key::Started | Key::Probe | Key::Status | Key::Install)
+    };
     let form = reading.options.iter().find(is_form);
-    for given in reading.options.iter().filter(|given| !given.needs.is_empty()) {
+    for given in reading.options.iter().filter(|given| !given.row.needs.is_empty()) {
         let problem = match form {
-            Some(form) if goes_with(form.key, given.key) => continue,
-            Some(form) => &format!("cannot be used with {}", form.option.name()),
-            None if !choices.asks_for_something(given.key) => continue,
-            None if given.key == Key::SearchPath && has_helper(choices) => continue,
-            None if given.key == Key::Holder && choices.lock_kind == LockKind::Shared => {
+            Some(form) if goes_with(form.row.key, given.row.key) => continue,
+            Some(form) => &format!("cannot be used with {}", form.name()),
+            None if !choices.asks_for_something(given.row.key) => continue,
+            None if given.row.key == Key::SearchPath && has_helper(choices) => continue,
+            None if given.row.key == Key::Holder && choices.lock_kind == LockKind::Shared => {
                 "needs an exclusive lock, so it cannot be used with --shared"
             }
-            None => match unmet(given.needs, choices, operands) {
+            None => match unmet(given.row.needs, choices, operands) {
                 Some(problem) => problem,
                 None => continue,
             },
         };
-        return Err(Failure::usage(format_args!("{} {problem}", given.option.name())));
+        return Err(Failure::usage(format!("{} {problem}", given.name())));
     }
     Ok(())
 }
@@ -39,9 +42,9 @@ fn has_helper(choices: &Choices) -> bool {
         || choices.dependencies.iter().any(|dependency| matches!(dependency.endpoint, Endpoint::Exec(_)))
 }
 
-fn unmet(needs: Needs, choices: &Choices, operands: Words) -> Option<&'static str> {
+fn unmet(needs: &[Need], choices: &Choices, operands: &[OsString]) -> Option<&'static str> {
     let has_lock = choices.wants_lock && (choices.runs_command() || !operands.is_empty());
-    let lacks = |need, is_absent| needs.contains(need) && is_absent;
+    let lacks = |need, is_absent| needs.contains(&need) && is_absent;
     Some(if lacks(Need::Supervisor, choices.execs) {
         "needs a supervisor, so it cannot be used with -F (--no-fork)"
     } else if lacks(Need::Supervisor, choices.stops_after_steps) {

@@ -1,7 +1,7 @@
 //! Our own options.
 
-use crate::cli::grammar::Need::{Command, Lock, LogFile, Run, Supervisor};
-use crate::cli::grammar::{BOOL, Grammar, Need, Table, row};
+use crate::cli::grammar::Need::{self, Command, Lock, LogFile, Run, Supervisor};
+use crate::cli::grammar::{BOOL, Table, row};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Key {
@@ -63,7 +63,12 @@ pub enum Key {
     Licenses,
 }
 
-const GRAMMAR: Grammar = Grammar {
+/// `--pause` is a supervisor with no command, and `-F` has a command with no supervisor.
+const SUPERVISED: &[Need] = &[Supervisor, Command];
+const PUMP: &[Need] = &[Supervisor, Command, LogFile];
+
+#[rustfmt::skip]
+pub const TABLE: Table<Key> = Table {
     name: "flockinit",
     about: "Take a flock(2) lock, then run a program, as a correct PID 1 or by exec",
     usage: "\
@@ -74,89 +79,83 @@ flockinit [OPTIONS] --no-command [LOCK]
 flockinit --check COMMAND | --started | --probe WHAT | --status LOCK | --install PATH",
     allows_abbreviations: false,
     one_dash_prefixes: &["-log-file", "-also-stdout", "-redirect-stderr"],
-};
-
-/// `--pause` is a supervisor with no command, and `-F` has a command with no supervisor.
-const SUPERVISED: &[Need] = &[Supervisor, Command];
-const PUMP: &[Need] = &[Supervisor, Command, LogFile];
-
-#[rustfmt::skip]
-pub const TABLE: Table<Key> = Table { grammar: &GRAMMAR, groups: &[
+    groups: &[
     ("The lock", &[
-        row(Key::Exclusive, "-x --exclusive", "", &[Lock], "Take an exclusive lock (default)"),
-        row(Key::Shared, "-s --shared", "", &[Lock], "Take a shared lock"),
-        row(Key::NoLock, "--no-lock", "", &[Run], "Take no lock"),
-        row(Key::Close, "-o --close", "", &[Supervisor, Command, Lock], "Only the supervisor holds the lock"),
-        row(Key::LockMode, "--lock-mode", "OCTAL", &[Lock], "Mode of a new lock file (default 0600)"),
-        row(Key::Holder, "--holder", "NAME", &[Supervisor, Lock], "Tell waiters who we are, in LOCK.holder"),
+        row(Key::Exclusive, &["-x", "--exclusive"], "", &[Lock], "Take an exclusive lock (default)"),
+        row(Key::Shared, &["-s", "--shared"], "", &[Lock], "Take a shared lock"),
+        row(Key::NoLock, &["--no-lock"], "", &[Run], "Take no lock"),
+        row(Key::Close, &["-o", "--close"], "", &[Supervisor, Command, Lock], "Only the supervisor holds the lock"),
+        row(Key::LockMode, &["--lock-mode"], "OCTAL", &[Lock], "Mode of a new lock file (default 0600)"),
+        row(Key::Holder, &["--holder"], "NAME", &[Supervisor, Lock], "Tell waiters who we are, in LOCK.holder"),
     ]),
     ("Waiting", &[
-        row(Key::Nonblock, "-n --nonblock", "", &[Run], "Fail at once instead of waiting"),
-        row(Key::Timeout, "-w --timeout --wait", "DURATION", &[Run], "Give up waiting after this long"),
-        row(Key::ConflictExitCode, "-E --conflict-exit-code", "N", &[Run], "Status on conflict or timeout (default 1)"),
-        row(Key::WaitFor, "--wait-for", "WHAT", &[Run], "Wait for file:, unix:, tcp:, http:// or exec:"),
-        row(Key::WaitPortFree, "--wait-port-free", "PORT,...", &[Run], "With the lock, wait until TCP ports are free"),
+        row(Key::Nonblock, &["-n", "--nonblock"], "", &[Run], "Fail at once instead of waiting"),
+        row(Key::Timeout, &["-w", "--timeout", "--wait"], "DURATION", &[Run], "Give up waiting after this long"),
+        row(Key::ConflictExitCode, &["-E", "--conflict-exit-code"], "N", &[Run], "Status on conflict or timeout (default 1)"),
+        row(Key::WaitFor, &["--wait-for"], "WHAT", &[Run], "Wait for file:, unix:, tcp:, http:// or exec:"),
+        row(Key::WaitPortFree, &["--wait-port-free"], "PORT,...", &[Run], "With the lock, wait until TCP ports are free"),
     ]),
     ("Steps, in the order given, with the lock held", &[
-        row(Key::Mkdir, "--mkdir", "PATH", &[Run], "Make a directory and its parents"),
-        row(Key::Touch, "--touch", "PATH", &[Run], "Create a file if it is absent"),
-        row(Key::Chmod, "--chmod", "MODE:PATH", &[Run], "Give a file an octal mode"),
-        row(Key::Copy, "--copy", "SOURCE:DEST", &[Run], "Copy a file, atomically"),
-        row(Key::CopyIfExists, "--copy-if-exists", "SOURCE:DEST", &[Run], "The same, but SOURCE may be absent"),
-        row(Key::Remove, "--remove", "PATH", &[Run], "Remove a file, link or socket"),
-        row(Key::RunBefore, "--run-before", "WORDS", &[Run], "Run 'PROGRAM ARG...' to its end"),
+        row(Key::Mkdir, &["--mkdir"], "PATH", &[Run], "Make a directory and its parents"),
+        row(Key::Touch, &["--touch"], "PATH", &[Run], "Create a file if it is absent"),
+        row(Key::Chmod, &["--chmod"], "MODE:PATH", &[Run], "Give a file an octal mode"),
+        row(Key::Copy, &["--copy"], "SOURCE:DEST", &[Run], "Copy a file, atomically"),
+        row(Key::CopyIfExists, &["--copy-if-exists"], "SOURCE:DEST", &[Run], "The same, but SOURCE may be absent"),
+        row(Key::Remove, &["--remove"], "PATH", &[Run], "Remove a file, link or socket"),
+        row(Key::RunBefore, &["--run-before"], "WORDS", &[Run], "Run 'PROGRAM ARG...' to its end"),
     ]),
     ("The command", &[
-        row(Key::NoFork, "-F --no-fork --exec", "", &[Command], "Become the command instead of supervising it"),
-        row(Key::SearchPath, "--search-path", "", &[Command], "Allow a bare or relative COMMAND"),
-        row(Key::EnvFile, "--env-file", "PATH", &[Command], "Add variables from KEY=VALUE lines"),
-        row(Key::Umask, "--umask", "OCTAL", &[Command], "Set its umask"),
-        row(Key::Nice, "--nice", "N", &[Command], "Add N to its niceness"),
-        row(Key::Ionice, "--ionice", "CLASS[:LEVEL]", &[Command], "Set its I/O priority, as in best-effort:0"),
+        row(Key::NoFork, &["-F", "--no-fork", "--exec"], "", &[Command], "Become the command instead of supervising it"),
+        row(Key::SearchPath, &["--search-path"], "", &[Command], "Allow a bare or relative COMMAND"),
+        row(Key::EnvFile, &["--env-file"], "PATH", &[Command], "Add variables from KEY=VALUE lines"),
+        row(Key::Umask, &["--umask"], "OCTAL", &[Command], "Set its umask"),
+        row(Key::Nice, &["--nice"], "N", &[Command], "Add N to its niceness"),
+        row(Key::Ionice, &["--ionice"], "CLASS[:LEVEL]", &[Command], "Set its I/O priority, as in best-effort:0"),
     ]),
     ("Stopping", &[
-        row(Key::StopSignal, "--stop-signal", "SIG", &[Run], "Take SIG as a stop request, like TERM and INT"),
-        row(Key::StopDelay, "--stop-delay", "DURATION", SUPERVISED, "Hold the first stop request back"),
-        row(Key::KillAfter, "--kill-after", "DURATION", SUPERVISED, "KILL this long after a stop request"),
-        row(Key::MaxRuntime, "--max-runtime", "DURATION", SUPERVISED, "Stop the command after this long; exit 124"),
-        row(Key::DrainTimeout, "--drain-timeout", "DURATION", SUPERVISED, "Time for what the command leaves (default 5s)"),
-        row(Key::UnlockOnPortFree, "--unlock-on-port-free", "PORT", &[Supervisor, Command, Lock], "After a stop request, unlock once PORT is free"),
+        row(Key::StopSignal, &["--stop-signal"], "SIG", &[Run], "Take SIG as a stop request, like TERM and INT"),
+        row(Key::StopDelay, &["--stop-delay"], "DURATION", SUPERVISED, "Hold the first stop request back"),
+        row(Key::KillAfter, &["--kill-after"], "DURATION", SUPERVISED, "KILL this long after a stop request"),
+        row(Key::MaxRuntime, &["--max-runtime"], "DURATION", SUPERVISED, "Stop the command after this long; exit 124"),
+        row(Key::DrainTimeout, &["--drain-timeout"], "DURATION", SUPERVISED, "Time for what the command leaves (default 5s)"),
+        row(Key::UnlockOnPortFree, &["--unlock-on-port-free"], "PORT", &[Supervisor, Command, Lock], "After a stop request, unlock once PORT is free"),
     ]),
     ("Supervising", &[
-        row(Key::SignalGroup, "-g --signal-group", "", SUPERVISED, "Give it a process group, and signal that"),
-        row(Key::Subreaper, "--subreaper", "", &[Supervisor], "Adopt and reap orphans when not PID 1"),
-        row(Key::ParentDeathSignal, "--parent-death-signal", "SIG", &[Supervisor], "Act as if sent SIG when our parent dies"),
-        row(Key::Rewrite, "--rewrite", "FROM:TO", SUPERVISED, "Forward signal FROM as TO; 0 drops it"),
-        row(Key::RemapExit, "--remap-exit", "CODE", SUPERVISED, "Exit 0 when the command's status is CODE"),
+        row(Key::SignalGroup, &["-g", "--signal-group"], "", SUPERVISED, "Give it a process group, and signal that"),
+        row(Key::Subreaper, &["--subreaper"], "", &[Supervisor], "Adopt and reap orphans when not PID 1"),
+        row(Key::ParentDeathSignal, &["--parent-death-signal"], "SIG", &[Supervisor], "Act as if sent SIG when our parent dies"),
+        row(Key::Rewrite, &["--rewrite"], "FROM:TO", SUPERVISED, "Forward signal FROM as TO; 0 drops it"),
+        row(Key::RemapExit, &["--remap-exit"], "CODE", SUPERVISED, "Exit 0 when the command's status is CODE"),
     ]),
     ("The log", &[
-        row(Key::LogFile, "--log-file", "PATH", &[Command], "Append the command's output to a file"),
-        row(Key::AlsoStdout, "--also-stdout", BOOL, PUMP, "Copy the log to stdout too (default false)"),
-        row(Key::RedirectStderr, "--redirect-stderr", BOOL, &[Run], "Include stderr in the log (default true)"),
-        row(Key::LogFileSize, "--log-file-size", "SIZE", PUMP, "Rotate the log at this size, such as 100Mi"),
-        row(Key::LogFileAge, "--log-file-age", "DURATION", PUMP, "Remove rotated logs older than this"),
-        row(Key::LogFileCount, "--log-file-count", "N", PUMP, "Keep only the newest N rotated logs"),
+        row(Key::LogFile, &["--log-file"], "PATH", &[Command], "Append the command's output to a file"),
+        row(Key::AlsoStdout, &["--also-stdout"], BOOL, PUMP, "Copy the log to stdout too (default false)"),
+        row(Key::RedirectStderr, &["--redirect-stderr"], BOOL, &[Run], "Include stderr in the log (default true)"),
+        row(Key::LogFileSize, &["--log-file-size"], "SIZE", PUMP, "Rotate the log at this size, such as 100Mi"),
+        row(Key::LogFileAge, &["--log-file-age"], "DURATION", PUMP, "Remove rotated logs older than this"),
+        row(Key::LogFileCount, &["--log-file-count"], "N", PUMP, "Keep only the newest N rotated logs"),
     ]),
     ("Our messages", &[
-        row(Key::Verbose, "-v --verbose", "", &[], "Print more messages"),
-        row(Key::Quiet, "-q --quiet", "", &[], "Print errors only"),
-        row(Key::LoggingFormat, "--logging-format", "FORMAT", &[], "text (default) or json"),
-        row(Key::TerminationLog, "--termination-log", "PATH", &[], "Also write a fatal message to this file"),
+        row(Key::Verbose, &["-v", "--verbose"], "", &[], "Print more messages"),
+        row(Key::Quiet, &["-q", "--quiet"], "", &[], "Print errors only"),
+        row(Key::LoggingFormat, &["--logging-format"], "FORMAT", &[], "text (default) or json"),
+        row(Key::TerminationLog, &["--termination-log"], "PATH", &[], "Also write a fatal message to this file"),
     ]),
     ("Other forms", &[
-        row(Key::Pause, "--pause", "", &[Supervisor], "Run nothing, reap, and exit 0 on a stop request"),
-        row(Key::NoCommand, "--no-command", "", &[Run], "Wait, lock, do the steps, and exit 0"),
-        row(Key::Check, "--check", "", &[Run], "Say whether COMMAND could start"),
-        row(Key::Started, "--started", "", &[Run], "Exit 1 while a wrapper in this container waits"),
-        row(Key::Probe, "--probe", "WHAT", &[Run], "Try once what --wait-for would wait for"),
-        row(Key::Status, "--status", "LOCK", &[Run], "Say who holds LOCK"),
-        row(Key::Install, "--install", "PATH", &[Run], "Copy this program to PATH"),
-        row(Key::ShortHelp, "-h", "", &[], "Print a summary"),
-        row(Key::Help, "--help", "", &[], "Print it with examples and exit statuses"),
-        row(Key::Version, "-V --version", "", &[], "Print the version"),
-        row(Key::Licenses, "--licenses", "", &[], "Print the copyright notices and licence names"),
+        row(Key::Pause, &["--pause"], "", &[Supervisor], "Run nothing, reap, and exit 0 on a stop request"),
+        row(Key::NoCommand, &["--no-command"], "", &[Run], "Wait, lock, do the steps, and exit 0"),
+        row(Key::Check, &["--check"], "", &[Run], "Say whether COMMAND could start"),
+        row(Key::Started, &["--started"], "", &[Run], "Exit 1 while a wrapper in this container waits"),
+        row(Key::Probe, &["--probe"], "WHAT", &[Run], "Try once what --wait-for would wait for"),
+        row(Key::Status, &["--status"], "LOCK", &[Run], "Say who holds LOCK"),
+        row(Key::Install, &["--install"], "PATH", &[Run], "Copy this program to PATH"),
+        row(Key::ShortHelp, &["-h"], "", &[], "Print a summary"),
+        row(Key::Help, &["--help"], "", &[], "Print it with examples and exit statuses"),
+        row(Key::Version, &["-V", "--version"], "", &[], "Print the version"),
+        row(Key::Licenses, &["--licenses"], "", &[], "Print the copyright notices and licence names"),
     ]),
-]};
+],
+};
 
 /// What `--help` and the man page add to the summary: a heading and its lines.
 pub const SECTIONS: [(&str, &str); 3] = [

@@ -1,18 +1,16 @@
 //! go-runner, which Kubernetes also builds as kube-log-runner.
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 use tracing::Level;
 
 use super::common::{StandIn, command_in, plain_supervision, run, verdict_with};
-use crate::cli::grammar::{BOOL, Grammar, Table, row};
-use crate::cli::help;
-use crate::cli::invocation::Invocation;
-use crate::cli::reader::{Given, Reading, Uses};
+use crate::cli::grammar::{BOOL, Table, row};
+use crate::cli::reader::{Given, Invocation, Reading};
 use crate::cli::values::{self, Parsed};
-use crate::cli::words::Scanner;
 use crate::os::environment::Environment;
-use crate::plan::{Command, Grouping, Job, Log, PumpOptions, Request, Words};
+use crate::plan::{Command, Grouping, Job, Log, PumpOptions, Request};
 use crate::report::{Failure, Kind, Reporting, Result, Verdict};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,31 +24,29 @@ enum Key {
     Help,
 }
 
-const GRAMMAR: Grammar = Grammar {
+#[rustfmt::skip]
+const TABLE: Table<Key> = Table {
     name: "go-runner",
     about: "Run a program and keep its log. This is flockinit, with go-runner's command line.",
     usage: "go-runner [OPTIONS] [--] COMMAND [ARG...]",
     allows_abbreviations: false,
     one_dash_prefixes: &["-"],
+    groups: &[("Options, with one dash or two", &[
+    row(Key::LogFile, &["--log-file"], "PATH", &[], "Append the command's output to a file"),
+    row(Key::AlsoStdout, &["--also-stdout"], BOOL, &[], "Copy the log to stdout too (default false)"),
+    row(Key::RedirectStderr, &["--redirect-stderr"], BOOL, &[], "Join stderr to stdout (default true)"),
+    row(Key::LogFileSize, &["--log-file-size"], "SIZE", &[], "Rotate the log at this size, such as 100Mi"),
+    row(Key::LogFileAge, &["--log-file-age"], "DURATION", &[], "Remove rotated logs older than this"),
+    row(Key::FlushInterval, &["--flush-interval"], "DURATION", &[], "Sync the log this soon after a write"),
+    row(Key::Help, &["--help", "--h"], "", &[], "Print this summary"),
+])],
 };
 
-#[rustfmt::skip]
-const TABLE: Table<Key> = Table { grammar: &GRAMMAR, groups: &[("Options, with one dash or two", &[
-    row(Key::LogFile, "--log-file", "PATH", &[], "Append the command's output to a file"),
-    row(Key::AlsoStdout, "--also-stdout", BOOL, &[], "Copy the log to stdout too (default false)"),
-    row(Key::RedirectStderr, "--redirect-stderr", BOOL, &[], "Join stderr to stdout (default true)"),
-    row(Key::LogFileSize, "--log-file-size", "SIZE", &[], "Rotate the log at this size, such as 100Mi"),
-    row(Key::LogFileAge, "--log-file-age", "DURATION", &[], "Remove rotated logs older than this"),
-    row(Key::FlushInterval, "--flush-interval", "DURATION", &[], "Sync the log this soon after a write"),
-    row(Key::Help, "--help --h", "", &[], "Print this summary"),
-])]};
-
-pub fn parse(words: Words, environment: &Environment) -> Invocation {
-    StandIn { scanner: Scanner::of(&TABLE), permutes: false, interpret }.parse(words, environment)
+pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
+    StandIn { table: &TABLE, permutes: false, interpret }.parse(words, environment)
 }
 
-fn interpret(uses: &Uses, _: &Environment) -> Invocation {
-    let reading = &Reading::with_keys(&TABLE, uses);
+fn interpret(reading: &Reading<Key>, _: &Environment) -> Invocation {
     Invocation::new(Reporting::new("go-runner", Level::WARN, verdict), request(reading))
 }
 
@@ -58,20 +54,20 @@ fn request(reading: &Reading<Key>) -> Result<Request> {
     let (mut path, mut stderr_joins_stdout) = (None, true);
     let mut pump = PumpOptions { prunes_dashed_names: true, ..PumpOptions::default() };
     for given in &reading.options {
-        match given.key {
-            Key::LogFile => path = values::path(given.value).ok(),
+        match given.row.key {
+            Key::LogFile => path = values::path(&given.value).ok(),
             Key::AlsoStdout => pump.also_stdout = given.read(values::boolean)?,
             Key::RedirectStderr => stderr_joins_stdout = given.read(values::boolean)?,
             Key::LogFileSize => pump.size_limit = Some(limit_in(given, size)?).filter(|&size| size > 0),
             Key::LogFileAge => pump.age_limit = limit_in(given, values::duration_unless_zero)?,
             Key::FlushInterval => pump.sync_interval = given.read(interval)?,
-            Key::Help => return Ok(Request::Print(help::summary(&TABLE))),
+            Key::Help => return Ok(Request::Print(TABLE.help())),
         }
     }
     let command =
         Command { shell_fallback: false, stdin_is_empty: true, stderr_joins_stdout, ..command_in(&reading.operands)? };
     let mut supervision = plain_supervision(Grouping::Shared);
-    supervision.log = path.map(|path| Log { path, pump: Some(pump) });
+    supervision.log = path.clone().map(|path| Log { path, pump: Some(pump) });
     // go-runner goes on for as long as any process holds its pipe, which keeps a daemon's container alive.
     supervision.drain.awaits_end_of_output = path.is_some();
     Ok(run(Job::Supervise(command, supervision)))
@@ -96,5 +92,5 @@ fn interval(text: &[u8]) -> Parsed<Option<Duration>> {
 }
 
 fn verdict(failure: &Failure) -> Verdict {
-    verdict_with(if failure.kind() == Kind::Usage { 2 } else { 1 }, failure)
+    verdict_with(if matches!(failure.kind, Kind::Usage) { 2 } else { 1 }, failure)
 }

@@ -4,5 +4,4 @@ pub mod catatonit;
 mod common;
 pub mod dumb_init;
 pub mod go_runner;
-mod native_line;
 pub mod tini;

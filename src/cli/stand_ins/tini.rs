@@ -1,17 +1,18 @@
 //! tini, which Docker ships as docker-init.
 
+use std::ffi::OsString;
+
 use nix::errno::Errno;
 use tracing::Level;
 
 use super::common::{StandIn, plain_supervision, supervise, verdict_with};
-use crate::cli::grammar::{Grammar, Table, row};
-use crate::cli::invocation::Invocation;
-use crate::cli::reader::{Reading, Uses};
-use crate::cli::words::Scanner;
-use crate::cli::{help, values};
+use crate::cli::grammar::{Table, row};
+use crate::cli::reader::{Invocation, Reading};
+use crate::cli::{about, values};
 use crate::os::environment::Environment;
+use crate::os::errors::SystemError;
 use crate::os::text::number;
-use crate::plan::{Grouping, Request, Words};
+use crate::plan::{Grouping, Request};
 use crate::report::{Failure, Kind, Reporting, Result, Verdict};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,42 +28,41 @@ enum Key {
     Version,
 }
 
-const GRAMMAR: Grammar = Grammar {
+#[rustfmt::skip]
+const TABLE: Table<Key> = Table {
     name: "tini",
     about: "Run a program as a correct PID 1. This is flockinit, with tini's command line.",
     usage: "tini [OPTIONS] [--] COMMAND [ARG...]",
     allows_abbreviations: false,
     one_dash_prefixes: &[],
+    groups: &[("Options", &[
+    row(Key::Subreaper, &["-s"], "", &[], "Adopt orphans when not PID 1 (TINI_SUBREAPER)"),
+    row(Key::ParentDeathSignal, &["-p"], "SIG", &[], "Act as if sent SIG when our parent dies"),
+    row(Key::Verbose, &["-v"], "", &[], "Print more messages (TINI_VERBOSITY)"),
+    row(Key::WarnOnReap, &["-w"], "", &[], "Warn when an orphan is reaped"),
+    row(Key::Group, &["-g"], "", &[], "Signal the whole group (TINI_KILL_PROCESS_GROUP)"),
+    row(Key::RemapExit, &["-e"], "CODE", &[], "Exit 0 when the command's status is CODE"),
+    row(Key::Licence, &["-l"], "", &[], "Print the copyright notices and licence names"),
+    row(Key::Help, &["-h"], "", &[], "Print this summary"),
+    row(Key::Version, &["--version"], "", &[], "Print the version"),
+])],
 };
-
-#[rustfmt::skip]
-const TABLE: Table<Key> = Table { grammar: &GRAMMAR, groups: &[("Options", &[
-    row(Key::Subreaper, "-s", "", &[], "Adopt orphans when not PID 1 (TINI_SUBREAPER)"),
-    row(Key::ParentDeathSignal, "-p", "SIG", &[], "Act as if sent SIG when our parent dies"),
-    row(Key::Verbose, "-v", "", &[], "Print more messages (TINI_VERBOSITY)"),
-    row(Key::WarnOnReap, "-w", "", &[], "Warn when an orphan is reaped"),
-    row(Key::Group, "-g", "", &[], "Signal the whole group (TINI_KILL_PROCESS_GROUP)"),
-    row(Key::RemapExit, "-e", "CODE", &[], "Exit 0 when the command's status is CODE"),
-    row(Key::Licence, "-l", "", &[], "Print the copyright notices and licence names"),
-    row(Key::Help, "-h", "", &[], "Print this summary"),
-    row(Key::Version, "--version", "", &[], "Print the version"),
-])]};
 
 /// Its releases have names such as `tini-static-amd64` and `tini-muslc-amd64`.
 pub fn is_its_name(name: &[u8]) -> bool {
-    const RELEASE_PARTS: &str = "static muslc amd64 arm64 armel armhf i386 mips64el ppc64el ppc64le s390x";
+    const RELEASE_PARTS: &[&str] =
+        &["static", "muslc", "amd64", "arm64", "armel", "armhf", "i386", "mips64el", "ppc64el", "ppc64le", "s390x"];
     let mut parts = name.split(|&byte| byte == b'-');
     name == b"docker-init"
         || (parts.next() == Some(b"tini") && parts.all(|part| values::is_one_of(part, RELEASE_PARTS)))
 }
 
-pub fn parse(words: Words, environment: &Environment) -> Invocation {
-    StandIn { scanner: Scanner::of(&TABLE), permutes: true, interpret }.parse(words, environment)
+pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
+    StandIn { table: &TABLE, permutes: true, interpret }.parse(words, environment)
 }
 
-fn interpret(uses: &Uses, environment: &Environment) -> Invocation {
-    let reading = &Reading::with_keys(&TABLE, uses);
-    let level = match environment.get("TINI_VERBOSITY").map(|text| number(text.to_bytes(), 10)) {
+fn interpret(reading: &Reading<Key>, environment: &Environment) -> Invocation {
+    let level = match environment.get("TINI_VERBOSITY").map(|text| number(text, 10)) {
         Some(None | Some(0)) => Level::ERROR,
         Some(Some(2..)) => Level::DEBUG,
         None if reading.has(Key::Verbose) => Level::DEBUG,
@@ -79,25 +79,25 @@ fn request(reading: &Reading<Key>, environment: &Environment) -> Result<Request>
         supervision.grouping = Grouping::SignalledGroup;
     }
     for given in &reading.options {
-        match given.key {
+        match given.row.key {
             Key::Subreaper => supervision.parentage.adopts_orphans = true,
             Key::ParentDeathSignal => supervision.parentage.parent_death_signal = Some(given.read(values::signal)?),
             Key::Verbose => {}
             Key::WarnOnReap => supervision.parentage.announces_reaped_orphans = true,
             Key::Group => supervision.grouping = Grouping::SignalledGroup,
             Key::RemapExit => supervision.successful_statuses.push(given.read(values::exit_status)?),
-            Key::Licence => return Ok(Request::Print(help::LICENCES.to_owned())),
-            Key::Help => return Ok(Request::Print(help::summary(&TABLE))),
-            Key::Version => return Ok(Request::Print(help::version_as_tini())),
+            Key::Licence => return Ok(Request::Print(about::LICENCES.to_owned())),
+            Key::Help => return Ok(Request::Print(TABLE.help())),
+            Key::Version => return Ok(Request::Print(about::version_as_tini())),
         }
     }
     supervise(&reading.operands, supervision)
 }
 
 fn verdict(failure: &Failure) -> Verdict {
-    let status = match failure.kind() {
-        Kind::Exec(Errno::ENOENT) => 127,
-        Kind::Exec(Errno::EACCES) => 126,
+    let status = match &failure.kind {
+        Kind::Exec(error) if error.errno() == Errno::ENOENT => 127,
+        Kind::Exec(error) if error.errno() == Errno::EACCES => 126,
         _ => 1,
     };
     verdict_with(status, failure)

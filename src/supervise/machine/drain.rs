@@ -1,10 +1,10 @@
 //! From the command's end to our own: what is left gets TERM, some time, and then KILL.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::events::{Action, Notice};
 use super::stop::Stop;
-use super::vocabulary::{Action, Notice, TICK};
-use crate::plan;
+use crate::plan::DrainPolicy;
 
 /// How long the pump gets to finish, and killed processes to die. Only a hung disk takes that long.
 pub const GRACE: Duration = Duration::from_secs(1);
@@ -26,16 +26,16 @@ enum Phase {
 
 #[derive(Clone, Copy)]
 pub struct Drain {
-    policy: plan::Drain,
+    policy: DrainPolicy,
     is_init: bool,
     status: u8,
     phase: Phase,
     time_left: Duration,
-    last_tick: Duration,
+    last_tick: Instant,
 }
 
 impl Drain {
-    pub fn begin(policy: plan::Drain, is_init: bool, status: u8, now: Duration, actions: &mut Vec<Action>) -> Self {
+    pub fn begin(policy: DrainPolicy, is_init: bool, status: u8, now: Instant, actions: &mut Vec<Action>) -> Self {
         let mut drain =
             Self { policy, is_init, status, phase: Phase::AwaitingOutput, time_left: Duration::ZERO, last_tick: now };
         if !policy.awaits_end_of_output {
@@ -48,19 +48,14 @@ impl Drain {
         self.phase != Phase::AwaitingOutput
     }
 
-    /// How long we may sleep. The pump's exit wakes us, but that of a process from outside does not.
-    pub fn patience(&self) -> Option<Duration> {
-        self.has_sent_term().then_some(TICK)
-    }
-
-    pub fn tick(&mut self, pump: bool, processes: bool, stop: Stop, now: Duration, actions: &mut Vec<Action>) {
-        self.time_left = self.time_left.saturating_sub(now.saturating_sub(self.last_tick).min(LONGEST_TICK));
+    pub fn tick(&mut self, pump: bool, processes: bool, stop: Stop, now: Instant, actions: &mut Vec<Action>) {
+        self.time_left = self.time_left.saturating_sub(now.duration_since(self.last_tick).min(LONGEST_TICK));
         self.last_tick = now;
         if self.phase == Phase::AwaitingOutput {
             if pump && stop == Stop::NotRequested {
                 return;
             }
-            self.terminate_leftovers(plan::Drain::USUAL.timeout, actions);
+            self.terminate_leftovers(DrainPolicy::USUAL.timeout, actions);
         }
         if !pump && !processes {
             return actions.push(Action::Exit(self.status));

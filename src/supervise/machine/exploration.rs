@@ -1,13 +1,13 @@
 //! Runs the machine through every sequence of events up to a depth, and checks its promises after each step.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1};
 
-use super::decisions::Machine;
+use super::Machine;
 use super::drain::{GRACE, LONGEST_TICK};
-use super::vocabulary::{Action, Event};
-use crate::plan::{Drain, Supervision, Suspension};
+use super::events::{Action, Event};
+use crate::plan::{DrainPolicy, Supervision, Suspension};
 use crate::sys::signal::{Signal, SignalSet};
 
 const DEPTH: usize = 5;
@@ -50,14 +50,15 @@ struct World<'a> {
     policy: &'a Supervision,
     is_init: bool,
     history: Vec<Event>,
-    now: Duration,
+    started: Instant,
+    now: Instant,
     /// A stop request that is being held back, and since when.
-    held: Option<(Signal, Duration)>,
-    stop_passed_on_at: Option<Duration>,
+    held: Option<(Signal, Instant)>,
+    stop_passed_on_at: Option<Instant>,
     is_out_of_time: bool,
     was_killed: bool,
     is_stopped: bool,
-    ended_at: Option<Duration>,
+    ended_at: Option<Instant>,
     leftover_terms: usize,
     has_exited: bool,
 }
@@ -68,7 +69,7 @@ impl World<'_> {
         assert!(is_kept, "{promise}, after {:#?}", self.history);
     }
 
-    fn kill_time(&self) -> Option<Duration> {
+    fn kill_time(&self) -> Option<Instant> {
         Some(self.stop_passed_on_at? + self.policy.kill_after?)
     }
 
@@ -97,7 +98,7 @@ impl World<'_> {
     /// The signal that this event must send, CONT and KILL aside, and whether it passes on a stop request.
     fn expected_forward(&mut self, event: Event) -> (Option<Signal>, bool) {
         let is_first = self.held.is_none() && self.stop_passed_on_at.is_none();
-        let runtime_is_over = self.policy.max_runtime.is_some_and(|limit| self.now >= limit);
+        let runtime_is_over = self.policy.max_runtime.is_some_and(|limit| self.now >= self.started + limit);
         match (event, self.held) {
             (Event::Signal { signal, reached_command }, _) => {
                 let is_request = self.policy.is_stop_request(signal);
@@ -151,15 +152,15 @@ impl World<'_> {
         let deadlines = [
             self.kill_time().filter(|_| !self.was_killed),
             self.held.map(|(_, since)| since + self.policy.stop_delay.unwrap()),
-            self.policy.max_runtime.filter(|_| self.stop_passed_on_at.is_none()),
+            self.policy.max_runtime.filter(|_| self.stop_passed_on_at.is_none()).map(|limit| self.started + limit),
         ];
         if let Some(deadline) = deadlines.into_iter().flatten().min() {
-            let wakes_at = self.machine.patience(self.now).map(|patience| self.now + patience);
+            let wakes_at = self.machine.wake_time(self.now);
             self.promise(wakes_at.is_some_and(|time| time <= deadline.max(self.now)), "we never sleep past a deadline");
         }
     }
 
-    fn check_after_the_end(&mut self, event: Event, actions: &[Action], ended_at: Duration) {
+    fn check_after_the_end(&mut self, event: Event, actions: &[Action], ended_at: Instant) {
         let is_request = matches!(event, Event::Signal { signal, .. } if self.policy.is_stop_request(signal));
         let is_repeated_request = is_request && self.stop_passed_on_at.is_some();
         if is_request {
@@ -209,13 +210,13 @@ impl World<'_> {
         let mut limit = self.policy.drain.timeout;
         if self.policy.drain.awaits_end_of_output {
             self.step(sent(SIGTERM));
-            limit = Drain::USUAL.timeout;
+            limit = DrainPolicy::USUAL.timeout;
         }
         let end_of_drain = self.kill_time().map_or(self.now + limit, |time| time.clamp(self.now, self.now + limit));
         while !self.has_exited {
             self.promise(self.now <= end_of_drain + GRACE * 2 + STEP, "an exit always comes");
             self.step(Event::Remaining { pump: true, processes: true });
-            self.promise(self.machine.patience(self.now).is_some(), "we do not sleep through a drain");
+            self.promise(self.machine.wake_time(self.now).is_some(), "we do not sleep through a drain");
         }
     }
 
@@ -238,12 +239,14 @@ impl World<'_> {
 }
 
 fn explore(policy: &Supervision, is_init: bool) {
+    let started = Instant::now();
     let world = World {
-        machine: Machine::new(policy, is_init, Duration::ZERO),
+        machine: Machine::new(policy, is_init, started),
         policy,
         is_init,
         history: Vec::new(),
-        now: Duration::ZERO,
+        started,
+        now: started,
         held: None,
         stop_passed_on_at: None,
         is_out_of_time: false,
@@ -256,7 +259,7 @@ fn explore(policy: &Supervision, is_init: bool) {
     assert!(world.explore() > 100_000);
 }
 
-const SHORT_DRAIN: Drain = Drain { timeout: STEP.saturating_mul(3), ..Drain::USUAL };
+const SHORT_DRAIN: DrainPolicy = DrainPolicy { timeout: STEP.saturating_mul(3), ..DrainPolicy::USUAL };
 
 #[test]
 fn pid_1_keeps_its_promises_with_kill_after_and_rewrites() {
@@ -288,6 +291,6 @@ fn another_process_keeps_its_promises() {
 
 #[test]
 fn the_stand_ins_keep_their_promises() {
-    let drain = Drain { terminates_group: true, awaits_end_of_output: true, ..SHORT_DRAIN };
+    let drain = DrainPolicy { terminates_group: true, awaits_end_of_output: true, ..SHORT_DRAIN };
     explore(&Supervision { suspension: Suspension::OnSignal, drain, ..Supervision::default() }, true);
 }

@@ -2,12 +2,12 @@
 
 use libc::{SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
 
-use super::vocabulary::Action;
+use super::events::Action;
 use crate::plan::Suspension;
 use crate::sys::signal::Signal;
 
 #[derive(Clone, Copy)]
-enum Command {
+enum CommandState {
     Running,
     Stopped {
         signal: Signal,
@@ -29,13 +29,13 @@ enum Wish {
 #[derive(Clone, Copy)]
 pub struct JobControl {
     suspension: Suspension,
-    command: Command,
+    command: CommandState,
     wish: Wish,
 }
 
 impl JobControl {
     pub fn new(suspension: Suspension) -> Self {
-        Self { suspension, command: Command::Running, wish: Wish::Nothing }
+        Self { suspension, command: CommandState::Running, wish: Wish::Nothing }
     }
 
     /// `sent` is `None` for a signal that is dropped.
@@ -53,24 +53,24 @@ impl JobControl {
     }
 
     pub fn note_running(&mut self) {
-        self.command = Command::Running;
+        self.command = CommandState::Running;
         if self.wish == Wish::Suspension {
             self.wish = Wish::Nothing;
         }
     }
 
     pub fn note_stopped(&mut self, signal: Signal, on_terminal: bool) -> Option<Action> {
-        self.command = Command::Stopped { signal, on_terminal };
+        self.command = CommandState::Stopped { signal, on_terminal };
         if self.wish == Wish::WakeUp { self.wake_up() } else { None }
     }
 
     /// Continues the command now if it is stopped, and otherwise if it turns out to be.
     pub fn wake_up(&mut self) -> Option<Action> {
-        if matches!(self.command, Command::Running) {
+        if matches!(self.command, CommandState::Running) {
             self.wish = Wish::WakeUp;
             return None;
         }
-        (self.command, self.wish) = (Command::Running, Wish::Nothing);
+        (self.command, self.wish) = (CommandState::Running, Wish::Nothing);
         Some(Action::Send(SIGCONT))
     }
 
@@ -81,16 +81,16 @@ impl JobControl {
             (Suspension::OnSignal, _) => asked.then_some(SIGSTOP),
             // Some programs answer Ctrl-Z by tidying up and sending themselves STOP. We use TSTP for
             // that, because the kernel ignores it where no shell could continue us.
-            (_, Command::Stopped { signal: SIGSTOP, on_terminal }) => (on_terminal && asked).then_some(SIGTSTP),
-            (_, Command::Stopped { signal, on_terminal }) => (on_terminal || asked).then_some(signal),
-            (_, Command::Running | Command::StoppedWithUs) => None,
+            (_, CommandState::Stopped { signal: SIGSTOP, on_terminal }) => (on_terminal && asked).then_some(SIGTSTP),
+            (_, CommandState::Stopped { signal, on_terminal }) => (on_terminal || asked).then_some(signal),
+            (_, CommandState::Running | CommandState::StoppedWithUs) => None,
         }
     }
 
     pub fn suspend_if_due(&mut self) -> Option<Action> {
         let action = Action::Suspend { signal: self.due_suspension()?, asked: self.wish == Wish::Suspension };
-        if matches!(self.command, Command::Stopped { .. }) {
-            self.command = Command::StoppedWithUs;
+        if matches!(self.command, CommandState::Stopped { .. }) {
+            self.command = CommandState::StoppedWithUs;
         }
         self.wish = Wish::Nothing;
         Some(action)

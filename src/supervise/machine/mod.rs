@@ -1,14 +1,193 @@
 //! What a supervisor does about each event. Nothing in this folder makes a system call.
 
-mod decisions;
 mod drain;
+mod events;
 #[cfg(test)]
 mod exploration;
 mod job_control;
 #[cfg(test)]
 mod scenarios;
 mod stop;
-mod vocabulary;
 
-pub use decisions::Machine;
-pub use vocabulary::{Action, Event, Notice, TICK};
+use std::time::Instant;
+
+use libc::{SIGKILL, SIGTERM};
+
+use self::drain::Drain;
+use self::job_control::JobControl;
+use self::stop::Stop;
+use crate::os::clock::earlier;
+use crate::plan::Supervision;
+use crate::sys::signal::Signal;
+
+pub use events::{Action, Event, Notice, TICK};
+
+/// As in timeout(1).
+const RUNTIME_EXCEEDED: u8 = 124;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Runtime {
+    Unlimited,
+    Until(Instant),
+    Exceeded,
+}
+
+/// It forwards signals while the command runs, and then hands over to the drain.
+#[derive(Clone)]
+pub struct Machine<'a> {
+    policy: &'a Supervision,
+    is_init: bool,
+    runtime: Runtime,
+    stop: Stop,
+    job_control: JobControl,
+    /// `None` until the command has been reaped. After that, its id may belong to another process.
+    drain: Option<Drain>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(policy: &'a Supervision, is_init: bool, now: Instant) -> Self {
+        Self {
+            policy,
+            is_init,
+            runtime: policy.max_runtime.map_or(Runtime::Unlimited, |limit| Runtime::Until(now + limit)),
+            stop: Stop::NotRequested,
+            job_control: JobControl::new(policy.suspension),
+            drain: None,
+        }
+    }
+
+    pub fn command_has_ended(&self) -> bool {
+        self.drain.is_some()
+    }
+
+    /// Whether this signal means that someone wants the stop, as opposed to `--max-runtime`.
+    pub fn is_request_from_outside(&self, signal: Signal) -> bool {
+        self.policy.is_stop_request(signal) && self.runtime != Runtime::Exceeded
+    }
+
+    /// The status to exit with, if the command has this one.
+    pub fn final_status(&self, status: u8) -> u8 {
+        match self.runtime {
+            Runtime::Exceeded => RUNTIME_EXCEEDED,
+            _ if self.policy.successful_statuses.contains(&status) => 0,
+            _ => status,
+        }
+    }
+
+    /// When we must wake if no signal comes.
+    pub fn wake_time(&self, now: Instant) -> Option<Instant> {
+        match (&self.drain, self.runtime) {
+            // The pump's exit wakes us, but that of a process from outside does not.
+            (Some(drain), _) => drain.has_sent_term().then_some(now + TICK),
+            _ if self.job_control.due_suspension().is_some() => Some(now),
+            (None, Runtime::Until(end)) => earlier(Some(end), self.stop.next_deadline()),
+            (None, _) => self.stop.next_deadline(),
+        }
+    }
+
+    pub fn step(&mut self, event: Event, now: Instant) -> Vec<Action> {
+        let mut actions = Vec::new();
+        match (&mut self.drain, event) {
+            (Some(drain), Event::Remaining { pump, processes }) => {
+                self.stop.becomes_overdue(now);
+                drain.tick(pump, processes, self.stop, now, &mut actions);
+            }
+            (Some(drain), Event::Signal { signal, .. }) => {
+                let leftovers_had_term = drain.has_sent_term();
+                actions.extend(self.receive_during_drain(signal, leftovers_had_term, now));
+            }
+            (Some(_), _) | (None, Event::Remaining { .. }) => {}
+            (None, Event::Signal { signal, reached_command }) => {
+                self.receive(signal, reached_command, now, &mut actions)
+            }
+            (None, Event::Stopped { signal, on_terminal }) => {
+                actions.extend(self.job_control.note_stopped(signal, on_terminal));
+            }
+            (None, Event::Continued) => self.job_control.note_running(),
+            (None, Event::Woke { is_idle }) => {
+                self.meet_deadlines(now, &mut actions);
+                // Stopping would throw away a pending CONT, and leave a pending TERM unanswered.
+                if is_idle {
+                    actions.extend(self.job_control.suspend_if_due());
+                }
+            }
+            (None, Event::Ended { status, by_ctrl_c }) => {
+                if by_ctrl_c || matches!(self.stop, Stop::Delayed { .. }) {
+                    self.stop.note_passed_on(self.policy.kill_after, now);
+                }
+                let status = self.final_status(status);
+                self.drain = Some(Drain::begin(self.policy.drain, self.is_init, status, now, &mut actions));
+            }
+        }
+        actions
+    }
+
+    fn receive(&mut self, signal: Signal, reached_command: bool, now: Instant, actions: &mut Vec<Action>) {
+        let is_first_request = self.stop == Stop::NotRequested && self.policy.is_stop_request(signal);
+        match self.policy.stop_delay {
+            // What a terminal has sent to the command cannot be held back.
+            Some(delay) if is_first_request && !reached_command => {
+                self.stop = Stop::Delayed { signal, until: now + delay };
+                actions.push(Action::Announce(Notice::StopDelayed(signal)));
+            }
+            _ => self.forward(signal, self.policy.rewrite(signal), reached_command, now, actions),
+        }
+    }
+
+    fn forward(
+        &mut self,
+        received: Signal,
+        sent: Option<Signal>,
+        reached_command: bool,
+        now: Instant,
+        actions: &mut Vec<Action>,
+    ) {
+        self.job_control.note_signal(received, sent);
+        let Some(sent) = sent else { return };
+        if self.policy.is_stop_request(received) || self.policy.stop_signals().contains(sent) {
+            self.stop.note_passed_on(self.policy.kill_after, now);
+            actions.push(Action::WatchPort);
+        }
+        if !reached_command || sent != received {
+            actions.push(Action::Send(sent));
+        }
+        let needs_answer = self.policy.chosen_stop_signals.with(SIGTERM);
+        if needs_answer.contains(received) || needs_answer.contains(sent) {
+            actions.extend(self.job_control.wake_up());
+        }
+    }
+
+    fn meet_deadlines(&mut self, now: Instant, actions: &mut Vec<Action>) {
+        let is_out_of_time = matches!(self.runtime, Runtime::Until(end) if now >= end);
+        if is_out_of_time {
+            // A command that was asked to stop in time keeps its own status.
+            self.runtime = if self.stop == Stop::NotRequested { Runtime::Exceeded } else { Runtime::Unlimited };
+        }
+        match self.stop {
+            Stop::NotRequested if is_out_of_time => {
+                actions.push(Action::Announce(Notice::RuntimeOver));
+                // `--rewrite TERM:0` drops the requests of others, and not our own.
+                self.forward(SIGTERM, self.policy.rewrite(SIGTERM).or(Some(SIGTERM)), false, now, actions);
+            }
+            Stop::Delayed { signal, until } if is_out_of_time || now >= until => {
+                self.forward(signal, self.policy.rewrite(signal), false, now, actions);
+            }
+            _ => {}
+        }
+        if self.stop.becomes_overdue(now) {
+            actions.extend([Action::Announce(Notice::CommandOverdue), Action::Send(SIGKILL)]);
+            self.job_control.note_running();
+        }
+    }
+
+    /// The drain's TERM answers the first stop request, since many servers take a second as "exit now".
+    fn receive_during_drain(&mut self, signal: Signal, leftovers_had_term: bool, now: Instant) -> Option<Action> {
+        let sent = self.policy.rewrite(signal).filter(|_| self.policy.is_stop_request(signal))?;
+        if self.stop == Stop::NotRequested {
+            self.stop.note_passed_on(self.policy.kill_after, now);
+            Some(Action::Announce(Notice::StopDuringDrain))
+        } else {
+            (self.is_init && leftovers_had_term).then_some(Action::SendToLeftovers(sent))
+        }
+    }
+}

@@ -1,16 +1,17 @@
 //! Orders of events that real processes cannot be made to produce on demand.
 
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGINT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGUSR1};
 
-use super::decisions::Machine;
+use super::Machine;
 use super::drain::GRACE;
-use super::vocabulary::{Action, Event, Notice, TICK};
-use crate::plan::{Drain, Supervision, Suspension};
+use super::events::{Action, Event, Notice, TICK};
+use crate::plan::{DrainPolicy, Supervision, Suspension};
 use crate::sys::signal::{Signal, SignalSet};
 
-const START: Duration = Duration::ZERO;
+static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 const IDLE: Event = Event::Woke { is_idle: true };
 const ENDED: Event = Event::Ended { status: 3, by_ctrl_c: false };
 const ALL_REMAIN: Event = Event::Remaining { pump: true, processes: true };
@@ -26,15 +27,15 @@ fn stopped(signal: Signal, on_terminal: bool) -> Event {
 
 /// The actions that the last event leads to.
 fn last_answer(policy: &Supervision, events: &[Event]) -> Vec<Action> {
-    let mut machine = Machine::new(policy, true, START);
-    events.iter().map(|&event| machine.step(event, START)).last().unwrap()
+    let mut machine = Machine::new(policy, true, *START);
+    events.iter().map(|&event| machine.step(event, *START)).last().unwrap()
 }
 
 /// Repeats an event at each tick from `now` on, until it leads to this action. Returns the time of that.
-fn time_of(machine: &mut Machine, event: Event, mut now: Duration, action: Action) -> Duration {
+fn time_of(machine: &mut Machine, event: Event, mut now: Instant, action: Action) -> Instant {
     while !machine.step(event, now).contains(&action) {
         now += TICK;
-        assert!(now < Duration::from_secs(7200), "{action:?} never came");
+        assert!(now < *START + Duration::from_secs(7200), "{action:?} never came");
     }
     now
 }
@@ -78,29 +79,29 @@ fn we_stop_only_if_job_control_stopped_the_command() {
 #[test]
 fn the_usual_drain_takes_five_seconds_and_then_nothing_keeps_us() {
     let policy = Supervision::default();
-    let mut machine = Machine::new(&policy, true, START);
-    assert_eq!(machine.step(ENDED, START), [Action::TerminateLeftovers]);
-    let hurried = time_of(&mut machine, ALL_REMAIN, START, Action::HurryPump);
+    let mut machine = Machine::new(&policy, true, *START);
+    assert_eq!(machine.step(ENDED, *START), [Action::TerminateLeftovers]);
+    let hurried = time_of(&mut machine, ALL_REMAIN, *START, Action::HurryPump);
     let killed = time_of(&mut machine, ALL_REMAIN, hurried, Action::Announce(Notice::PumpUnfinished));
     let exited = time_of(&mut machine, ALL_REMAIN, killed, Action::Exit(3));
-    assert_eq!([hurried, killed - hurried, exited - killed], [Duration::from_secs(5), GRACE, GRACE]);
+    assert_eq!([hurried - *START, killed - hurried, exited - killed], [Duration::from_secs(5), GRACE, GRACE]);
 }
 
 #[test]
 fn a_paused_container_loses_none_of_its_drain() {
     let policy = Supervision::default();
-    let mut machine = Machine::new(&policy, true, START);
-    machine.step(ENDED, START);
-    let resumed = Duration::from_secs(3600);
+    let mut machine = Machine::new(&policy, true, *START);
+    machine.step(ENDED, *START);
+    let resumed = *START + Duration::from_secs(3600);
     assert!(time_of(&mut machine, ALL_REMAIN, resumed, Action::HurryPump) - resumed > Duration::from_secs(4));
 }
 
 #[test]
 fn a_ctrl_c_that_only_the_command_got_starts_the_clock() {
     let policy = Supervision { kill_after: Some(GRACE), ..Supervision::default() };
-    let mut machine = Machine::new(&policy, true, START);
-    machine.step(Event::Ended { status: 130, by_ctrl_c: true }, START);
-    assert_eq!(time_of(&mut machine, PROCESSES_REMAIN, START, Action::KillLeftovers), GRACE);
+    let mut machine = Machine::new(&policy, true, *START);
+    machine.step(Event::Ended { status: 130, by_ctrl_c: true }, *START);
+    assert_eq!(time_of(&mut machine, PROCESSES_REMAIN, *START, Action::KillLeftovers), *START + GRACE);
 }
 
 #[test]
@@ -112,25 +113,25 @@ fn the_first_request_during_the_drain_sends_nothing_and_the_second_passes() {
 
 #[test]
 fn a_drain_that_awaits_the_output_sleeps_until_the_pump_ends_or_a_stop_is_requested() {
-    let drain = Drain { timeout: GRACE, awaits_end_of_output: true, ..Drain::USUAL };
+    let drain = DrainPolicy { timeout: GRACE, awaits_end_of_output: true, ..DrainPolicy::USUAL };
     let policy = Supervision { drain, ..Supervision::default() };
-    let mut machine = Machine::new(&policy, true, START);
-    assert_eq!([ENDED, ALL_REMAIN].map(|event| machine.step(event, START)), [[], []]);
-    assert_eq!(machine.patience(START), None);
+    let mut machine = Machine::new(&policy, true, *START);
+    assert_eq!([ENDED, ALL_REMAIN].map(|event| machine.step(event, *START)), [[], []]);
+    assert_eq!(machine.wake_time(*START).map(|time| time - *START), None);
 
-    assert_eq!(time_of(&mut machine.clone(), PROCESSES_REMAIN, START, Action::KillLeftovers), GRACE);
-    machine.step(signal(SIGTERM), START);
-    assert_eq!(machine.step(signal(SIGTERM), START), []);
-    assert_eq!(time_of(&mut machine, ALL_REMAIN, START, Action::HurryPump), Drain::USUAL.timeout);
+    assert_eq!(time_of(&mut machine.clone(), PROCESSES_REMAIN, *START, Action::KillLeftovers), *START + GRACE);
+    machine.step(signal(SIGTERM), *START);
+    assert_eq!(machine.step(signal(SIGTERM), *START), []);
+    assert_eq!(time_of(&mut machine, ALL_REMAIN, *START, Action::HurryPump), *START + DrainPolicy::USUAL.timeout);
 }
 
 #[test]
 fn we_sleep_until_something_is_due() {
     let policy = Supervision { kill_after: Some(GRACE), ..Supervision::default() };
     let patience_after = |events: &[Event]| {
-        let mut machine = Machine::new(&policy, true, START);
-        events.iter().for_each(|&event| drop(machine.step(event, START)));
-        machine.patience(START)
+        let mut machine = Machine::new(&policy, true, *START);
+        events.iter().for_each(|&event| drop(machine.step(event, *START)));
+        machine.wake_time(*START).map(|time| time - *START)
     };
     assert_eq!(patience_after(&[IDLE]), None);
     assert_eq!(patience_after(&[signal(SIGTERM)]), Some(GRACE));
@@ -140,14 +141,14 @@ fn we_sleep_until_something_is_due() {
 #[test]
 fn the_end_is_remapped_and_counts_as_requested_unless_the_time_ran_out() {
     let policy = Supervision { max_runtime: Some(GRACE), successful_statuses: vec![3], ..Supervision::default() };
-    let mut machine = Machine::new(&policy, true, START);
+    let mut machine = Machine::new(&policy, true, *START);
     let verdicts = |machine: &Machine| {
         (machine.final_status(3), [SIGTERM, SIGUSR1].map(|signal| machine.is_request_from_outside(signal)))
     };
     assert_eq!(verdicts(&machine), (0, [true, false]));
-    machine.step(IDLE, GRACE);
+    machine.step(IDLE, *START + GRACE);
     assert_eq!(verdicts(&machine), (124, [false, false]));
     assert!(!machine.command_has_ended());
-    machine.step(ENDED, GRACE);
+    machine.step(ENDED, *START + GRACE);
     assert!(machine.command_has_ended());
 }

@@ -1,6 +1,6 @@
 //! How far a request to stop has come: `--stop-delay`, then `--kill-after`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::sys::signal::Signal;
 
@@ -10,11 +10,11 @@ pub enum Stop {
     /// We have received this signal, and hold it back.
     Delayed {
         signal: Signal,
-        until: Duration,
+        until: Instant,
     },
     /// The request has been passed on.
     Requested {
-        kill_at: Option<Duration>,
+        kill_at: Option<Instant>,
     },
     /// The time for KILL has come.
     Overdue,
@@ -22,14 +22,14 @@ pub enum Stop {
 
 impl Stop {
     /// Only the first request that is passed on starts the clock.
-    pub fn note_passed_on(&mut self, kill_after: Option<Duration>, now: Duration) {
+    pub fn note_passed_on(&mut self, kill_after: Option<Duration>, now: Instant) {
         if matches!(self, Self::NotRequested | Self::Delayed { .. }) {
             *self = Self::Requested { kill_at: kill_after.map(|delay| now + delay) };
         }
     }
 
     /// Returns true once, when the time for KILL has come.
-    pub fn becomes_overdue(&mut self, now: Duration) -> bool {
+    pub fn becomes_overdue(&mut self, now: Instant) -> bool {
         let is_due = matches!(*self, Self::Requested { kill_at: Some(kill_at) } if now >= kill_at);
         if is_due {
             *self = Self::Overdue;
@@ -37,7 +37,7 @@ impl Stop {
         is_due
     }
 
-    pub fn next_deadline(self) -> Option<Duration> {
+    pub fn next_deadline(self) -> Option<Instant> {
         match self {
             Self::Delayed { until, .. } => Some(until),
             Self::Requested { kill_at } => kill_at,

@@ -1,0 +1,160 @@
+//! The values that have several parts: a port, a file, a server or a helper to wait for, and a step's paths.
+
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use bstr::ByteSlice;
+use nix::sys::socket::UnixAddr;
+
+use crate::cli::values::{self, Parsed, is_one_of};
+use crate::os::files::path_of;
+use crate::os::listeners::Port;
+use crate::os::text::{Shown, number, split_while};
+use crate::plan::{Command, Dependency, Endpoint, Server, StepAction};
+
+/// PORT, or ADDRESS:PORT. As in Go, `:PORT` means every address.
+pub fn port(text: &[u8]) -> Parsed<Port> {
+    let (host, digits) = split_port(text.trim_ascii()).unwrap_or((b"", text));
+    let address = match host {
+        b"" => None,
+        _ if host.contains(&b':') && !host.starts_with(b"[") => {
+            return Err("put an IPv6 address in brackets, as in [::1]:6443");
+        }
+        _ => Some(address(host).ok_or("give PORT, or an IP address and a port, as in 10.0.0.1:6443 or [::1]:6443")?),
+    };
+    Ok(Port {
+        host: Shown(host).to_string(),
+        address: address.map(|address| address.to_canonical()),
+        number: port_number(digits)?,
+    })
+}
+
+fn port_number(text: &[u8]) -> Parsed<u16> {
+    let port = number(text.trim_ascii(), 10).and_then(|port| port.try_into().ok());
+    port.filter(|&port| port != 0).ok_or("give a port number from 1 to 65535")
+}
+
+fn split_port(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let colon = text.iter().rposition(|&byte| byte == b':').filter(|_| !text.ends_with(b"]"))?;
+    Some((&text[..colon], &text[colon + 1..]))
+}
+
+fn address(host: &[u8]) -> Option<IpAddr> {
+    let literal = host.strip_prefix(b"[").and_then(|host| host.strip_suffix(b"]")).unwrap_or(host);
+    str::from_utf8(literal).ok()?.parse().ok()
+}
+
+pub fn dependency(text: &[u8], searches_path: bool) -> Parsed<Dependency> {
+    const EXPECTED: &str = "give file:PATH, unix:PATH, tcp:HOST:PORT, http://HOST:PORT/PATH or exec:PROGRAM";
+    let (scheme, rest) = text.split_once_str(":").ok_or(EXPECTED)?;
+    // As in the URL of a KMS provider, unix:///run/kms.sock.
+    let place = rest.strip_prefix(b"//").unwrap_or(rest);
+    let endpoint = if is_one_of(scheme, &["file"]) {
+        Endpoint::File(values::path(place)?)
+    } else if is_one_of(scheme, &["unix"]) {
+        let address = match place.strip_prefix(b"@").or(place.strip_prefix(b"/@")) {
+            Some(name) => UnixAddr::new_abstract(name),
+            None => UnixAddr::new(&values::path(place)?),
+        };
+        Endpoint::Unix(path_of(place).into(), Box::new(address.or(Err("a socket's path can have at most 107 bytes"))?))
+    } else if is_one_of(scheme, &["tcp"]) {
+        let (host, port) = split_port(place).ok_or(EXPECTED)?;
+        Endpoint::Tcp(server(host, port_number(port)?)?)
+    } else if is_one_of(scheme, &["http"]) {
+        http(place.trim_ascii())?
+    } else if is_one_of(scheme, &["https"]) {
+        return Err(
+            "there is no TLS here; use exec: with a program that has it, or tcp: to see only that the port is open",
+        );
+    } else if is_one_of(scheme, &["exec"]) {
+        Endpoint::Exec(helper(rest, searches_path)?)
+    } else {
+        return Err(EXPECTED);
+    };
+    Ok(Dependency { text: text.to_vec(), endpoint })
+}
+
+fn server(host: &[u8], port: u16) -> Parsed<Server> {
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"-._".contains(byte);
+    let is_name = host.iter().all(is_in_name) && host.iter().any(u8::is_ascii_alphabetic) && host.len() <= 254;
+    match (address(host), str::from_utf8(host)) {
+        (Some(address), _) => Ok(Server::Addresses(vec![(address, port).into()])),
+        // An image may have no /etc/hosts.
+        _ if is_one_of(host, &["localhost"]) => {
+            Ok(Server::Addresses(vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]))
+        }
+        (None, Ok(name)) if is_name => Ok(Server::Named(name.to_owned(), port)),
+        _ => Err("give a host name, or an IP address as in 10.0.0.1 or [::1]"),
+    }
+}
+
+/// `url` is what follows `http://`.
+fn http(url: &[u8]) -> Parsed<Endpoint> {
+    let (authority, target) = split_while(url, |byte| !b"/?#".contains(byte));
+    if authority.contains(&b'@') {
+        return Err("a user or password is not sent; use exec: with a program that can");
+    }
+    let (host, port) = split_port(authority).unwrap_or((authority, b"80"));
+    let mut request = if target.starts_with(b"/") { b"GET ".to_vec() } else { b"GET /".to_vec() };
+    for &byte in split_while(target, |&byte| byte != b'#').0 {
+        match byte {
+            b'!'..=b'~' => request.push(byte),
+            _ => request.extend_from_slice(format!("%{byte:02x}").as_bytes()),
+        }
+    }
+    let headers = b"\r\nUser-Agent: flockinit\r\nAccept: */*\r\nConnection: close\r\n\r\n";
+    Ok(Endpoint::Http(
+        server(host, port_number(port)?)?,
+        [&request, &b" HTTP/1.1\r\nHost: "[..], authority, headers].concat(),
+    ))
+}
+
+pub fn change_mode(text: &[u8]) -> Parsed<StepAction> {
+    const EXPECTED: &str = "give an octal mode and a path, as in 0700:/var/log/app";
+    let (mode, path) = text.split_once_str(":").ok_or(EXPECTED)?;
+    let mode = mode.trim_ascii();
+    let mode = number(mode.strip_prefix(b"0o").unwrap_or(mode), 8).filter(|&mode| mode <= 0o7777).ok_or(EXPECTED)?;
+    Ok(StepAction::ChangeMode(mode as u32, values::path(path)?))
+}
+
+/// A path may have colons of its own. Then the one before a slash divides the two.
+pub fn copy(text: &[u8], is_optional: bool) -> Parsed<StepAction> {
+    let (first, second) = text.split_once_str(":").ok_or("give two paths, as in /etc/a.crt:/run/a.crt")?;
+    let colon = match text.split_once_str(":/") {
+        _ if !second.contains_str(":") => first.len(),
+        Some((source, rest)) if !rest.contains_str(":/") => source.len(),
+        _ => return Err("it is ambiguous which colon ends SOURCE; it must be the only one that a slash follows"),
+    };
+    let (source, destination) = (values::path(&text[..colon])?, values::path(&text[colon + 1..])?);
+    Ok(StepAction::Copy { source, destination, is_optional })
+}
+
+pub fn helper(text: &[u8], searches_path: bool) -> Parsed<Command> {
+    let words = split_words(text)?;
+    match words.first().map(|program| program.as_bytes()) {
+        None => Err("give a program and its arguments"),
+        Some(program) if !program.starts_with(b"/") && !searches_path => {
+            Err("the program must be an absolute path; write it in full, or add --search-path")
+        }
+        Some(_) => Ok(Command::new(words)),
+    }
+}
+
+/// White space ends a word, except between single or double quotes. Nothing else is special.
+fn split_words(text: &[u8]) -> Parsed<Vec<OsString>> {
+    let mut words = Vec::new();
+    let (mut word, mut open_quote) = (None::<Vec<u8>>, None);
+    for &byte in text.iter().chain(b" ") {
+        match open_quote {
+            Some(quote) if byte == quote => open_quote = None,
+            None if byte.is_ascii_whitespace() => words.extend(word.take().map(OsString::from_vec)),
+            None if matches!(byte, b'\'' | b'"') => {
+                open_quote = Some(byte);
+                word.get_or_insert_default();
+            }
+            _ => word.get_or_insert_default().push(byte),
+        }
+    }
+    if open_quote.is_none() { Ok(words) } else { Err("a quote is never closed") }
+}

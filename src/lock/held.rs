@@ -1,0 +1,82 @@
+//! The proof that we have the lock, and whether its path still names the file that we locked.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use fs2::FileExt;
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::sys::statfs::{FsType, NFS_SUPER_MAGIC, fstatfs};
+
+use super::own_record::OwnRecord;
+use crate::os::errors::SystemError;
+use crate::os::files;
+
+pub struct Held {
+    /// This is dropped before the lock, so that a successor never finds the record still claimed.
+    pub record: Option<OwnRecord>,
+    locked: LockFile,
+    /// `None` for a lock on a descriptor that we were given.
+    pub path: Option<PathBuf>,
+    is_passed_on: bool,
+}
+
+impl Held {
+    pub(super) fn new(locked: LockFile, path: Option<PathBuf>, is_passed_on: bool) -> Self {
+        Self { locked, path, is_passed_on, record: None }
+    }
+
+    /// The descriptor that the command is to inherit, if there is one.
+    pub fn for_command(&self) -> Option<BorrowedFd<'_>> {
+        self.is_passed_on.then(|| self.locked.file.as_fd())
+    }
+
+    pub fn is_on(&self, file: &Metadata) -> io::Result<bool> {
+        self.locked.is(file)
+    }
+
+    pub fn is_in_place(&self) -> io::Result<bool> {
+        self.path.as_ref().map_or(Ok(true), |path| self.locked.is_still_at(path))
+    }
+
+    /// Releases the lock for the command too, which shares it with us.
+    pub fn release(&self) -> io::Result<()> {
+        self.record.iter().for_each(OwnRecord::note_release);
+        FileExt::unlock(&self.locked.file)
+    }
+
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        self.locked.file.metadata()
+    }
+}
+
+pub(super) struct LockFile {
+    pub file: File,
+    /// `None` if the kernel will not say.
+    pub file_system: Option<FsType>,
+}
+
+impl LockFile {
+    pub fn new(file: File) -> Self {
+        Self { file_system: fstatfs(&file).ok().map(|system| system.filesystem_type()), file }
+    }
+
+    /// A lock on a file that was deleted or replaced excludes no newcomer.
+    pub fn is_still_at(&self, path: &Path) -> io::Result<bool> {
+        // NFS answers from its cache of names for up to a minute. Opening their directory makes it ask the server.
+        if self.file_system == Some(NFS_SUPER_MAGIC) {
+            // If we may not read the directory, the cache's answer is all that we can have.
+            let _ = files::open(files::directory_of(&files::link_target(path)), OFlag::O_RDONLY, 0);
+        }
+        match fs::metadata(path).and_then(|found| self.is(&found)) {
+            Err(error) if matches!(error.errno(), Errno::ENOENT | Errno::ENOTDIR | Errno::ESTALE) => Ok(false),
+            answer => answer,
+        }
+    }
+
+    pub fn is(&self, other: &Metadata) -> io::Result<bool> {
+        Ok(files::is_same(&self.file.metadata()?, other))
+    }
+}

@@ -1,0 +1,156 @@
+//! Open the lock file, lock it, and check that its path still names it.
+
+mod held;
+mod holder;
+mod open;
+mod own_record;
+mod record;
+mod warnings;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, RawFd};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use fs2::FileExt;
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use tracing::debug;
+
+use self::held::LockFile;
+use crate::diagnose;
+use crate::os::errors::SystemError;
+use crate::os::text::show;
+use crate::plan::{ByteRange, Creation, Lock, LockKind, LockTarget};
+use crate::report::{Failure, Kind, Result, Subject};
+use crate::sys::fd;
+use crate::wait::{Awaited, Waiter};
+
+pub use held::Held;
+pub use holder::Holder;
+pub use own_record::OwnRecord;
+pub use record::{End, Record};
+pub use warnings::warn_if_program;
+
+/// Rivals that delete the file after each use make us start again, but not this often. A file system
+/// whose inode numbers keep changing does.
+const MOST_ROUNDS: u32 = 10_000;
+
+pub fn acquire(lock: &Lock, waiter: &mut Waiter) -> Result<Held> {
+    match &lock.target {
+        LockTarget::Path(path, creation) => {
+            let file = lock_path(lock, path, *creation, waiter)?;
+            debug!(lock = %show(path), "locked {}", show(path));
+            waiter.progress.announce_success(Awaited::Lock(path));
+            Ok(Held::new(file, Some(path.clone()), lock.command_inherits))
+        }
+        // The command inherits the original descriptor, and not our copy of it.
+        LockTarget::Descriptor(number) => Ok(Held::new(lock_descriptor(lock, *number, waiter)?, None, false)),
+    }
+}
+
+fn lock_descriptor(lock: &Lock, number: RawFd, waiter: &mut Waiter) -> Result<LockFile> {
+    let name = &PathBuf::from(number.to_string());
+    let failure = |errno: Errno| lock_failure(name, errno.into());
+    let file = LockFile::new(fd::duplicate(number).map_err(failure)?.into());
+    take(lock, &file, name, waiter)?.map_err(|error| lock_failure(name, error))?;
+    if !lock.command_inherits {
+        fd::close_on_exec(number).map_err(failure)?;
+    }
+    Ok(file)
+}
+
+fn lock_path(lock: &Lock, path: &Path, creation: Creation, waiter: &mut Waiter) -> Result<LockFile> {
+    let needs_writing = lock.range.is_some() && lock.kind == LockKind::Exclusive;
+    let mut access = if needs_writing { OFlag::O_WRONLY } else { OFlag::O_RDONLY };
+    for round in 0..MOST_ROUNDS {
+        let file = match open::open(path, access, creation, waiter)? {
+            Ok(file) => LockFile::new(file),
+            Err(error) if access == OFlag::O_RDWR => {
+                let hint = "this file system, like NFS, locks only a file that we may open for writing";
+                return Err(lock_failure(path, error).with_hint(hint));
+            }
+            Err(error) => return Err(open_failure(path, error)),
+        };
+        if round == 0 && lock.expects_shared_volume {
+            warnings::warn_if_it_excludes_too_few(&file, path);
+        }
+        match take(lock, &file, path, waiter)? {
+            Err(error)
+                if matches!(error.errno(), Errno::EBADF | Errno::EIO)
+                    && lock.reopen_for_writing
+                    && access != OFlag::O_RDWR =>
+            {
+                access = OFlag::O_RDWR;
+            }
+            Err(error) => return Err(lock_failure(path, error)),
+            Ok(()) if file.is_still_at(path).map_err(|error| open_failure(path, error))? => return Ok(file),
+            Ok(()) => debug!(lock = %show(path), "{} was replaced; starting again", show(path)),
+        }
+    }
+    Err(lock_failure(path, Errno::ESTALE.into()).with_hint("the path never names the same file twice"))
+}
+
+/// The outer error ends the run. The inner one is the lock call's own, which the caller may mend.
+fn take(lock: &Lock, file: &LockFile, name: &Path, waiter: &mut Waiter) -> Result<io::Result<()>> {
+    let awaited = Awaited::Lock(name);
+    // A waiter that leaves signals alone has nothing to set up or announce, so it can block straight away.
+    if waiter.signals.are_handled() || !waiter.deadline.allows_waiting() {
+        match call(lock, &file.file, false) {
+            Err(error) if matches!(error.errno(), Errno::EWOULDBLOCK | Errno::EACCES | Errno::EINTR) => {}
+            answer => return Ok(answer),
+        }
+        waiter.begin(awaited, || format!("held by {}", describe_holder(file, name)))?;
+    }
+    let obstacle = || format!("still held by {}", describe_holder(file, name));
+    match waiter.block_on(awaited, obstacle, || call(lock, &file.file, true))? {
+        // SMB reports a conflict this way, even to a call that asks to wait.
+        Err(error) if error.errno() == Errno::EACCES => Err(waiter.deadline.conflict(awaited, &error.text())),
+        answer => Ok(answer),
+    }
+}
+
+fn call(lock: &Lock, file: &File, block: bool) -> io::Result<()> {
+    if let Some(ByteRange { start, length }) = lock.range {
+        let kind = match lock.kind {
+            LockKind::Exclusive => libc::F_WRLCK,
+            LockKind::Shared => libc::F_RDLCK,
+            LockKind::Unlock => libc::F_UNLCK,
+        };
+        return fd::lock_range(file.as_fd(), kind, start, length, block);
+    }
+    // These are spelled out, because std has methods of the same names.
+    match (lock.kind, block) {
+        (LockKind::Exclusive, true) => FileExt::lock_exclusive(file),
+        (LockKind::Exclusive, false) => FileExt::try_lock_exclusive(file),
+        (LockKind::Shared, true) => FileExt::lock_shared(file),
+        (LockKind::Shared, false) => FileExt::try_lock_shared(file),
+        (LockKind::Unlock, _) => FileExt::unlock(file),
+    }
+}
+
+fn describe_holder(file: &LockFile, path: &Path) -> String {
+    // The lock may come free while we look, so we do not look for long.
+    const SEARCH_TIME: Duration = Duration::from_millis(50);
+    let holder = file.file.metadata().ok().and_then(|locked| Holder::find(path, &locked, SEARCH_TIME));
+    holder.map_or_else(|| "another process".to_owned(), |holder| holder.describe())
+}
+
+fn open_failure(path: &Path, error: io::Error) -> Failure {
+    let failure = diagnose::path::failure(Kind::Open, path, error);
+    failure.during(format!("unable to open the lock {}", show(path))).about(Subject::Lock(path.into()))
+}
+
+fn lock_failure(name: &Path, error: io::Error) -> Failure {
+    let (errno, cause) = (error.errno(), error.text());
+    let failure = Failure::new(Kind::Lock(error), cause)
+        .during(format!("unable to lock {}", show(name)))
+        .about(Subject::Lock(name.into()));
+    match errno {
+        Errno::ENOLCK | Errno::ENOSYS | Errno::EOPNOTSUPP | Errno::EINVAL => failure.with_hint(
+            "its file system does not support locks, or has run out of them; put the lock on a local one, such as /run",
+        ),
+        _ => failure,
+    }
+}

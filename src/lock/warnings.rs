@@ -1,0 +1,57 @@
+//! Lock files that work, but are unlikely to be what the user meant.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use nix::sys::statfs::{NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
+use tracing::warn;
+
+use super::held::LockFile;
+use crate::os::environment::{Candidates, Environment};
+use crate::os::text::show;
+use crate::os::{executable, files};
+use crate::plan::Command;
+
+/// With LOCK left out, the entrypoint is locked and skipped. But a script may well lock itself.
+pub fn warn_if_program(path: &Path, command: Option<&Command>) {
+    if !executable::looks_executable(path) {
+        return;
+    }
+    let is_lock = |command: &Command| {
+        Candidates::find(command.name(), &Environment::inherited())
+            .paths()
+            .any(|file| files::name_same_file(file, path))
+    };
+    if !command.is_some_and(is_lock) {
+        warn!(lock = %show(path),
+            "the lock {} is an executable file, and is locked but not run; if it should run, put a lock path before it",
+            show(path)
+        );
+    }
+}
+
+pub(super) fn warn_if_it_excludes_too_few(file: &LockFile, path: &Path) {
+    match file.file_system {
+        Some(OVERLAYFS_SUPER_MAGIC) => warn_if_on_own_root(path),
+        Some(NFS_SUPER_MAGIC) if file.file.metadata().is_ok_and(|file| file.is_dir()) => {
+            warn!(lock = %show(path),
+                "the lock {} is a directory on NFS, where it excludes nobody who uses another mount; lock a file in it",
+                show(path)
+            );
+        }
+        _ => {}
+    }
+}
+
+fn warn_if_on_own_root(path: &Path) {
+    // Only an overlay's directories carry its own device number. Another overlay is a volume.
+    let Ok(real) = fs::canonicalize(path) else { return };
+    let device = |directory: &Path| fs::metadata(directory).map(|found| found.dev()).ok();
+    if device(&real.join(".")).or_else(|| device(files::directory_of(&real))) == device(Path::new("/")) {
+        warn!(lock = %show(path),
+            "the lock {} is on this container's own overlay root, where it excludes no other container; put it on a shared volume",
+            show(path)
+        );
+    }
+}

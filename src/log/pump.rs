@@ -1,0 +1,137 @@
+//! The supervisor's handle on the log pump. The pump is a process of its own because its writes
+//! block, and the supervisor's never may.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use libc::{SIGALRM, SIGCONT};
+use nix::unistd::Pid;
+use tracing::warn;
+
+use super::copier;
+use super::current_file::CurrentFile;
+use super::handshake::Handshake;
+use super::writer::LogWriter;
+use crate::os::descriptors;
+use crate::os::process_name::OriginalName;
+use crate::os::text::show;
+use crate::plan::PumpOptions;
+use crate::report::{Failure, Result};
+use crate::sys::signal_state::SignalState;
+use crate::sys::{self, signal};
+
+/// A pump that keeps dying is started no more often than this.
+const RESTART_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct Pump {
+    /// `None` while a new pump is due.
+    pid: Option<Pid>,
+    started: Instant,
+    /// We keep the read end open, so that the command gets no SIGPIPE if the pump is killed.
+    pipe: File,
+    path: PathBuf,
+    file: CurrentFile,
+    options: PumpOptions,
+    handshake: Handshake,
+    signals: SignalState,
+    name: Option<OriginalName>,
+}
+
+impl Pump {
+    /// Starts a pump that writes to `file`. Returns it, and the pipe that the command is to write to.
+    pub fn start(
+        file: File,
+        path: &Path,
+        options: PumpOptions,
+        signals: SignalState,
+        name: Option<OriginalName>,
+    ) -> Result<(Self, OwnedFd)> {
+        let start = || -> io::Result<_> {
+            let (pipe, writer) = descriptors::pipe()?;
+            let (file, handshake) = (CurrentFile::new(file, path)?, Handshake::new()?);
+            let mut pump = Self {
+                pid: None,
+                started: Instant::now(),
+                pipe,
+                path: path.into(),
+                file,
+                options,
+                handshake,
+                signals,
+                name,
+            };
+            pump.fork()?;
+            // Our copy would keep a rotated file's space in use after it has been pruned.
+            pump.file.close_if_it_can_be_reopened();
+            Ok((pump, writer))
+        };
+        start().map_err(|error| Failure::system("start the log pump", error))
+    }
+
+    fn fork(&mut self) -> nix::Result<()> {
+        self.started = Instant::now();
+        let pid = sys::process::fork(|forked| {
+            // Above all, the pump must hold neither the lock nor the write end of its own pipe.
+            let kept =
+                [Some(1), Some(2), Some(self.pipe.as_raw_fd()), self.file.descriptor().map(|file| file.as_raw_fd())];
+            let mut others = descriptors::open_numbers();
+            others.retain(|number| !kept.contains(&Some(*number)));
+            forked.close_parents_descriptors(&others);
+            // If either call fails, the supervisor's own call fails too, and is reported.
+            let _ = self.name.as_ref().map(OriginalName::restore);
+            let _ = nix::unistd::chdir(c"/");
+            let mut log = LogWriter::new(&mut self.file, &self.path, self.options, self.handshake);
+            copier::run(&self.pipe, &mut log, self.options.also_stdout, self.handshake, self.signals);
+            0
+        })?;
+        self.pid = Some(pid);
+        Ok(())
+    }
+
+    pub fn is(&self, pid: Pid) -> bool {
+        self.pid == Some(pid)
+    }
+
+    /// Notes that the pump has died before its work was done.
+    pub fn note_death(&mut self, status: u8) {
+        self.pid = None;
+        self.handshake.end_change();
+        warn!(path = %show(&self.path),
+            "the log pump ended with status {}; starting another, but what it had read and not written is lost",
+            status
+        );
+    }
+
+    /// When to call `restart_if_due` next.
+    pub fn restart_time(&self) -> Option<Instant> {
+        self.pid.is_none().then_some(self.started + RESTART_INTERVAL)
+    }
+
+    pub fn restart_if_due(&mut self) {
+        if self.restart_time().is_some_and(|time| Instant::now() >= time)
+            && let Err(errno) = self.fork()
+        {
+            Failure::system("start the log pump", errno).warn("the command's output has to wait");
+        }
+    }
+
+    /// Ends rotation and pruning. Returns false while one of them is still under way.
+    pub fn hand_over_files(&self) -> bool {
+        self.handshake.hand_over_files()
+    }
+
+    /// Tells the pump to write what is in the pipe to the file, and exit.
+    ///
+    /// Call this until the pump exits. A signal that arrives just before it blocks does not wake it.
+    pub fn hurry(&self) {
+        self.handshake.ask_to_finish();
+        if let Some(pid) = self.pid {
+            // If these fail, the pump does not finish in time, and that is reported.
+            let _ = signal::send(pid, SIGCONT);
+            let _ = signal::send(pid, SIGALRM);
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! The one way to start, watch and end a child process, and what a program is started with.
+
+mod child;
+pub mod env_file;
+mod env_syntax;
+mod inbox;
+mod launch;
+pub mod libraries;
+mod signals;
+
+pub use child::{Child, Watched};
+pub use inbox::Inbox;
+pub use launch::Launch;
+pub use signals::SignalGate;

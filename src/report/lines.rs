@@ -1,0 +1,113 @@
+//! The `tracing` subscriber, which turns each event into one line of text or JSON on stderr.
+
+use std::fmt;
+use std::time::SystemTime;
+
+use serde_json::Value;
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::fmt::format::{DefaultFields, Writer};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent};
+use tracing_subscriber::registry::LookupSpan;
+
+use super::stderr::Stderr;
+use crate::os::clock::since_epoch;
+use crate::sys::signal_state::SignalState;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum MessageFormat {
+    Text,
+    Json,
+}
+
+pub fn text_line(program: &str, message: &str) -> String {
+    format!("{program}: {}\n", escaped(message, MessageFormat::Text))
+}
+
+/// Escapes whatever could end a line, drive a terminal or reorder the text around it.
+fn escaped(text: &str, format: MessageFormat) -> String {
+    let mut line = String::new();
+    for character in text.chars() {
+        let code = u32::from(character);
+        let is_control = matches!(code, 0..0x20 | 0x7f..0xa0 | 0x2028..=0x202e | 0x2066..=0x2069);
+        match character {
+            '\n' => line += "\\n",
+            '\r' => line += "\\r",
+            '\t' => line += "\\t",
+            _ if !is_control => line.push(character),
+            _ if format == MessageFormat::Json || code > 0x7f => line += &format!("\\u{code:04x}"),
+            _ => line += &format!("\\x{code:02x}"),
+        }
+    }
+    line
+}
+
+/// `signals` is `None` only if we could not take them over.
+pub fn install(program: &'static str, level: Level, format: MessageFormat, signals: Option<SignalState>) {
+    let lines = tracing_subscriber::fmt().event_format(Lines { program, format }).with_max_level(level);
+    // This fails only if it is called twice, and then messages are being written already.
+    let _ = tracing::subscriber::set_global_default(lines.with_writer(Stderr::new(signals)).finish());
+}
+
+struct Lines {
+    program: &'static str,
+    format: MessageFormat,
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, DefaultFields> for Lines {
+    fn format_event(&self, _: &FmtContext<S, DefaultFields>, mut out: Writer, event: &Event) -> fmt::Result {
+        let (level, mut fields) = (*event.metadata().level(), Fields::default());
+        event.record(&mut fields);
+        out.write_str(&match self.format {
+            MessageFormat::Json => fields.into_json(level),
+            MessageFormat::Text if level == Level::WARN => {
+                text_line(self.program, &format!("warning: {}", fields.message))
+            }
+            MessageFormat::Text => text_line(self.program, &fields.message),
+        })
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    message: String,
+    others: Vec<(&'static str, Value)>,
+}
+
+impl Fields {
+    /// The keys are those of Kubernetes components, whose `ts` counts milliseconds.
+    fn into_json(self, level: Level) -> String {
+        let time = since_epoch(SystemTime::now()).as_micros() as f64 / 1000.0;
+        let mut members = vec![("ts", time.into()), ("msg", self.message.into())];
+        members.extend(self.others);
+        match level {
+            Level::ERROR => {}
+            Level::WARN | Level::INFO => members.push(("v", 0.into())),
+            _ => members.push(("v", 4.into())),
+        }
+        json_line(&members)
+    }
+}
+
+impl Visit for Fields {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        match field.name() {
+            "message" => self.message = value.to_owned(),
+            name => self.others.push((name, value.into())),
+        }
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.others.push((field.name(), value.into()));
+    }
+}
+
+/// An object with its members in this order.
+pub fn json_line(members: &[(&str, Value)]) -> String {
+    let members: Vec<_> = members.iter().map(|(key, value)| format!("\"{key}\":{value}")).collect();
+    format!("{{{}}}\n", escaped(&members.join(","), MessageFormat::Json))
+}

@@ -1,0 +1,62 @@
+//! Whether a server could bind a TCP port.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use nix::errno::Errno;
+
+use super::dependencies::QUICK_PACE;
+use super::progress::Awaited;
+use super::waiter::Waiter;
+use crate::os::errors::SystemError;
+use crate::os::listeners::{self, Port, States};
+use crate::os::sockets;
+use crate::report::{Failure, Kind, Result};
+
+/// Waits until all the ports are free at the same time.
+pub fn wait_until_free(ports: &[Port], waiter: &mut Waiter) -> Result<()> {
+    let mut unchecked = ports;
+    while let Some((port, rest)) = unchecked.split_first() {
+        let look = |_: &mut Waiter| Ok((!is_free(port)?).then(|| "in use by another process".to_owned()));
+        let has_waited = waiter.poll(Awaited::Port(port), QUICK_PACE, look)?;
+        unchecked = if has_waited { ports } else { rest };
+    }
+    Ok(())
+}
+
+/// A trial bind that succeeds holds the port for a moment, and a server without SO_REUSEADDR that
+/// binds just then fails. So we bind only if the kernel's list of sockets does not settle the question.
+pub fn is_free(port: &Port) -> Result<bool> {
+    let has_listener = || listeners::has_socket(port.number, States::LISTENING, |address| port.is_taken_by(address));
+    let has_any_socket = || listeners::has_socket(port.number, States::ANY, |address| port.may_be_taken_by(address));
+    if has_listener().is_ok_and(|answer| answer) {
+        Ok(false)
+    } else if listeners::sees_every_socket().is_ok_and(|answer| answer) && has_any_socket().is_ok_and(|answer| !answer)
+    {
+        Ok(true)
+    } else {
+        can_bind(port)
+    }
+}
+
+fn can_bind(port: &Port) -> Result<bool> {
+    let bound = match sockets::bind((port.address.unwrap_or(Ipv6Addr::UNSPECIFIED.into()), port.number).into()) {
+        // Any other answer may only mean that IPv6 is off.
+        Err(errno) if errno != Errno::EADDRINUSE && port.address.is_none() => {
+            sockets::bind((Ipv4Addr::UNSPECIFIED, port.number).into())
+        }
+        answer => answer,
+    };
+    match bound {
+        Ok(_) => Ok(true),
+        Err(Errno::EADDRINUSE) => Ok(false),
+        // We may not bind a low port, but the command may, with a file capability.
+        Err(refusal) => listeners::proc_shows_listener(port).map(|found| !found).map_err(|error| {
+            Failure::new(Kind::System, refusal.text())
+                .during(format!("unable to tell whether {port} is free"))
+                .with_hint(format!(
+                    "/proc/net/tcp would tell, but: {}; mount /proc, or add the NET_BIND_SERVICE capability",
+                    error.text()
+                ))
+        }),
+    }
+}

@@ -1,0 +1,118 @@
+//! Shows what we wait for: to people in messages, and to `--started` in the process name.
+
+use std::fmt::{self, Display, Formatter};
+use std::path::Path;
+use std::time::Instant;
+
+use tracing::info;
+
+use crate::os::listeners::Port;
+use crate::os::process_name::{OriginalName, Stage};
+use crate::os::text::{Seconds, Shown, show};
+use crate::plan::{Dependency, Endpoint};
+use crate::report::{Failure, Subject};
+
+enum Name {
+    /// The plan leaves our name alone.
+    Kept,
+    Replaced(OriginalName),
+    /// The kernel refused to change it, which matters only if we have to wait.
+    Refused(nix::Error),
+}
+
+pub struct Progress {
+    name: Name,
+    /// When we announced the present wait. `None` between waits.
+    waiting_since: Option<Instant>,
+}
+
+impl Progress {
+    pub fn new(shows_in_process_name: bool) -> Self {
+        let name = match shows_in_process_name {
+            true => OriginalName::replace_with(Stage::Starting).map_or_else(Name::Refused, Name::Replaced),
+            false => Name::Kept,
+        };
+        Self { name, waiting_since: None }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.waiting_since.is_some()
+    }
+
+    pub fn show_in_name(&self, stage: Stage) {
+        let shown = match self.name {
+            Name::Kept => Ok(()),
+            Name::Replaced(_) => stage.show(),
+            Name::Refused(errno) => Err(errno),
+        };
+        if let Err(errno) = shown {
+            Failure::system("set the process name", errno).warn("--started may not see this wait");
+        }
+    }
+
+    pub fn announce_wait(&mut self, awaited: Awaited, obstacle: impl Fn() -> String) {
+        self.waiting_since = Some(Instant::now());
+        self.show_in_name(awaited.stage());
+        let subject = awaited.subject();
+        info!(lock = subject.lock(), path = subject.path(), "waiting for {awaited}: {}", obstacle());
+    }
+
+    /// Says how long the wait took, if there was one.
+    pub fn announce_success(&mut self, awaited: Awaited) {
+        if let Some(since) = self.waiting_since.take() {
+            let (subject, took) = (awaited.subject(), Seconds(since.elapsed()));
+            info!(lock = subject.lock(), path = subject.path(), waited = took.number(), "got {awaited} after {took}");
+        }
+    }
+
+    /// The name to go back to once the command has started.
+    pub fn into_original_name(self) -> Option<OriginalName> {
+        match self.name {
+            Name::Replaced(name) => Some(name),
+            Name::Kept | Name::Refused(_) => None,
+        }
+    }
+}
+
+/// The thing that a wait is for.
+#[derive(Clone, Copy)]
+pub enum Awaited<'a> {
+    /// With its position among the `--wait-for` options.
+    Dependency(usize, &'a Dependency),
+    Lock(&'a Path),
+    Port(&'a Port),
+    /// As the user wrote it.
+    Step(&'a str),
+}
+
+impl Awaited<'_> {
+    pub fn subject(self) -> Subject {
+        match self {
+            Self::Lock(path) => Subject::Lock(path.into()),
+            Self::Dependency(_, Dependency { endpoint: Endpoint::File(path) | Endpoint::Unix(path, _), .. }) => {
+                Subject::File(path.clone())
+            }
+            _ => Subject::Nothing,
+        }
+    }
+
+    pub fn stage(self) -> Stage {
+        match self {
+            Self::Dependency(index, _) => Stage::Dependency(index),
+            Self::Lock(_) => Stage::Lock,
+            Self::Port(port) => Stage::Port(port.number),
+            Self::Step(_) => Stage::Steps,
+        }
+    }
+}
+
+impl Display for Awaited<'_> {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        match *self {
+            Self::Dependency(_, dependency) => Shown(&dependency.text).fmt(out),
+            Self::Lock(path) => write!(out, "the lock {}", show(path)),
+            Self::Port(port) => port.fmt(out),
+            Self::Step(text) => write!(out, "the step {text}"),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The one deadline, and the two ways to wait: in a blocking call, and by looking again and again.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+
+use super::progress::{Awaited, Progress};
+use crate::os::clock::{self, nap, time_until};
+use crate::os::errors::SystemError;
+use crate::os::text::Seconds;
+use crate::plan::Waiting;
+use crate::process::SignalGate;
+use crate::report::{Failure, Kind, Result};
+use crate::sys::signal_state::SignalState;
+
+/// What is in the way, or `None` if nothing is.
+pub type Obstacle = Option<String>;
+
+pub struct Waiter<'a> {
+    pub deadline: Deadline,
+    pub signals: SignalGate,
+    pub progress: Progress,
+    /// A check that is worth its time only if we have to wait. It runs once, before the next wait.
+    pub check_before_waiting: Option<&'a dyn Fn() -> Result<()>>,
+}
+
+impl Waiter<'_> {
+    pub fn new(waiting: &Waiting, state: SignalState) -> Result<Self> {
+        Ok(Self {
+            progress: Progress::new(waiting.shows_in_process_name),
+            deadline: Deadline::start(waiting.timeout, waiting.conflict_status),
+            signals: SignalGate::new(waiting.signals, state)?,
+            check_before_waiting: None,
+        })
+    }
+
+    /// Starts a wait and says so, or fails if we may not wait. It does nothing if the wait has begun.
+    pub fn begin(&mut self, awaited: Awaited, obstacle: impl Fn() -> String) -> Result<()> {
+        if !self.deadline.allows_waiting() {
+            return Err(self.deadline.conflict(awaited, &obstacle()));
+        }
+        if !self.progress.is_waiting() {
+            self.signals.install_handlers()?;
+            if let Some(check) = self.check_before_waiting.take() {
+                check()?;
+            }
+            self.progress.announce_wait(awaited, obstacle);
+        }
+        Ok(())
+    }
+
+    /// Makes a blocking call, and fails if the deadline passes first. The inner result is the call's own.
+    pub fn block_on<T>(
+        &self,
+        awaited: Awaited,
+        obstacle: impl Fn() -> String,
+        call: impl Fn() -> io::Result<T>,
+    ) -> Result<io::Result<T>> {
+        // Only a stray SIGALRM should interrupt the call early. The pause keeps any other cause from making us spin.
+        const PAUSE: Duration = Duration::from_millis(10);
+        loop {
+            let answer = self.call_until(self.deadline.moment(), &call)?;
+            if !answer.as_ref().is_err_and(|error| error.errno() == Errno::EINTR) {
+                self.signals.drop_held_back();
+                return Ok(answer);
+            }
+            if self.deadline.has_passed() {
+                return Err(self.deadline.timeout(awaited, &obstacle()));
+            }
+            nap(PAUSE);
+        }
+    }
+
+    /// Makes a call that answers EINTR if it is still blocked at `moment`.
+    pub fn call_until<T>(&self, moment: Option<Instant>, call: impl Fn() -> io::Result<T>) -> Result<io::Result<T>> {
+        let Some(moment) = moment else { return Ok(call()) };
+        clock::interrupt_at(moment, self.signals.state, call).map_err(|error| Failure::system("time the wait", error))
+    }
+
+    /// Looks until there is no obstacle or the deadline passes. Returns whether it had to wait.
+    pub fn poll(
+        &mut self,
+        awaited: Awaited,
+        interval: Duration,
+        mut look: impl FnMut(&mut Self) -> Result<Obstacle>,
+    ) -> Result<bool> {
+        while let Some(obstacle) = look(self)? {
+            self.begin(awaited, || obstacle.clone())?;
+            nap(self.deadline.moment().map_or(interval, |moment| time_until(moment).min(interval)));
+            if self.deadline.has_passed() {
+                return Err(self.deadline.timeout(awaited, &obstacle));
+            }
+        }
+        let has_waited = self.progress.is_waiting();
+        if has_waited {
+            self.signals.drop_held_back();
+        }
+        self.progress.announce_success(awaited);
+        Ok(has_waited)
+    }
+}
+
+pub struct Deadline {
+    /// `None` is no limit, and zero allows no waiting at all.
+    limit: Option<Duration>,
+    started: Instant,
+    conflict_status: u8,
+}
+
+impl Deadline {
+    fn start(limit: Option<Duration>, conflict_status: u8) -> Self {
+        Self { limit, started: Instant::now(), conflict_status }
+    }
+
+    pub fn allows_waiting(&self) -> bool {
+        self.limit != Some(Duration::ZERO)
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// A start that may not wait still gets the time for its steps.
+    pub fn moment(&self) -> Option<Instant> {
+        self.limit.filter(|_| self.allows_waiting()).map(|limit| self.started + limit)
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.moment().is_some_and(|moment| Instant::now() >= moment)
+    }
+
+    pub fn conflict(&self, awaited: Awaited, obstacle: &str) -> Failure {
+        Failure::new(Kind::Conflict(self.conflict_status), obstacle)
+            .during(format!("unable to get {awaited} at once"))
+            .about(awaited.subject())
+            .with_hint("give --timeout in place of --nonblock to wait for it")
+    }
+
+    pub fn timeout(&self, awaited: Awaited, obstacle: &str) -> Failure {
+        let waited = self.elapsed();
+        Failure::new(Kind::Timeout(self.conflict_status, waited), obstacle)
+            .during(format!("timed out after {} waiting for {awaited}", Seconds(waited)))
+            .about(awaited.subject())
+            .with_hint("see to that, or raise --timeout")
+    }
+}
