@@ -28,27 +28,18 @@ need_debian() {
   "${apt[@]}" install --no-install-recommends "$@" >&2
 }
 
-# debian_prefix NAME ARCHITECTURE PACKAGE...: unpacks packages and their dependencies once, and prints where.
+# unpack_debian NAME ARCHITECTURE FETCH ARG...: unpacks packages once, and prints where. FETCH downloads them with $apt.
 # It installs nothing, so it needs no root, works for any architecture, and leaves dpkg's own lists alone.
-# The packages are those of this machine's release, or of the one that DEBIAN_SUITE names.
-debian_prefix() {
+unpack_debian() {
   local prefix=$tools/$1 state=$tools/$1.download package
   if [[ ! -e $prefix/complete ]]; then
-    command -v apt-get >/dev/null || die "needs Debian's apt-get, to download: ${*:3}"
+    command -v apt-get >/dev/null || die "needs Debian's apt-get, to download: ${*:4}"
     local apt=(apt-get -qq -o "Dir::State::Lists=$state/lists" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
-      -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "APT::Sandbox::User=$(id -un)")
+      -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=1)
     rm -rf "$prefix" "$state"
     mkdir -p "$prefix" "$state"/{lists,archives}/partial
     touch "$state/status"
-    if [[ -n ${DEBIAN_SUITE-} ]]; then
-      local keys=/usr/share/keyrings/debian-archive-keyring.gpg
-      [[ -e $keys ]] || need_debian debian-archive-keyring
-      printf 'deb [signed-by=%s] http://deb.debian.org/%s main\n' \
-        "$keys" "debian $DEBIAN_SUITE" "$keys" "debian-security $DEBIAN_SUITE-security" >"$state/sources.list"
-      apt+=(-o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-)
-    fi
-    { "${apt[@]}" update && "${apt[@]}" -o Debug::NoLocking=1 install --download-only --no-install-recommends "${@:3}"; } >&2 ||
-      die "unable to download ${*:3}"
+    (cd "$state/archives" && "${@:3}") >&2 || die "unable to download ${*:4}"
     for package in "$state"/archives/*.deb; do dpkg -x "$package" "$prefix" || die "unable to unpack $package"; done
     rm -r "$state"
     touch "$prefix/complete"
@@ -56,11 +47,29 @@ debian_prefix() {
   echo "$prefix"
 }
 
-# debian_musl ARCH: prints where the C library of the shipped binaries is unpacked. It is Debian 13's, which gets
-# security fixes. Debian 12's cannot ask a name server over TCP.
+fetch_with_dependencies() {
+  "${apt[@]}" update && "${apt[@]}" install --download-only --no-install-recommends "$@"
+}
+
+fetch_from_debian_13() {
+  local keys=/usr/share/keyrings/debian-archive-keyring.gpg
+  [[ -e $keys ]] || need_debian debian-archive-keyring
+  printf 'deb [signed-by=%s] http://deb.debian.org/%s main\n' \
+    "$keys" 'debian trixie' "$keys" 'debian-security trixie-security' >sources.list
+  apt+=(-o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=-)
+  "${apt[@]}" update && "${apt[@]}" download "$@"
+}
+
+# debian_prefix NAME ARCHITECTURE PACKAGE...: unpacks packages of this machine's release, and their dependencies.
+debian_prefix() {
+  unpack_debian "$1" "$2" fetch_with_dependencies "${@:3}"
+}
+
+# debian_musl ARCH: unpacks the C library of the shipped binaries. It is Debian 13's, which gets security fixes.
+# Debian 12's cannot ask a name server over TCP.
 debian_musl() {
   local -A debian_name=([amd64]=amd64 [arm64]=arm64 [arm]=armhf [ppc64le]=ppc64el [s390x]=s390x)
-  DEBIAN_SUITE=trixie debian_prefix "musl-trixie-$1" "${debian_name[$1]}" musl-dev
+  unpack_debian "musl-trixie-$1" "${debian_name[$1]}" fetch_from_debian_13 musl musl-dev
 }
 
 # cargo_tool NAME VERSION: builds a tool from crates.io once, and prints the directory that it is in.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use libc::{SIGINT, SIGTERM};
 use nix::sys::socket::UnixAddr;
 
-use crate::os::listeners::Port;
+use crate::os::sockets::Port;
 use crate::report::MessageFormat;
 use crate::sys::signal::{Signal, SignalSet};
 

@@ -7,7 +7,7 @@ use nix::sys::statvfs::FsFlags;
 
 use crate::os::files;
 use crate::os::text::show;
-use crate::sys::{fd, privileges};
+use crate::sys::{self, fd};
 
 /// In the order of their numbers.
 #[rustfmt::skip]
@@ -48,7 +48,7 @@ impl FileCapabilities {
 /// The kernel refuses a program whose file capabilities are marked effective but cannot all be granted.
 pub fn reason_for_refusal(path: &Path) -> Option<String> {
     let capabilities = FileCapabilities::of(path).filter(|capabilities| capabilities.is_effective)?;
-    let dropped = capabilities.names(|number| privileges::may_gain_capability(number) == Ok(false))?;
+    let dropped = capabilities.names(|number| sys::process::may_gain_capability(number) == Ok(false))?;
     Some(format!(
         "this container has dropped its file capability {dropped}; list that under securityContext.capabilities.add, or run setcap -r {}",
         show(path)
@@ -61,9 +61,9 @@ pub fn can_be_lost() -> bool {
 
 /// Under no_new_privs, a program gets only those of its file capabilities that we have ourselves.
 pub fn explain_loss(path: &Path) -> Option<String> {
-    let (capabilities, ours) = (FileCapabilities::of(path)?, privileges::permitted_capabilities().ok()?);
-    let lost =
-        capabilities.names(|number| ours >> number & 1 == 0 && privileges::may_gain_capability(number) == Ok(true))?;
+    let (capabilities, ours) = (FileCapabilities::of(path)?, sys::process::permitted_capabilities().ok()?);
+    let lost = capabilities
+        .names(|number| ours >> number & 1 == 0 && sys::process::may_gain_capability(number) == Ok(true))?;
     Some(format!(
         "{} will lose its file capability {lost}, because no_new_privs is set (allowPrivilegeEscalation: false) and flockinit lacks it; run setcap {}=+p on flockinit's file",
         show(path),

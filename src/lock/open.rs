@@ -12,7 +12,7 @@ use crate::os::errors::SystemError;
 use crate::os::files;
 use crate::plan::Creation;
 use crate::report::Result;
-use crate::sys::privileges::set_umask;
+use crate::sys::process::set_umask;
 use crate::wait::{Awaited, Waiter};
 
 /// A file server gives up its lease as soon as the kernel asks, so even `-n` leaves it this long.

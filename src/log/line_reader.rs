@@ -122,11 +122,10 @@ mod tests {
 
     use super::*;
 
-    fn reader_and_writer(capacity: usize) -> (LineReader<'static>, OwnedFd) {
+    fn pipe_of(capacity: usize) -> (File, OwnedFd) {
         let (pipe, writer) = descriptors::pipe().unwrap();
         fcntl(&pipe, FcntlArg::F_SETPIPE_SZ(capacity as i32)).unwrap();
-        let pipe: &File = Box::leak(Box::new(pipe));
-        (LineReader::new(pipe.as_fd(), Handshake::new().unwrap()), writer)
+        (pipe, writer)
     }
 
     fn next_after(piece: &str, writer: &OwnedFd, reader: &mut LineReader) -> Option<String> {
@@ -136,7 +135,8 @@ mod tests {
 
     #[test]
     fn the_start_of_a_line_is_held_back_once() {
-        let (mut reader, writer) = reader_and_writer(4096);
+        let (pipe, writer) = pipe_of(4096);
+        let mut reader = LineReader::new(pipe.as_fd(), Handshake::new().unwrap());
         for (piece, returned) in [("a\nbc", "a\n"), ("d\ne", "bcd\n"), ("f", "ef"), ("g", ""), ("", "g"), ("h", "")] {
             assert_eq!(next_after(piece, &writer, &mut reader).unwrap(), returned);
         }
@@ -147,27 +147,31 @@ mod tests {
 
     #[test]
     fn an_idle_reader_sleeps_until_it_is_to_wake() {
-        let ((mut reader, _writer), wake_time) = (reader_and_writer(4096), Instant::now() + LINE_PATIENCE * 2);
+        let ((pipe, _writer), wake_time) = (pipe_of(4096), Instant::now() + LINE_PATIENCE * 2);
+        let mut reader = LineReader::new(pipe.as_fd(), Handshake::new().unwrap());
         assert_eq!(reader.next(Some(wake_time)), Some(&b""[..]));
         assert!(Instant::now() >= wake_time);
     }
 
     #[test]
     fn a_full_buffer_is_not_taken_for_the_end() {
-        let (mut reader, writer) = reader_and_writer(2 * BUFFER_SIZE);
+        let (pipe, writer) = pipe_of(2 * BUFFER_SIZE);
+        let mut reader = LineReader::new(pipe.as_fd(), Handshake::new().unwrap());
         let pieces = [&("x".repeat(BUFFER_SIZE) + "\n"), "", ""].map(|piece| next_after(piece, &writer, &mut reader));
         assert_eq!(pieces.map(|piece| piece.map(|piece| piece.len())), [Some(0), Some(BUFFER_SIZE), Some(1)]);
     }
 
     #[test]
     fn a_finishing_reader_ends_when_the_pipe_is_empty_or_it_has_read_a_pipeful() {
-        let (mut reader, _writer) = reader_and_writer(4096);
+        let (pipe, _writer) = pipe_of(4096);
+        let mut reader = LineReader::new(pipe.as_fd(), Handshake::new().unwrap());
         reader.handshake.ask_to_finish();
         let wake_time = Instant::now() + Duration::from_secs(2);
         assert_eq!(reader.next(Some(wake_time)), Some(&b""[..]));
         assert!(reader.next(Some(Instant::now())).is_none() && Instant::now() < wake_time);
 
-        let (mut reader, writer) = reader_and_writer(4096);
+        let (pipe, writer) = pipe_of(4096);
+        let mut reader = LineReader::new(pipe.as_fd(), Handshake::new().unwrap());
         reader.handshake.ask_to_finish();
         let pipeful = "\n".repeat(fcntl(&writer, FcntlArg::F_GETPIPE_SZ).unwrap() as usize);
         let pieces = [&pipeful, "a\nb", "c"].map(|piece| next_after(piece, &writer, &mut reader));

@@ -1,6 +1,5 @@
 //! Where the command's output goes: straight to a log file, or to it through a pump.
 
-mod copier;
 mod current_file;
 mod handshake;
 mod line_reader;

@@ -7,7 +7,6 @@ pub mod environment;
 pub mod errors;
 pub mod executable;
 pub mod files;
-pub mod listeners;
 pub mod lock_holders;
 pub mod process_name;
 pub mod processes;

@@ -23,7 +23,7 @@ use crate::report::{Failure, Result};
 use crate::sys::fd::{self, STDERR, STDOUT};
 use crate::sys::signal::SignalSet;
 use crate::sys::signal_state::SignalState;
-use crate::sys::{self, privileges};
+use crate::sys::{self};
 
 /// systemd's variables that say which process its sockets and its watchdog are meant for.
 const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
@@ -136,7 +136,7 @@ impl<'a> Launch<'a> {
         // This comes before the redirection, so that its warnings go to our own stderr.
         set_priorities(self.command);
         if let Some(mask) = self.command.umask {
-            privileges::set_umask(mask)?;
+            sys::process::set_umask(mask)?;
         }
         if let Some(lock) = self.lock {
             fcntl(lock, FcntlArg::F_SETFD(FdFlag::empty()))?;
@@ -187,8 +187,8 @@ fn empty_input() -> nix::Result<OwnedFd> {
 
 /// A component that runs at the usual priority is better than one that does not run.
 fn set_priorities(command: &Command) {
-    let niceness = command.niceness_adjustment.map(privileges::add_niceness);
-    let io_priority = command.io_priority.map(|io| privileges::set_io_priority(io.class, io.level));
+    let niceness = command.niceness_adjustment.map(sys::process::add_niceness);
+    let io_priority = command.io_priority.map(|io| sys::process::set_io_priority(io.class, io.level));
     for (option, answer) in [("--nice", niceness), ("--ionice", io_priority)] {
         if let Some(Err(errno)) = answer {
             warn!(command = %show(command.name()), "going on without {option}: {}; add the SYS_NICE capability", errno.text());

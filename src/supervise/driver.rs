@@ -2,25 +2,26 @@
 
 use std::time::Instant;
 
-use libc::{SIGCHLD, SIGINT, SIGTERM};
+use libc::{SIGCHLD, SIGINT, SIGKILL, SIGPIPE, SIGTERM};
 use nix::unistd::Pid;
-use tracing::{debug, warn};
+use tracing::{debug, info, warn};
 
 use super::command::SupervisedCommand;
 use super::early_unlock::EarlyUnlock;
 use super::leftovers::Leftovers;
-use super::machine::{Action, Event, Machine, TICK};
-use super::notices;
+use super::machine::{Action, Event, Machine, Notice, TICK};
 use crate::lock::{End, Held, OwnRecord};
 use crate::log::Pump;
 use crate::os::clock::earlier;
 use crate::os::processes::is_init;
+use crate::os::signal_names::SignalName;
 use crate::os::terminal::Terminal;
+use crate::os::text::Seconds;
 use crate::plan::Supervision;
 use crate::process::Inbox;
 use crate::report::{Failure, Result};
 use crate::sys::process::{Change, Ending};
-use crate::sys::signal::{self, Arrival, SignalSet};
+use crate::sys::signal::{self, Arrival, Signal, SignalSet};
 use crate::sys::{self};
 
 /// After this many failures in a row, the command's status is not to be had.
@@ -133,7 +134,7 @@ impl<'a> Driver<'a> {
             && !known.contains(signal)
             && !by_ctrl_c
         {
-            notices::announce_foreign_signal(signal);
+            announce_foreign_signal(signal);
         }
         if let Some(record) = self.record {
             let own_status = self.command.start_failure.as_ref().map(|failure| failure.kind.status());
@@ -167,7 +168,7 @@ impl<'a> Driver<'a> {
                     self.command.send(signal);
                 }
                 Action::WatchPort => self.early_unlock.watch_if_in_use(),
-                Action::Announce(notice) => notices::announce(notice, self.policy),
+                Action::Announce(notice) => announce(notice, self.policy),
                 Action::Suspend { signal, asked } => self.command.suspend_with_it(signal, asked),
                 Action::TerminateLeftovers => self.leftovers.terminate(),
                 Action::SendToLeftovers(signal) => self.leftovers.send(signal),
@@ -177,4 +178,35 @@ impl<'a> Driver<'a> {
             }
         }
     }
+}
+
+fn announce(notice: Notice, policy: &Supervision) {
+    match notice {
+        Notice::StopDelayed(signal) => {
+            let delay = Seconds(policy.stop_delay.unwrap_or_default());
+            info!("holding {} back for {delay}", SignalName(signal));
+        }
+        Notice::RuntimeOver => {
+            let limit = Seconds(policy.max_runtime.unwrap_or_default());
+            warn!("the command has run for its --max-runtime of {limit}; stopping it");
+        }
+        Notice::CommandOverdue => warn!("the command outlived --kill-after; killing it"),
+        Notice::StopDuringDrain => {
+            debug!("asked to stop, and the command has already ended");
+        }
+        Notice::PumpUnfinished => {
+            warn!("the log pump did not finish in time, so the last lines may be lost");
+        }
+    }
+}
+
+/// Says that the command died of a signal that did not come through us. Like a shell, we pass over PIPE.
+fn announce_foreign_signal(signal: Signal) {
+    let hint = match signal {
+        SIGPIPE => return,
+        SIGKILL => "; the kernel's OOM killer sends that when memory runs out",
+        _ => "",
+    };
+    let name = SignalName(signal);
+    warn!("the command was killed by {name}, which flockinit did not send{hint}");
 }

@@ -5,7 +5,7 @@ use tracing::{info, warn};
 use crate::lock::Held;
 use crate::log::Pump;
 use crate::os::errors::SystemError;
-use crate::os::listeners::Port;
+use crate::os::sockets::Port;
 use crate::wait::port;
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,6 @@ mod driver;
 mod early_unlock;
 mod leftovers;
 mod machine;
-mod notices;
 
 use std::fs::File;
 use std::os::fd::OwnedFd;

@@ -2,9 +2,7 @@
 
 #![allow(unsafe_code)]
 
-pub mod allocator;
 pub mod fd;
-pub mod privileges;
 pub mod process;
 pub mod signal;
 pub mod signal_state;

@@ -1,8 +1,11 @@
-//! The entry point, and what the kernel hands to a new process.
+//! The entry point, the heap, and what the kernel hands to a new process.
 
+use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::{CStr, OsStr, OsString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+
+use dlmalloc::GlobalDlmalloc;
 
 unsafe extern "C" {
     static environ: *const *const c_char;
@@ -16,8 +19,7 @@ macro_rules! entry_point {
     ($run:path, on_allocation_failure: $on_failure:path) => {
         #[cfg_attr(not(test), global_allocator)]
         #[cfg_attr(test, allow(dead_code))]
-        static ALLOCATOR: $crate::sys::allocator::Allocator =
-            $crate::sys::allocator::Allocator { on_failure: $on_failure };
+        static ALLOCATOR: $crate::sys::start::Allocator = $crate::sys::start::Allocator { on_failure: $on_failure };
 
         #[allow(unsafe_code)]
         #[cfg_attr(not(test), unsafe(no_mangle))]
@@ -55,4 +57,39 @@ pub unsafe fn strings(list: *const *const c_char) -> Vec<OsString> {
 unsafe fn string(text: *const c_char) -> Option<OsString> {
     // SAFETY: the caller's promise.
     (!text.is_null()).then(|| OsStr::from_bytes(unsafe { CStr::from_ptr(text) }.to_bytes()).to_owned())
+}
+
+/// dlmalloc, with a say in what happens when memory runs out. Rust's own answer is to abort.
+/// musl's own allocator maps and unmaps memory so often that it would add a third to our start-up time.
+pub struct Allocator {
+    pub on_failure: fn() -> !,
+}
+
+impl Allocator {
+    fn checked(&self, block: *mut u8) -> *mut u8 {
+        if block.is_null() { (self.on_failure)() } else { block }
+    }
+}
+
+// SAFETY: every call goes to dlmalloc unchanged, and `on_failure` cannot unwind, because a panic ends the process.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: our caller makes the same promises that dlmalloc asks for.
+        self.checked(unsafe { GlobalDlmalloc.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: our caller makes the same promises that dlmalloc asks for.
+        self.checked(unsafe { GlobalDlmalloc.alloc_zeroed(layout) })
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: our caller makes the same promises that dlmalloc asks for.
+        unsafe { GlobalDlmalloc.dealloc(block, layout) }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: our caller makes the same promises that dlmalloc asks for.
+        self.checked(unsafe { GlobalDlmalloc.realloc(block, layout, size) })
+    }
 }

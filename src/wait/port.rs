@@ -8,8 +8,7 @@ use super::dependencies::QUICK_PACE;
 use super::progress::Awaited;
 use super::waiter::Waiter;
 use crate::os::errors::SystemError;
-use crate::os::listeners::{self, Port, States};
-use crate::os::sockets;
+use crate::os::sockets::{self, Port, States};
 use crate::report::{Failure, Kind, Result};
 
 /// Waits until all the ports are free at the same time.
@@ -26,12 +25,11 @@ pub fn wait_until_free(ports: &[Port], waiter: &mut Waiter) -> Result<()> {
 /// A trial bind that succeeds holds the port for a moment, and a server without SO_REUSEADDR that
 /// binds just then fails. So we bind only if the kernel's list of sockets does not settle the question.
 pub fn is_free(port: &Port) -> Result<bool> {
-    let has_listener = || listeners::has_socket(port.number, States::LISTENING, |address| port.is_taken_by(address));
-    let has_any_socket = || listeners::has_socket(port.number, States::ANY, |address| port.may_be_taken_by(address));
+    let has_listener = || sockets::has_socket(port.number, States::LISTENING, |address| port.is_taken_by(address));
+    let has_any_socket = || sockets::has_socket(port.number, States::ANY, |address| port.may_be_taken_by(address));
     if has_listener().is_ok_and(|answer| answer) {
         Ok(false)
-    } else if listeners::sees_every_socket().is_ok_and(|answer| answer) && has_any_socket().is_ok_and(|answer| !answer)
-    {
+    } else if sockets::sees_every_socket().is_ok_and(|answer| answer) && has_any_socket().is_ok_and(|answer| !answer) {
         Ok(true)
     } else {
         can_bind(port)
@@ -50,7 +48,7 @@ fn can_bind(port: &Port) -> Result<bool> {
         Ok(_) => Ok(true),
         Err(Errno::EADDRINUSE) => Ok(false),
         // We may not bind a low port, but the command may, with a file capability.
-        Err(refusal) => listeners::proc_shows_listener(port).map(|found| !found).map_err(|error| {
+        Err(refusal) => sockets::proc_shows_listener(port).map(|found| !found).map_err(|error| {
             Failure::new(Kind::System, refusal.text())
                 .during(format!("unable to tell whether {port} is free"))
                 .with_hint(format!(

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use tracing::info;
 
-use crate::os::listeners::Port;
 use crate::os::process_name::{OriginalName, Stage};
+use crate::os::sockets::Port;
 use crate::os::text::{Seconds, Shown, show};
 use crate::plan::{Dependency, Endpoint};
 use crate::report::{Failure, Subject};

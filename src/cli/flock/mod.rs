@@ -1,6 +1,5 @@
 //! The command line of util-linux's flock, which we take when we are called by that name.
 
-mod table;
 mod values;
 mod wording;
 
@@ -13,10 +12,9 @@ use std::time::Duration;
 use nix::errno::Errno;
 use tracing::Level;
 
-use self::table::{Key, TABLE};
 use self::values::Timeout;
 use super::about;
-use super::grammar::Need;
+use super::grammar::{Need, Table, row};
 use super::reader::{Given, Invocation, Reading};
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
@@ -33,13 +31,13 @@ pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
 }
 
 fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environment) -> Result<Request> {
-    let mut choices =
-        Choices { kind: LockKind::Exclusive, timeout: None, conflict_status: 1, range: None, descriptor: None };
+    let mut options =
+        LockOptions { kind: LockKind::Exclusive, timeout: None, conflict_status: 1, range: None, descriptor: None };
     for given in &reading.options {
         match given.row.key {
             Key::Help => return Ok(Request::Print(TABLE.help())),
             Key::Version => return Ok(Request::Print(format!("flock from flockinit {}\n", about::VERSION))),
-            _ => choices
+            _ => options
                 .apply(given)
                 .ok_or_else(|| usage(format!("invalid value '{}' for {}", Shown(&given.value), given.name())))?,
         }
@@ -61,7 +59,7 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
     if reading.has(Key::NoFork) && reading.options.iter().any(|given| given.row.needs.contains(&Need::Supervisor)) {
         return Err(usage("--no-fork and --close together would leave nothing to hold the lock"));
     }
-    choices.into_plan(reading, operands, environment).map(Plan::into_request)
+    options.into_plan(reading, operands, environment).map(Plan::into_request)
 }
 
 fn usage(problem: impl Display) -> Failure {
@@ -72,7 +70,7 @@ fn is_shell_flag(word: &OsStr) -> bool {
     word == "-c" || word == "--command"
 }
 
-struct Choices {
+struct LockOptions {
     kind: LockKind,
     timeout: Option<Timeout>,
     conflict_status: u8,
@@ -80,7 +78,7 @@ struct Choices {
     descriptor: Option<RawFd>,
 }
 
-impl Choices {
+impl LockOptions {
     fn apply(&mut self, Given { row, value }: &Given<Key>) -> Option<()> {
         match row.key {
             Key::Shared => self.kind = LockKind::Shared,
@@ -165,3 +163,54 @@ fn command(words: &[OsString], environment: &Environment) -> Result<Option<Comma
     };
     Ok(Some(Command { shell_fallback: true, reset_sigchld: true, ..Command::new(words) }))
 }
+
+#[derive(Clone, Copy, PartialEq)]
+enum Key {
+    Shared,
+    Exclusive,
+    Unlock,
+    Nonblock,
+    Timeout,
+    ConflictExitCode,
+    Close,
+    NoFork,
+    Fcntl,
+    Start,
+    Length,
+    Fd,
+    Verbose,
+    Help,
+    Version,
+}
+
+#[rustfmt::skip]
+const TABLE: Table<Key> = Table {
+    name: "flock",
+    about: "Run a command under a file lock, or lock an open descriptor",
+    usage: "\
+flock [OPTIONS] FILE|DIR COMMAND [ARG...]
+flock [OPTIONS] FILE|DIR -c STRING
+flock [OPTIONS] --fd N COMMAND [ARG...]
+flock [OPTIONS] --fd N -c STRING
+flock [OPTIONS] N",
+    allows_abbreviations: true,
+    one_dash_prefixes: &[],
+    groups: &[("Options", &[
+    row(Key::Shared, &["-s", "--shared"], "", &[], "Take a shared lock"),
+    row(Key::Exclusive, &["-x", "-e", "--exclusive"], "", &[], "Take an exclusive lock (default)"),
+    row(Key::Unlock, &["-u", "--unlock"], "", &[], "Release the lock"),
+    row(Key::Nonblock, &["-n", "--nonblocking", "--nb"], "", &[], "Fail at once instead of waiting"),
+    row(Key::Timeout, &["-w", "--timeout", "--wait"], "SECONDS", &[], "Give up waiting after this long"),
+    row(Key::ConflictExitCode, &["-E", "--conflict-exit-code"], "N", &[], "Status on conflict or timeout (default 1)"),
+    row(Key::Close, &["-o", "--close"], "", &[Need::Supervisor], "Keep the lock's descriptor from the command"),
+    row(Key::NoFork, &["-F", "--no-fork"], "", &[], "Become the command"),
+    // `--f` meant this before there was an `--fd` to make it ambiguous.
+    row(Key::Fcntl, &["--fcntl", "--f"], "", &[], "Take an fcntl(2) lock, not a flock(2) one"),
+    row(Key::Start, &["--start"], "OFFSET", &[], "First byte of the fcntl lock"),
+    row(Key::Length, &["--length"], "SIZE", &[], "Number of bytes in the fcntl lock"),
+    row(Key::Fd, &["--fd"], "N", &[], "Lock this open descriptor around the command"),
+    row(Key::Verbose, &["--verbose"], "", &[], "Say how long the lock took, or why it failed"),
+    row(Key::Help, &["-h", "--help"], "", &[], "Print this summary"),
+    row(Key::Version, &["-V", "--version"], "", &[], "Print the version"),
+])],
+};

@@ -2,7 +2,6 @@
 
 mod choices;
 mod mistakes;
-mod needs;
 mod table;
 mod targets;
 
@@ -52,7 +51,7 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
     let mut choices = Choices::of(reading)?;
     let operands = reading.operands.as_ref().map_err(mistakes::rejected_option)?;
     mistakes::check_detached_boolean(reading.word_before_operands(words), operands.first())?;
-    needs::check(reading, &choices, operands)?;
+    choices::check_needs(reading, &choices, operands)?;
 
     let request = match choices.form.take() {
         None => return plan(&mut choices, operands, environment).map(Plan::into_request),

@@ -9,7 +9,7 @@ use nix::sys::socket::UnixAddr;
 
 use crate::cli::values::{self, Parsed, is_one_of};
 use crate::os::files::path_of;
-use crate::os::listeners::Port;
+use crate::os::sockets::Port;
 use crate::os::text::{Shown, number, split_while};
 use crate::plan::{Command, Dependency, Endpoint, Server, StepAction};
 
