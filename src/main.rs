@@ -20,7 +20,7 @@ mod wait;
 use std::ffi::OsString;
 
 use cli::Invocation;
-use commands::{check, install, probe, run, started, status};
+use commands::{check, dry_run, install, probe, run, started, status};
 use os::environment::Environment;
 use plan::Request;
 use report::{Failure, Result};
@@ -49,11 +49,12 @@ fn serve(request: Request, words: &[OsString], signals: SignalState) -> Result<u
     let interruptible = || SignalGate::with_usual_endings(signals);
     match request {
         Request::Run(plan) => run::follow(&plan, words, signals),
+        Request::DryRun(plan) => dry_run::report(&plan, words, &interruptible()?),
         Request::Probe(dependency, limit) => probe::probe(&dependency, limit, signals).map(|()| 0),
         Request::Check(command) => check::check(&command, &interruptible()?).map(|()| 0),
-        Request::Started => interruptible().and_then(|_| started::probe()),
+        Request::Started => started::probe(&interruptible()?),
         Request::Status(lock, format) => interruptible().and_then(|_| status::report_holder(&lock, format)),
-        Request::Install(destination) => interruptible().and_then(|_| install::copy_self(&destination)).map(|()| 0),
+        Request::Install(destination) => install::copy_self(&destination, &interruptible()?).map(|()| 0),
         Request::Print(text) => interruptible().and_then(|_| report::print(&text)).map(|()| 0),
     }
 }

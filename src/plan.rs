@@ -18,6 +18,8 @@ pub const STOP_SIGNALS: SignalSet = SignalSet::of(SIGTERM).with(SIGINT);
 
 pub enum Request {
     Run(Box<Plan>),
+    /// Say whether this plan would start its command.
+    DryRun(Box<Plan>),
     Check(Command),
     Started,
     /// One try, which must succeed within this time.
@@ -48,7 +50,7 @@ impl Plan {
                 conflict_status: 1,
                 signals: WaitSignals::HeldForCommand,
                 shows_in_process_name: true,
-                checks_command_first: false,
+                looks_ahead: false,
             },
             dependencies: Vec::new(),
             lock: None,
@@ -62,6 +64,11 @@ impl Plan {
     pub fn into_request(self) -> Request {
         Request::Run(Box::new(self))
     }
+
+    /// A step may provide the command, and an env file may change PATH.
+    pub fn may_change(&self, command: &Command) -> bool {
+        !self.steps.is_empty() || (!command.env_files.is_empty() && !command.name().is_absolute())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -71,8 +78,8 @@ pub struct Waiting {
     pub conflict_status: u8,
     pub signals: WaitSignals,
     pub shows_in_process_name: bool,
-    /// Whether a command that cannot start fails before the wait for the lock, and not after it.
-    pub checks_command_first: bool,
+    /// Whether to look for what would make the start fail before a wait, and not only after it.
+    pub looks_ahead: bool,
 }
 
 /// What signals do before the command has started.
@@ -103,6 +110,12 @@ pub enum Endpoint {
     /// A server, and the whole GET request to send to it.
     Http(Server, Vec<u8>),
     Exec(Command),
+}
+
+impl Endpoint {
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::File(path) | Self::Unix(path, _) = self { Some(path) } else { None }
+    }
 }
 
 pub enum Server {
@@ -168,10 +181,38 @@ pub struct Step {
 pub enum StepAction {
     MakeDirectory(PathBuf),
     Touch(PathBuf),
-    ChangeMode(u32, PathBuf),
-    Copy { source: PathBuf, destination: PathBuf, is_optional: bool },
+    ChangeMode(NewMode, PathBuf),
+    Copy(CopyStep),
     Remove(PathBuf),
     Run(Command),
+}
+
+#[derive(Clone, Copy)]
+pub struct NewMode {
+    pub bits: u32,
+    /// As with chmod(1), a directory keeps its set-ID bits unless the mode has five digits.
+    pub is_exact: bool,
+}
+
+pub struct CopyStep {
+    pub source: PathBuf,
+    pub destination: PathBuf,
+    pub condition: CopyCondition,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CopyCondition {
+    Always,
+    SourceExists,
+    DestinationIsAbsent,
+}
+
+/// A file that gives the command variables.
+pub enum EnvSource {
+    File(PathBuf),
+    OptionalFile(PathBuf),
+    /// The file's content is the value of this variable.
+    Value(Vec<u8>, PathBuf),
 }
 
 pub enum Job {
@@ -205,6 +246,14 @@ impl Job {
             Self::Exec(command, _) | Self::Await(command) | Self::Supervise(command, _) => Some(command),
         }
     }
+
+    pub fn log_path(&self) -> Option<&Path> {
+        match self {
+            Self::Exec(_, path) => path.as_deref(),
+            Self::Supervise(_, supervision) => supervision.log.as_ref().map(|log| log.path.as_path()),
+            Self::Nothing | Self::Pause(..) | Self::Await(_) => None,
+        }
+    }
 }
 
 /// The command, or a helper.
@@ -220,7 +269,7 @@ pub struct Command {
     pub reset_sigchld: bool,
     pub stdin_is_empty: bool,
     pub stderr_joins_stdout: bool,
-    pub env_files: Vec<PathBuf>,
+    pub env_files: Vec<EnvSource>,
     pub umask: Option<u32>,
     pub niceness_adjustment: Option<i32>,
     pub io_priority: Option<IoPriority>,
@@ -265,8 +314,9 @@ pub struct Supervision {
     pub unlock_port: Option<Port>,
     pub drain: DrainPolicy,
     pub successful_statuses: Vec<u8>,
-    /// Whether to say so if the command dies of a signal that did not come through us.
-    pub announces_foreign_signal: bool,
+    /// Whether to say what is odd about the command's end: a signal that did not come through us, its log's
+    /// last lines if it failed, and the processes that it left.
+    pub explains_end: bool,
     pub log: Option<Log>,
 }
 
@@ -286,6 +336,11 @@ impl Supervision {
         let stop_signals = self.stop_signals();
         self.rewrite(received).is_some_and(|sent| stop_signals.contains(received) || stop_signals.contains(sent))
     }
+
+    /// Whether we may have to end the command ourselves, and so must be able to find its descendants.
+    pub fn may_end_command(&self) -> bool {
+        self.max_runtime.is_some() || self.kill_after.is_some()
+    }
 }
 
 impl Default for Supervision {
@@ -302,7 +357,7 @@ impl Default for Supervision {
             unlock_port: None,
             drain: DrainPolicy::USUAL,
             successful_statuses: Vec::new(),
-            announces_foreign_signal: false,
+            explains_end: false,
             log: None,
         }
     }

@@ -169,7 +169,7 @@ fn main() -> std::process::ExitCode {
     const MOST_GROWTH: f64 = 1.05;
     let [little, much] = [16, 1024].map(|mebibytes| measure::logging_memory(&words(OURS_LOGGING), mebibytes));
     println!(
-        "\nResident memory while logging: {little} KiB after 16 MiB, {much} KiB after 1 GiB ({:.2})",
+        "\nPrivate memory while logging: {little} KiB after 16 MiB, {much} KiB after 1 GiB ({:.2})",
         much / little
     );
 

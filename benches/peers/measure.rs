@@ -56,8 +56,8 @@ fn is_workload(pid: i32) -> bool {
     proc::status_field(pid, "Name").as_deref() == Some("workload")
 }
 
-fn resident(pid: i32) -> f64 {
-    proc::memory(pid, "Rss").unwrap().into()
+fn private_memory(pid: i32) -> f64 {
+    proc::memory(pid, "Anonymous").unwrap().into()
 }
 
 /// KiB of this kind in the wrapper while its command runs.
@@ -109,13 +109,13 @@ pub fn logging(wrapper: &[&str]) -> f64 {
     milliseconds
 }
 
-/// KiB resident in the supervisor and its log pump, once this many MiB have passed through.
+/// KiB of private memory in the supervisor and its log pump, once this many MiB have passed through.
 pub fn logging_memory(wrapper: &[&str], mebibytes: u32) -> f64 {
     let amount = mebibytes.to_string();
     let words = [wrapper, &[WORKLOAD.as_str(), "lines", &amount]].concat();
     let child = command(&words).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
     wait_until(|| Path::new("log").exists() && size("log") >= f64::from(mebibytes << 10));
-    let kibibytes = family(&child).into_iter().filter(|&pid| !is_workload(pid)).map(resident).sum();
+    let kibibytes = family(&child).into_iter().filter(|&pid| !is_workload(pid)).map(private_memory).sum();
     finish(child);
     fs::remove_file("log").unwrap();
     kibibytes

@@ -27,7 +27,7 @@ impl Invocation {
     }
 
     pub fn plan(&self) -> Option<&Plan> {
-        if let Ok(Request::Run(plan)) = &self.request { Some(plan) } else { None }
+        if let Ok(Request::Run(plan) | Request::DryRun(plan)) = &self.request { Some(plan) } else { None }
     }
 }
 

@@ -1,6 +1,8 @@
 //! One file for each thing that a user can ask for.
 
 pub mod check;
+pub mod dry_run;
+mod foresight;
 pub mod install;
 pub mod probe;
 pub mod run;

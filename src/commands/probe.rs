@@ -14,7 +14,7 @@ pub fn probe(dependency: &Dependency, limit: Duration, signals: SignalState) -> 
         conflict_status: 1,
         signals: WaitSignals::EndedBy(WaitSignals::USUAL_ENDINGS),
         shows_in_process_name: false,
-        checks_command_first: false,
+        looks_ahead: false,
     };
     let obstacle = match Waiter::new(&waiting, signals)
         .and_then(|mut waiter| dependencies::probe(dependency, limit, &mut waiter))

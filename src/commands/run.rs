@@ -1,96 +1,133 @@
 //! A run: dependencies, the lock, free ports, the steps, the log, and then the command.
 
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::time::Duration;
 
 use nix::unistd::isatty;
+use tracing::{Level, enabled};
 
-use crate::diagnose::{Prediction, Program};
-use crate::lock::{self, Held, OwnRecord};
+use super::foresight::{Certainty, Finding, Foresight};
+use crate::diagnose::{Forecast, Prediction, Program};
+use crate::lock::{self, End, Held, OwnRecord};
 use crate::os::environment::Environment;
+use crate::os::files;
 use crate::plan::{Command, Job, Lock, Plan};
-use crate::process::{Launch, env_file};
-use crate::report::{self, Result};
+use crate::process::{Launch, SignalGate, env_file};
+use crate::report::{self, Kind, Result};
 use crate::sys::fd::STDOUT;
+use crate::sys::process::Ending;
 use crate::sys::signal_state::SignalState;
-use crate::wait::{Waiter, dependencies, port};
+use crate::wait::{Awaited, Waiter, dependencies, port};
 use crate::{log, steps, supervise};
 
 /// `words` is the command line that the plan was made from.
 pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u8> {
-    if let Some(command) = plan.job.command() {
-        let own_words = &words[..words.len().saturating_sub(command.words.len())];
-        Program::find(command, &Environment::inherited()).check_is_not_us_again(own_words)?;
-    }
-    let predict = || predict_start(plan);
+    check_is_not_us_again(plan, words)?;
+    let lookout = Lookout { plan, warned: RefCell::default(), has_looked_with_lock_next: Cell::new(false) };
+    let look_ahead = |awaited: Awaited, signals: &SignalGate| lookout.look_ahead(awaited, signals);
     let mut waiter = Waiter::new(&plan.waiting, signals)?;
     // A pause that never has to wait answers TERM with 0 from the start.
     if !matches!(plan.job, Job::Pause(..)) {
         waiter.signals.install_handlers()?;
     }
     supervise::establish_parentage(plan.job.parentage());
+    waiter.before_waiting = plan.waiting.looks_ahead.then_some(&look_ahead);
 
     dependencies::wait_for_all(&plan.dependencies, &mut waiter)?;
-    if plan.waiting.checks_command_first {
-        check_command_exists(plan)?;
-        waiter.check_before_waiting = Some(&predict);
+    // A missing command fails now, and not at the hand-over.
+    if let Some(command) = plan.job.command().filter(|command| plan.waiting.looks_ahead && !plan.may_change(command)) {
+        Program::find(command, &Environment::inherited()).check_exists()?;
     }
     let lock = plan.lock.as_ref().map(|lock| take_lock(lock, plan.job.command(), &mut waiter)).transpose()?;
+    let outcome = go_on_with_lock(plan, lock.as_ref(), waiter);
+    if let (Err(failure), Some(record)) = (&outcome, lock.as_ref().and_then(|lock| lock.record.as_ref())) {
+        let was_requested = matches!(failure.kind, Kind::Stopped(_));
+        record.note_end(End { ending: Ending::Exited(failure.kind.status()), was_requested });
+    }
+    outcome
+}
+
+fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut waiter: Waiter) -> Result<u8> {
     port::wait_until_free(&plan.free_ports, &mut waiter)?;
-    steps::run_all(&plan.steps, lock.as_ref(), plan.job.kill_after(), &mut waiter)?;
-
+    steps::run_all(plan, lock, &mut waiter)?;
     let narration = Narration::begin(plan, waiter.deadline.elapsed())?;
-    narration.end(start(&plan.job, lock.as_ref(), waiter))
+    narration.end(start(&plan.job, lock, waiter))
 }
 
-/// A step may provide the command, and an env file may change PATH.
-fn command_may_yet_change(plan: &Plan, command: &Command) -> bool {
-    !plan.steps.is_empty() || (!command.env_files.is_empty() && !command.name().is_absolute())
-}
-
-/// A missing command fails now, and not at the hand-over.
-fn check_command_exists(plan: &Plan) -> Result<()> {
-    match plan.job.command() {
-        Some(command) if !command_may_yet_change(plan, command) => {
-            Program::find(command, &Environment::inherited()).check_exists().map(drop)
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Looks inside the command, which only a wait makes worth the time.
-fn predict_start(plan: &Plan) -> Result<()> {
+pub fn check_is_not_us_again(plan: &Plan, words: &[OsString]) -> Result<()> {
     let Some(command) = plan.job.command() else { return Ok(()) };
-    let environment = Environment::inherited();
-    match Program::find(command, &environment).predict_start(&environment) {
-        Ok(_) => {}
-        Err(prediction) if command_may_yet_change(plan, command) => {
-            prediction.into_failure().warn("the start will fail unless a step or an env file mends this");
+    let own_words = &words[..words.len().saturating_sub(command.words.len())];
+    Program::find(command, &Environment::inherited()).check_is_not_us_again(own_words)
+}
+
+/// Tells a waiter's user now what would otherwise show only at the hand-over.
+struct Lookout<'a> {
+    plan: &'a Plan,
+    warned: RefCell<BTreeSet<String>>,
+    has_looked_with_lock_next: Cell<bool>,
+}
+
+impl Lookout<'_> {
+    /// A dependency may bring files, so we look before each. After the last, once is enough.
+    fn look_ahead(&self, awaited: Awaited, signals: &SignalGate) -> Result<()> {
+        let is_dependency = matches!(awaited, Awaited::Dependency(..));
+        if !is_dependency && self.has_looked_with_lock_next.replace(true) {
+            return Ok(());
         }
-        Err(Prediction::Likely(failure)) => failure.warn("the start will probably fail"),
-        Err(Prediction::Certain(failure)) => return Err(failure),
+        let environment = Environment::inherited();
+        if let Some(command) =
+            self.plan.job.command().filter(|command| !is_dependency && !self.plan.may_change(command))
+            && let Err(Prediction::Certain(failure)) =
+                Program::find(command, &environment).predict_start(&environment, &Forecast::default())
+        {
+            return Err(failure);
+        }
+        if enabled!(Level::WARN) {
+            self.warn_of(&Foresight::of_plan(self.plan, &environment, signals)?);
+        }
+        if let Some(program) = self.plan.job.command().map(|command| Program::find(command, &environment)) {
+            program.check_exists().into_iter().for_each(files::read_ahead);
+        }
+        Ok(())
     }
-    Ok(())
+
+    fn warn_of(&self, foresight: &Foresight) {
+        for Finding { failure, certainty } in &foresight.findings {
+            if !foresight.awaits_subject_of(failure) && self.warned.borrow_mut().insert(failure.to_string()) {
+                failure.warn(match certainty {
+                    Certainty::Certain => "the start will fail unless a step or another process mends this",
+                    Certainty::Likely => "the start will probably fail",
+                    Certainty::Unknown => "the start will fail unless a step, a helper or an awaited file mends this",
+                });
+            }
+        }
+    }
 }
 
 fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Result<Held> {
     if let Some(path) = lock.path() {
         lock::warn_if_program(path, command);
+        lock.holder.as_ref().inspect(|_| lock::warn_if_record_is_off_the_volume(path));
     }
     let mut held = lock::acquire(lock, waiter)?;
-    if let Some((name, path)) = lock.holder.as_ref().zip(lock.path()) {
-        held.record =
-            OwnRecord::begin(name, command.map(Command::name), waiter.deadline.elapsed(), path, held.metadata());
+    let Some(path) = lock.path().filter(|_| lock.expects_shared_volume) else { return Ok(held) };
+    lock::warn_of_second_holder(path, &held);
+    if let Some(name) = &lock.holder {
+        let begin =
+            || OwnRecord::begin(name, command.map(Command::name), waiter.deadline.elapsed(), path, held.metadata());
+        // A signal that ended us now would leave a draft.
+        held.record = waiter.signals.while_deferring_endings(|| Ok(begin()))?;
     }
     Ok(held)
 }
 
 fn start(job: &Job, lock: Option<&Held>, waiter: Waiter) -> Result<u8> {
     let signals = waiter.signals.state;
-    let open_log = |path: Option<&Path>| -> Result<Option<File>> { path.map(|path| log::open(path, lock)).transpose() };
+    let open_log =
+        || job.log_path().map(|path| log::open(path, lock.and_then(|lock| lock.path.as_deref()))).transpose();
     match job {
         Job::Nothing => Ok(0),
         Job::Pause(_, stop_signals) => {
@@ -99,15 +136,15 @@ fn start(job: &Job, lock: Option<&Held>, waiter: Waiter) -> Result<u8> {
             Ok(0)
         }
         // The waiter's handlers stay until exec, because PID 1 would lose a TERM that found none.
-        Job::Exec(command, log) => {
+        Job::Exec(command, _) => {
             let mut command = prepare(command, lock, signals)?;
-            command.stdout = open_log(log.as_deref())?.map(OwnedFd::from);
+            command.stdout = open_log()?.map(OwnedFd::from);
             Err(command.exec())
         }
         Job::Await(command) => prepare(command, lock, signals)?.spawn()?.wait(),
         Job::Supervise(command, policy) => {
             let command = prepare(command, lock, signals)?;
-            let log = open_log(policy.log.as_ref().map(|log| log.path.as_path()))?;
+            let log = open_log()?;
             waiter.signals.hold_all()?;
             supervise::run(command, policy, lock, log, waiter.progress.into_original_name(), signals)
         }

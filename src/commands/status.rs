@@ -1,61 +1,204 @@
-//! `--status`: who holds a lock. It never opens the lock file, let alone locks it.
+//! `--status`: who holds a lock, where, and what it is doing. It never opens the lock file, let alone locks it.
 
-use std::fs;
-use std::path::Path;
+use std::fmt::{self, Display, Formatter};
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use nix::errno::Errno;
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use super::started;
+use super::wrappers::{self, StartState, Wrapper};
 use crate::diagnose;
 use crate::lock::{Holder, Record};
-use crate::os::clock::{since_epoch, time_since};
+use crate::os::cgroups::Cgroups;
+use crate::os::clock::{show_date, since_epoch, time_since};
+use crate::os::errors::SystemError;
+use crate::os::process_name::Stage;
+use crate::os::processes::{self, Process};
 use crate::os::text::{Seconds, Shown, show};
+use crate::os::{files, lock_holders};
+use crate::plan::Plan;
 use crate::report::{self, MessageFormat, Result};
+use crate::wait::Awaited;
 
 const SEARCH_TIME: Duration = Duration::from_secs(10);
 
 /// Returns 0 if it finds a holder, and 1 if not.
 pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
     let file = fs::metadata(lock);
-    let holder = file.as_ref().ok().and_then(|file| Holder::find(lock, file, SEARCH_TIME));
-    let unclean_end = match (&holder, Record::read(lock)) {
-        (None, Some((record, false))) => record.unclean_end(),
-        _ => None,
-    };
+    let holder = file.as_ref().ok().and_then(|file| Sighting::of_present_file(lock, file));
+    let stray = Sighting::of_deleted_file(lock, file.as_ref().ok());
     let path = show(lock);
-    let mut message = match (&holder, file) {
-        (Some(holder @ Holder::Recorded(record)), _) => {
-            format!("the lock {path} is held by {}, after a wait of {}", holder.describe(), Seconds(record.waited))
+    let mut message = match (&holder, &file) {
+        (Some(holder), _) => format!("the lock {path} is held by {holder}"),
+        (None, Ok(file)) => match waiter_for(file) {
+            Some(waiter) => format!(
+                "PID {waiter} waits for the lock {path}, but its holder may be hidden from this container; run --status on the node"
+            ),
+            None => format!("found no holder of the lock {path}, but one in another container may not show"),
+        },
+        (None, Err(error)) if error.errno() == Errno::ENOENT => {
+            format!(
+                "there is no lock file {path}: {}; check the path, which may differ inside a container",
+                diagnose::path::explain(lock, error)
+            )
         }
-        (Some(holder), _) => format!("the lock {path} is held by {}", holder.describe()),
-        (None, Ok(_)) => format!("found no holder of the lock {path}, but one in another container may not show"),
-        (None, Err(error)) => format!("found no holder of the lock {path}: {}", diagnose::path::explain(lock, &error)),
+        (None, Err(error)) => format!("found no holder of the lock {path}: {}", diagnose::path::explain(lock, error)),
     };
-    if let Some(end) = unclean_end {
-        message += &format!("; the last one on record, {end}");
+    match &stray {
+        Some(stray) => {
+            message += &format!("; a deleted file of that name, which excludes no newcomer, is still held by {stray}")
+        }
+        None if holder.is_none() => message.extend(last_on_record(lock)),
+        None => {}
     }
+    let found = holder.as_ref().or(stray.as_ref());
     report::print(&match format {
         MessageFormat::Text => report::text_line("flockinit", &message),
-        MessageFormat::Json => json_line(&message, lock, holder.as_ref()),
+        MessageFormat::Json => {
+            let mut members =
+                vec![("found", found.is_some().into()), ("msg", message.into()), ("lock", path.to_string().into())];
+            members.extend([("exists", file.is_ok().into()), ("deleted_file_held", stray.is_some().into())]);
+            members.extend(found.map(Sighting::members).unwrap_or_default());
+            report::json_line(&members)
+        }
     })?;
-    Ok(u8::from(holder.is_none()))
+    Ok(u8::from(found.is_none()))
 }
 
-fn json_line(message: &str, lock: &Path, holder: Option<&Holder>) -> String {
-    let mut members =
-        vec![("found", holder.is_some().into()), ("msg", message.into()), ("lock", show(lock).to_string().into())];
-    match holder {
-        None => {}
-        Some(Holder::Seen(process)) => {
-            members
-                .extend([("pid", process.pid.as_raw().into()), ("program", Shown(&process.name).to_string().into())]);
-        }
-        Some(Holder::Recorded(record)) => members.extend([
-            ("holder", record.name.as_str().into()),
-            ("host", record.host.as_str().into()),
-            ("program", record.program.as_str().into()),
-            ("since", (since_epoch(record.locked_at).as_millis() as u64).into()),
-            ("held", Seconds(time_since(record.locked_at)).number().into()),
-            ("waited", Seconds(record.waited).number().into()),
-        ]),
+/// A wrapper in this container that waits for this lock, which shows that somebody has it.
+fn waiter_for(file: &Metadata) -> Option<Pid> {
+    let waits_for_file = |wrapper: &Wrapper| {
+        let lock = wrapper.plan.as_ref().and_then(|plan| plan.lock.as_ref()?.path());
+        let lock = lock.and_then(|path| fs::metadata(processes::path_for(wrapper.pid, "cwd").join(path)).ok());
+        matches!(wrapper.state, StartState::Before(Stage::Lock)) && lock.is_some_and(|lock| files::is_same(&lock, file))
+    };
+    Some(wrappers::find_all().ok()?.into_iter().find(waits_for_file)?.pid)
+}
+
+fn last_on_record(lock: &Path) -> Option<String> {
+    let (record, _) = Record::read(lock).filter(|(_, is_claimed)| !is_claimed)?;
+    Some(if record.may_have_left_command() {
+        let who = record.who();
+        format!(
+            "; the last one on record, {who}, has lost its supervisor, and its command was killed too or still holds the lock"
+        )
+    } else {
+        format!("; the last one on record, {}", record.unclean_end()?)
+    })
+}
+
+/// A holder, as its record and /proc show it. At least one of them does.
+struct Sighting {
+    record: Option<Record>,
+    process: Option<Process>,
+    /// What it runs, if it is a wrapper, and otherwise its own file.
+    command: Option<PathBuf>,
+    container: Option<String>,
+    pod: Option<String>,
+    /// One word, and the same for people.
+    state: (&'static str, String),
+}
+
+impl Sighting {
+    fn of_present_file(lock: &Path, file: &Metadata) -> Option<Self> {
+        Self::new(Holder::in_record(lock, file), lock_holders::find(file, SEARCH_TIME))
     }
-    report::json_line(&members)
+
+    fn of_deleted_file(lock: &Path, file: Option<&Metadata>) -> Option<Self> {
+        let record = Holder::of_earlier_file(lock, file);
+        let process = lock_holders::find_of_deleted(lock, record.as_ref().map(|record| record.lock_inode), SEARCH_TIME);
+        Self::new(record, process)
+    }
+
+    fn new(record: Option<Record>, process: Option<Process>) -> Option<Self> {
+        if record.is_none() && process.is_none() {
+            return None;
+        }
+        let plan = process.as_ref().and_then(wrappers::plan_of);
+        let own_file = || fs::read_link(processes::path_for(process.as_ref()?.pid, "exe")).ok();
+        let groups = process.as_ref().map(|process| Cgroups::of(process.pid));
+        let state = match &process {
+            _ if groups.as_ref().is_some_and(Cgroups::is_frozen) => {
+                ("frozen", "frozen, as a paused container is".to_owned())
+            }
+            Some(process) if is_stopped(process) => ("stopped", "stopped, and needs SIGCONT".to_owned()),
+            _ => progress_of(record.as_ref(), process.as_ref(), plan.as_deref()),
+        };
+        Some(Self {
+            command: plan.as_ref().and_then(|plan| Some(plan.job.command()?.name().to_owned())).or_else(own_file),
+            container: groups.as_ref().and_then(Cgroups::container_id),
+            pod: groups.as_ref().and_then(Cgroups::pod_uid),
+            record,
+            process,
+            state,
+        })
+    }
+
+    fn members(&self) -> Vec<(&'static str, Value)> {
+        let milliseconds = |date| Value::from(since_epoch(date).as_millis() as u64);
+        let (record, process) = (self.record.as_ref(), self.process.as_ref());
+        let program =
+            record.map(|record| record.program.clone()).or(process.map(|process| Shown(&process.name).to_string()));
+        let members = [
+            ("holder", record.map(|record| record.name.as_str().into())),
+            ("host", record.map(|record| record.host.as_str().into())),
+            ("pid", process.map(|process| process.pid.as_raw().into())),
+            ("program", program.map(Value::from)),
+            ("since", record.map(|record| milliseconds(record.locked_at))),
+            ("held", record.map(|record| Seconds(time_since(record.locked_at)).number().into())),
+            ("waited", record.map(|record| Seconds(record.waited).number().into())),
+            ("command", self.command.as_ref().map(|path| show(path).to_string().into())),
+            ("container", self.container.clone().map(Value::from)),
+            ("pod_uid", self.pod.clone().map(Value::from)),
+            ("state", Some(self.state.0.into())),
+            ("stopping_since", record.and_then(|record| record.stopping_since).map(milliseconds)),
+        ];
+        members.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+}
+
+impl Display for Sighting {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let parts = [
+            self.record.as_ref().map(|record| {
+                format!(
+                    "{} for {}, after a wait of {}",
+                    record.who(),
+                    Seconds(time_since(record.locked_at)),
+                    Seconds(record.waited)
+                )
+            }),
+            self.process.as_ref().map(Process::describe),
+            self.command.as_ref().map(|path| format!("which runs {}", show(path))),
+            self.container.as_ref().map(|id| format!("in container {id}")),
+            self.pod.as_ref().map(|uid| format!("of pod {uid}")),
+        ];
+        write!(out, "{}; it is {}", parts.into_iter().flatten().collect::<Vec<_>>().join(", "), self.state.1)
+    }
+}
+
+/// A supervisor waits for its command, so it is as good as stopped when that is.
+fn is_stopped(holder: &Process) -> bool {
+    processes::all()
+        .iter()
+        .any(|process| (process.pid == holder.pid || process.parent == holder.pid) && process.state == b'T')
+}
+
+fn progress_of(record: Option<&Record>, process: Option<&Process>, plan: Option<&Plan>) -> (&'static str, String) {
+    let stage = process.and_then(|process| Stage::in_name(&process.name));
+    match (record, stage.zip(plan).and_then(|(stage, plan)| started::awaited(stage, plan))) {
+        (Some(Record { stopping_since: Some(since), .. }), _) => {
+            ("stopping", format!("stopping, since {}, which is {} ago", show_date(*since), Seconds(time_since(*since))))
+        }
+        (Some(Record { end: Some(_), .. }), _) => ("draining", "waiting for what its command left".to_owned()),
+        (Some(Record { step: Some(step), .. }), _) => ("step", format!("in the step {step}")),
+        (_, Some(step @ Awaited::Step(..))) => ("step", format!("in {step}")),
+        (_, Some(awaited)) => ("starting", format!("waiting for {awaited}")),
+        _ if stage.is_some() || record.is_some_and(|record| !record.has_started) => ("starting", "starting".to_owned()),
+        _ => ("running", "running".to_owned()),
+    }
 }

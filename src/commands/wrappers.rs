@@ -95,6 +95,17 @@ fn as_wrapper(process: &Process, own: &Process, everyone: &[Process]) -> Option<
     Some(Wrapper { pid, state, plan })
 }
 
+/// The plan of a process in any container, if it is a wrapper. util-linux's flock has the same command line as ours.
+pub fn plan_of(process: &Process) -> Option<Box<Plan>> {
+    let own = processes::own_id().and_then(Process::read).ok()?;
+    let program = fs::read_link(processes::path_for(process.pid, "exe")).unwrap_or_default();
+    let is_wrapper = Stage::in_name(&process.name).is_some()
+        || process.name == b"flock"
+        || program.ends_with("flockinit")
+        || runs_flockinit(process, &own);
+    plan_in(&processes::read(process.pid, "cmdline").ok().filter(|_| is_wrapper)?)
+}
+
 fn runs_flockinit(process: &Process, own: &Process) -> bool {
     let runs_our_file = match (
         fs::metadata(processes::path_for(process.pid, "exe")),

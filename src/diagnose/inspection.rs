@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::sys::statvfs::FsFlags;
-use nix::unistd::{AccessFlags, access, faccessat};
+use nix::unistd::AccessFlags;
 
 use super::capabilities;
+use super::forecast::Forecast;
 use super::path::{obstacle, ownership, with_detail};
 use crate::os::environment::{Candidates, Environment};
 use crate::os::errors::{SystemError, if_present};
@@ -47,34 +47,42 @@ pub struct Binary {
 }
 
 /// The quick check: the file exists and we may execute it.
-pub fn check_access(path: &Path) -> Result<(), Fault> {
-    let file = fs::metadata(path).map_err(|error| unreachable(path, &error))?;
-    let text = match file.mode() & libc::S_IFMT {
+pub fn check_access(path: &Path, files: &Forecast) -> Result<(), Fault> {
+    let new_mode = files.new_mode(path);
+    let mode = match new_mode {
+        Some(mode) => mode | if files.is_directory(path) { libc::S_IFDIR } else { libc::S_IFREG },
+        None if files.changes(path) => return Err(Fault::certain(Errno::ENOENT, "a step removes it".to_owned())),
+        None => fs::metadata(path).map_err(|error| unreachable(path, &error))?.mode(),
+    };
+    // Only a clear refusal counts.
+    let may_execute =
+        || !files::check_access(path, AccessFlags::X_OK).is_err_and(|error| error.errno() == Errno::EACCES);
+    let text = match mode & libc::S_IFMT {
         libc::S_IFDIR => "it is a directory; give the path of a program".to_owned(),
-        libc::S_IFREG if may_execute(path) => return Ok(()),
-        libc::S_IFREG if files::is_mounted(path, FsFlags::ST_NOEXEC) => {
+        libc::S_IFREG if new_mode.is_none() && may_execute() => return Ok(()),
+        libc::S_IFREG if files::is_mounted(files::nearest_existing(path), FsFlags::ST_NOEXEC) => {
             "its file system is mounted noexec; move it, or change the mount".to_owned()
         }
-        libc::S_IFREG if file.mode() & 0o111 == 0 => {
-            format!("it has no execute bit (mode {:04o}); use chmod +x, or COPY --chmod=755", file.mode() & 0o7777)
+        libc::S_IFREG if mode & 0o111 == 0 => {
+            format!("it has no execute bit (mode {:04o}); use chmod +x, or COPY --chmod=755", mode & 0o7777)
         }
-        libc::S_IFREG => ownership("execute", path, &file),
+        libc::S_IFREG if new_mode.is_some() => return Ok(()),
+        libc::S_IFREG => ownership("execute", path, &fs::metadata(path).map_err(|error| unreachable(path, &error))?),
         _ => "it is not a regular file; give the path of a program".to_owned(),
     };
     Err(Fault::certain(Errno::EACCES, text))
 }
 
-/// Only a clear refusal counts: old seccomp profiles reject the call that uses our effective ids.
-fn may_execute(path: &Path) -> bool {
-    access(path, AccessFlags::X_OK) != Err(Errno::EACCES)
-        || faccessat(AT_FDCWD, path, AccessFlags::X_OK, AtFlags::AT_EACCESS).is_ok()
+/// Where to read what the file will hold. A file that a step only creates reads as /dev/null does.
+fn content_of(path: &Path, files: &Forecast) -> PathBuf {
+    files.content_of(path).ok().flatten().unwrap_or("/dev/null".into())
 }
 
 fn unreachable(path: &Path, error: &io::Error) -> Fault {
     let errno = error.errno();
     let whole = files::bytes_of(path);
     let (first_word, rest) = split_while(whole, |byte| !byte.is_ascii_whitespace());
-    let detail = if rest.is_empty() || check_access(path_of(first_word)).is_err() {
+    let detail = if rest.is_empty() || !is_executable(path_of(first_word)) {
         obstacle(path)
             .or_else(|| (errno == Errno::ENOENT).then(|| "check the path, and that the image has it".to_owned()))
     } else if rest.trim_ascii().is_empty() {
@@ -86,14 +94,15 @@ fn unreachable(path: &Path, error: &io::Error) -> Fault {
 }
 
 /// The thorough check, which follows interpreters and loaders.
-pub fn inspect(path: &Path) -> Result<Binary, Fault> {
-    inspect_nested(path, 0)
+pub fn inspect(path: &Path, files: &Forecast) -> Result<Binary, Fault> {
+    inspect_nested(path, files, 0)
 }
 
-fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
-    check_access(path)?;
+fn inspect_nested(path: &Path, files: &Forecast, depth: u32) -> Result<Binary, Fault> {
+    check_access(path, files)?;
+    let content = content_of(path, files);
     let not_a_program = |text: &str| Err(Fault::likely(Errno::ENOEXEC, text.to_owned()));
-    let loader = match executable::format_of(path).ok() {
+    let loader = match executable::format_of(&content).ok() {
         // We may execute it but not read it, or a file server holds a lease on it.
         None => None,
         Some(FileFormat::Elf { architecture, loader }) => {
@@ -120,13 +129,13 @@ fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
                 _ if depth == DEEPEST_NESTING => {
                     Err(Fault::certain(Errno::ELOOP, "its #! lines are nested too deeply".to_owned()))
                 }
-                name => inspect_nested(path_of(name), depth + 1)
+                name => inspect_nested(path_of(name), files, depth + 1)
                     .map_err(|fault| blame(fault, "#! interpreter", name, "add it to the image")),
             };
         }
     };
     if let Some(loader) = &loader {
-        check_access(path_of(loader)).map_err(|fault| {
+        check_access(path_of(loader), files).map_err(|fault| {
             blame(
                 fault,
                 "ELF loader",
@@ -138,7 +147,7 @@ fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
     if let Some(reason) = capabilities::reason_for_refusal(path) {
         return Err(Fault::likely(Errno::EPERM, reason));
     }
-    Ok(Binary { path: path.to_owned(), loader })
+    Ok(Binary { path: content, loader })
 }
 
 /// Rewords a fault in a file that the program needs.
@@ -173,18 +182,20 @@ fn check_architecture(architecture: Architecture) -> Result<(), Fault> {
 }
 
 pub fn is_executable(path: &Path) -> bool {
-    check_access(path).is_ok()
+    check_access(path, &Forecast::default()).is_ok()
 }
 
 /// The loader that a dynamically linked program needs.
 pub fn loader_of(path: &Path) -> Option<Vec<u8>> {
-    inspect(path).ok()?.loader
+    inspect(path, &Forecast::default()).ok()?.loader
 }
 
 /// These faults show only once the interpreter runs, so they play no part in the search of PATH.
-pub fn check_script(path: &Path, environment: &Environment) -> Result<(), Fault> {
-    let Ok(FileFormat::Script(line)) = executable::format_of(path) else { return Ok(()) };
-    let is_missing = |name: &&[u8]| !Candidates::find(path_of(name), environment).paths().any(is_executable);
+pub fn check_script(path: &Path, environment: &Environment, files: &Forecast) -> Result<(), Fault> {
+    let Ok(FileFormat::Script(line)) = executable::format_of(&content_of(path, files)) else { return Ok(()) };
+    let is_missing = |name: &&[u8]| {
+        Candidates::among(path_of(name), environment, |_| true).paths().all(|path| check_access(path, files).is_err())
+    };
     let text = match line.program_behind_env().filter(is_missing) {
         Some([.., b'\r']) => HAS_CRLF.to_owned(),
         Some(name) => format!("its #! line asks env for '{}', and no directory in PATH has that", Shown(name)),

@@ -2,9 +2,11 @@
 //! images, so the message is all that the user has.
 
 mod capabilities;
+mod forecast;
 mod inspection;
 pub mod path;
 mod program;
 
-pub use inspection::{is_executable, loader_of};
+pub use forecast::{Forecast, Foreseen};
+pub use inspection::{Binary, is_executable, loader_of};
 pub use program::{Prediction, Program, suspect_forgotten_lock};

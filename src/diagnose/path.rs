@@ -24,7 +24,7 @@ pub fn explain(path: &Path, error: &io::Error) -> String {
     let detail = match error.errno() {
         Errno::ENOENT | Errno::ENOTDIR => obstacle(path),
         Errno::EACCES | Errno::EPERM => obstacle(path).or_else(|| denial(path)),
-        Errno::EROFS => Some("mount a writable volume there, or create the file beforehand".to_owned()),
+        Errno::EROFS => Some("mount a writable volume there".to_owned()),
         Errno::ENOSPC | Errno::EDQUOT => Some("free some space or inodes there".to_owned()),
         Errno::EMFILE | Errno::ENFILE => Some("raise the limit on open files".to_owned()),
         Errno::ELOOP => Some("a symlink in the path leads back to itself".to_owned()),

@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use tracing::warn;
 
 use super::capabilities;
+use super::forecast::Forecast;
 use super::inspection::{self, Binary, Fault, is_executable};
 use super::path::with_detail;
 use crate::os::environment::{Candidates, Environment, ExecError};
@@ -25,13 +26,6 @@ pub enum Prediction {
     Likely(Failure),
 }
 
-impl Prediction {
-    pub fn into_failure(self) -> Failure {
-        let (Self::Certain(failure) | Self::Likely(failure)) = self;
-        failure
-    }
-}
-
 /// The name of a command or a helper, and the files that it can mean.
 #[derive(Clone)]
 pub struct Program {
@@ -46,38 +40,49 @@ impl Program {
         Self { name: command.name().into(), candidates, after_lock: command.after_lock.clone() }
     }
 
+    /// As `find`, once the steps are done.
+    pub fn foresee(command: &Command, environment: &Environment, files: &Forecast) -> Self {
+        let candidates = Candidates::among(command.name(), environment, |path| files.is_taken(path));
+        Self { name: command.name().into(), candidates, after_lock: command.after_lock.clone() }
+    }
+
     /// The quick check, which opens nothing: it names a file that we may execute.
     pub fn check_exists(&self) -> Result<&Path> {
-        let found =
-            self.candidates.first_that_runs(|path| inspection::check_access(path).map_err(|fault| fault.errno.into()));
+        let found = self.candidates.first_that_runs(|path| {
+            inspection::check_access(path, &Forecast::default()).map_err(|fault| fault.errno.into())
+        });
         found.map(|(path, ())| path).map_err(|refusal| self.explain(refusal))
     }
 
     /// The thorough check. Returns the file that would be started, and the binary that would run in the end.
-    pub fn predict_start(&self, environment: &Environment) -> std::result::Result<(&Path, Binary), Prediction> {
+    pub fn predict_start(
+        &self,
+        environment: &Environment,
+        files: &Forecast,
+    ) -> std::result::Result<(&Path, Binary), Prediction> {
         let predict = |path: &Path, fault: Fault| match fault.is_certain {
             true => Prediction::Certain(self.failure(path, fault.errno, fault.text)),
             false => Prediction::Likely(self.failure(path, fault.errno, fault.text)),
         };
-        let (path, binary) = match self.first_sound() {
+        let (path, binary) = match self.first_sound(files) {
             Ok(found) => found,
             Err(refusal) => match self.candidates.paths().nth(refusal.index) {
-                Some(path) => (path, inspection::inspect(path).map_err(|fault| predict(path, fault))?),
+                Some(path) => (path, inspection::inspect(path, files).map_err(|fault| predict(path, fault))?),
                 None => return Err(Prediction::Certain(self.explain(refusal))),
             },
         };
-        inspection::check_script(path, environment).map_err(|fault| predict(path, fault))?;
+        inspection::check_script(path, environment, files).map_err(|fault| predict(path, fault))?;
         Ok((path, binary))
     }
 
-    fn first_sound(&self) -> std::result::Result<(&Path, Binary), ExecError> {
-        self.candidates.first_that_runs(|path| inspection::inspect(path).map_err(|fault| fault.errno.into()))
+    fn first_sound(&self, files: &Forecast) -> std::result::Result<(&Path, Binary), ExecError> {
+        self.candidates.first_that_runs(|path| inspection::inspect(path, files).map_err(|fault| fault.errno.into()))
     }
 
     /// Warns if it will start without capabilities that it would have had without us.
     pub fn warn_of_lost_capabilities(&self) {
         if capabilities::can_be_lost()
-            && let Ok((_, binary)) = self.first_sound()
+            && let Ok((_, binary)) = self.first_sound(&Forecast::default())
             && let Some(loss) = capabilities::explain_loss(&binary.path)
         {
             warn!(command = %show(&self.name), "{loss}");
@@ -114,8 +119,9 @@ impl Program {
             Errno::EACCES | Errno::EPERM => Some("check the SELinux, AppArmor or seccomp policy"),
             _ => None,
         };
-        let specific =
-            path.and_then(|path| inspection::inspect(path).err()).filter(|fault| fault.errno == error.errno());
+        let specific = path
+            .and_then(|path| inspection::inspect(path, &Forecast::default()).err())
+            .filter(|fault| fault.errno == error.errno());
         let cause = specific.map_or_else(|| with_detail(&error, detail.map(str::to_owned)), |fault| fault.text);
         self.failure(path.unwrap_or(&self.name), error, cause)
     }

@@ -33,10 +33,6 @@ impl Held {
         self.is_passed_on.then(|| self.locked.file.as_fd())
     }
 
-    pub fn is_on(&self, file: &Metadata) -> io::Result<bool> {
-        self.locked.is(file)
-    }
-
     pub fn is_in_place(&self) -> io::Result<bool> {
         self.path.as_ref().map_or(Ok(true), |path| self.locked.is_still_at(path))
     }

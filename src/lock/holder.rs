@@ -17,15 +17,23 @@ pub enum Holder {
 }
 
 impl Holder {
+    /// The record of a live holder whose file `path` no longer names. `file` is what it names now.
+    pub fn of_earlier_file(path: &Path, file: Option<&Metadata>) -> Option<Record> {
+        let (record, is_claimed) = Record::read(path)?;
+        (is_claimed && !record.has_released && Some(record.lock_inode) != file.map(Metadata::ino)).then_some(record)
+    }
+
     /// `file` is what `path` names. `search_time` bounds the search of /proc.
     pub fn find(path: &Path, file: &Metadata, search_time: Duration) -> Option<Self> {
-        Self::in_record(path, file).or_else(|| lock_holders::find(file, search_time).map(Self::Seen))
+        Self::in_record(path, file)
+            .map(Self::Recorded)
+            .or_else(|| lock_holders::find(file, search_time).map(Self::Seen))
     }
 
     /// A record counts only while its writer is alive, and only for the file that its writer locked.
-    pub fn in_record(path: &Path, file: &Metadata) -> Option<Self> {
+    pub fn in_record(path: &Path, file: &Metadata) -> Option<Record> {
         let (record, is_claimed) = Record::read(path)?;
-        (is_claimed && !record.has_released && record.lock_inode == file.ino()).then_some(Self::Recorded(record))
+        (is_claimed && !record.has_released && record.lock_inode == file.ino()).then_some(record)
     }
 
     pub fn describe(&self) -> String {

@@ -7,20 +7,23 @@ mod own_record;
 mod record;
 mod warnings;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, RawFd};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fs2::FileExt;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
+use nix::unistd::AccessFlags;
 use tracing::debug;
 
 use self::held::LockFile;
-use crate::diagnose;
+use crate::diagnose::{self, Forecast, Foreseen};
 use crate::os::errors::SystemError;
+use crate::os::files;
 use crate::os::text::show;
 use crate::plan::{ByteRange, Creation, Lock, LockKind, LockTarget};
 use crate::report::{Failure, Kind, Result, Subject};
@@ -31,7 +34,7 @@ pub use held::Held;
 pub use holder::Holder;
 pub use own_record::OwnRecord;
 pub use record::{End, Record};
-pub use warnings::warn_if_program;
+pub use warnings::{warn_if_program, warn_if_record_is_off_the_volume, warn_of_second_holder};
 
 /// Rivals that delete the file after each use make us start again, but not this often. A file system
 /// whose inode numbers keep changing does.
@@ -48,6 +51,17 @@ pub fn acquire(lock: &Lock, waiter: &mut Waiter) -> Result<Held> {
         // The command inherits the original descriptor, and not our copy of it.
         LockTarget::Descriptor(number) => Ok(Held::new(lock_descriptor(lock, *number, waiter)?, None, false)),
     }
+}
+
+/// Fails as opening the lock would, and notes the file that it would create.
+pub fn predict(path: &Path, files: &mut Forecast) -> Result<()> {
+    let opened = match files.is_absent(path) {
+        true if path.is_symlink() || files::names_directory(path) => Err(Errno::ENOENT.into()),
+        true => files.check_directory_of(path).map(|()| files.note(path, Foreseen::EmptyFile)),
+        false if fs::metadata(path).is_ok_and(|file| file.file_type().is_socket()) => Err(Errno::ENXIO.into()),
+        false => files::check_access(path, AccessFlags::R_OK),
+    };
+    opened.map_err(|error| open_failure(path, error))
 }
 
 fn lock_descriptor(lock: &Lock, number: RawFd, waiter: &mut Waiter) -> Result<LockFile> {
@@ -138,7 +152,9 @@ fn describe_holder(file: &LockFile, path: &Path) -> String {
 }
 
 fn open_failure(path: &Path, error: io::Error) -> Failure {
+    let is_read_only = error.errno() == Errno::EROFS;
     let failure = diagnose::path::failure(Kind::Open, path, error);
+    let failure = if is_read_only { failure.with_hint("or create the file beforehand") } else { failure };
     failure.during(format!("unable to open the lock {}", show(path))).about(Subject::Lock(path.into()))
 }
 

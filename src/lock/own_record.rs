@@ -4,21 +4,22 @@
 //! holder that has unlocked early cannot touch its successor's record. A range lock on the file shows
 //! readers that its writer is alive.
 
-use std::fs::{self, File, Metadata};
-use std::io;
+use std::cell::Cell;
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, Seek, SeekFrom};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::sys::stat::{Mode, fchmod};
 use nix::unistd::{Gid, fchown, gethostname};
 use tracing::warn;
 
 use super::record::{End, RELEASED_LINE, Record, STARTED_LINE};
 use crate::diagnose;
+use crate::os::clock::since_epoch;
 use crate::os::draft::Draft;
 use crate::os::errors::SystemError;
 use crate::os::text::{Shown, show};
@@ -28,6 +29,9 @@ use crate::sys::fd;
 pub struct OwnRecord {
     file: File,
     lock: PathBuf,
+    /// The length of the lines that come before any step's.
+    first_length: u64,
+    has_end: Cell<bool>,
 }
 
 impl OwnRecord {
@@ -39,12 +43,8 @@ impl OwnRecord {
         lock: &Path,
         lock_file: io::Result<Metadata>,
     ) -> Option<Self> {
-        if let Some((previous, false)) = Record::read(lock)
-            && let Some(end) = previous.unclean_end()
-        {
-            warn!(lock = %show(lock), "the last holder of {}, {end}", show(lock));
-        }
         let path = Record::path_for(lock);
+        let previous = Record::read(lock).filter(|(_, is_claimed)| !is_claimed);
         let written = lock_file.and_then(|lock_file| {
             let record = Record {
                 name: Shown(name).to_string(),
@@ -55,8 +55,18 @@ impl OwnRecord {
                 locked_at: SystemTime::now(),
                 ..Record::default()
             };
-            write(&record, &path, &lock_file)
+            let lines = record.first_lines();
+            let file = write(&lines, &path, &lock_file).or_else(|error| {
+                // The old record would be blamed at every start. On a full volume, its room may be enough for ours.
+                let is_removed = previous.is_some() && fs::remove_file(&path).is_ok();
+                if is_removed { write(&lines, &path, &lock_file) } else { Err(error) }
+            })?;
+            Ok(Self { file, lock: lock.into(), first_length: lines.len() as u64, has_end: Cell::new(false) })
         });
+        if let Some(end) = previous.and_then(|(previous, _)| previous.unclean_end()) {
+            let which = if written.is_err() && path.exists() { "an earlier" } else { "the last" };
+            warn!(lock = %show(lock), "{which} holder of {}, {end}", show(lock));
+        }
         let warn = |error: &io::Error| {
             let reason = match error.errno() {
                 Errno::EEXIST => "something else has that name".to_owned(),
@@ -64,16 +74,18 @@ impl OwnRecord {
             };
             warn!(lock = %show(lock), "going on without the record {}: {reason}", show(&path));
         };
-        written.inspect_err(warn).ok().map(|file| Self { file, lock: lock.into() })
+        written.inspect_err(warn).ok()
     }
 
-    /// From now on we note every end but one by KILL.
     pub fn note_start(&self) {
         self.append(STARTED_LINE);
     }
 
+    /// Only the first call counts.
     pub fn note_end(&self, end: End) {
-        self.append(&end.to_line(SystemTime::now()));
+        if !self.has_end.replace(true) {
+            self.append(&end.to_line(SystemTime::now()));
+        }
     }
 
     pub(super) fn note_release(&self) {
@@ -83,25 +95,49 @@ impl OwnRecord {
     }
 
     fn append(&self, line: &str) {
-        if let Err(error) = descriptors::write_all(self.file.as_fd(), line.as_bytes()) {
-            warn!(lock = %show(&self.lock), "unable to update the holder record: {}", error.text());
+        if let Err(error) = descriptors::write_all(&self.file, line.as_bytes()) {
+            self.give_up(&error);
         }
+    }
+
+    /// A record that lacks a line would lie, and an empty one counts as none.
+    fn give_up(&self, error: &io::Error) {
+        warn!(lock = %show(&self.lock), "unable to update the holder record: {}", error.text());
+        // There is nothing more to try.
+        let _ = self.file.set_len(0);
+    }
+
+    /// Notes the step that we are in, in place of the last one. `None` means that all are done.
+    pub fn note_step(&self, step: Option<&str>) {
+        const LONGEST: usize = 1024;
+        let rewound = self.file.set_len(self.first_length).and_then(|()| (&self.file).seek(SeekFrom::End(0)));
+        match (rewound, step) {
+            (Err(error), _) => self.give_up(&error),
+            (Ok(_), Some(step)) => {
+                self.append(&format!("step {}\n", step[..step.floor_char_boundary(LONGEST)].replace('\n', " ")))
+            }
+            (Ok(_), None) => {}
+        }
+    }
+
+    pub fn note_stopping(&self) {
+        self.append(&format!("stopping {}\n", since_epoch(SystemTime::now()).as_millis()));
     }
 }
 
-fn write(record: &Record, path: &Path, lock: &Metadata) -> io::Result<File> {
+fn write(lines: &str, path: &Path, lock: &Metadata) -> io::Result<File> {
     // Replacing another lock would admit a second holder, and replacing a program would destroy it.
     if fs::symlink_metadata(path).is_ok_and(|found| files::is_same(&found, lock)) || executable::is_program(path) {
         return Err(Errno::EEXIST.into());
     }
     let directory = files::open_at_once(files::directory_of(path), OFlag::O_PATH, 0)?;
-    let draft = Draft::create(directory.as_fd())?;
+    let (draft, file) = Draft::create(directory.as_fd())?;
     // Whoever may read the lock may read the record. The group is kept only where that is permitted.
-    fchmod(draft.file(), Mode::from_bits_truncate(0o600 | (lock.mode() & 0o044)))?;
-    let _ = fchown(draft.file(), None, Some(Gid::from_raw(lock.gid())));
-    fd::lock_range(draft.file().as_fd(), libc::F_WRLCK, 0, 0, false)?;
-    descriptors::write_all(draft.file(), record.first_lines().as_bytes())?;
-    let file = draft.file().try_clone()?;
-    draft.publish_without_sync(Path::new(path.file_name().ok_or(Errno::EINVAL)?))?;
+    file.set_permissions(Permissions::from_mode(0o600 | (lock.mode() & 0o044)))?;
+    let _ = fchown(&file, None, Some(Gid::from_raw(lock.gid())));
+    descriptors::write_all(&file, lines.as_bytes())?;
+    draft.publish(Path::new(path.file_name().ok_or(Errno::EINVAL)?))?;
+    // This comes last, because on NFS it would conflict with the draft's own lock.
+    fd::lock_range(file.as_fd(), libc::F_WRLCK, 0, 0, false)?;
     Ok(file)
 }

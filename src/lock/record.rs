@@ -33,7 +33,11 @@ pub struct Record {
     pub lock_inode: u64,
     pub waited: Duration,
     pub locked_at: SystemTime,
+    /// The step that it is in, or was killed in.
+    pub step: Option<String>,
     pub has_started: bool,
+    /// When it first passed a stop request on.
+    pub stopping_since: Option<SystemTime>,
     /// Whether it gave up the lock before its command ended.
     pub has_released: bool,
     pub end: Option<(End, SystemTime)>,
@@ -68,7 +72,7 @@ impl End {
 }
 
 impl Record {
-    pub(super) fn path_for(lock: &Path) -> PathBuf {
+    pub fn path_for(lock: &Path) -> PathBuf {
         // This drops a slash at the end, which a directory's path may have.
         let mut path = lock.components().as_path().to_owned();
         path.as_mut_os_string().push(".holder");
@@ -98,7 +102,9 @@ impl Record {
                 b"lock-inode" => record.lock_inode = number(value, 10)?,
                 b"waited" => record.waited = Duration::from_millis(number(value, 10)?),
                 b"locked" => record.locked_at = date_in(value)?,
+                b"step" => record.step = Some(Shown(value).to_string()),
                 b"started" => record.has_started = true,
+                b"stopping" => record.stopping_since = date_in(value),
                 b"released" => record.has_released = true,
                 b"ended" => record.end = Some(End::parse(value)?),
                 // A later release may add keys without a new version.
@@ -131,11 +137,22 @@ impl Record {
             Some((End { ending: Ending::Killed(signal), .. }, time)) => {
                 format!("was killed by {} at {}", SignalName(signal), show_date(time))
             }
-            // A stop request before the start leaves no note, and one came before any early release.
-            None if !self.has_started || self.has_released => return None,
-            None => format!("took the lock at {} and vanished, as it would on KILL", show_date(self.locked_at)),
+            None => match &self.step {
+                Some(step) => format!("vanished during the step {step}, as it would on KILL, so that may be half done"),
+                None if self.may_have_left_command() => format!(
+                    "took the lock at {}, and its supervisor vanished, as it would on KILL, so the command's end is not known",
+                    show_date(self.locked_at)
+                ),
+                // A stop request before the start leaves no note, and one came before any early release.
+                None => return None,
+            },
         };
         Some(format!("{}, {how}", self.who()))
+    }
+
+    /// Whether a command that outlived this writer may still have the lock. Call this only if the writer is gone.
+    pub fn may_have_left_command(&self) -> bool {
+        self.has_started && !self.has_released && self.end.is_none()
     }
 
     /// Such as `apiserver-7 (/bin/kube-apiserver on node-1)`.
@@ -154,7 +171,9 @@ impl Default for Record {
             lock_inode: 0,
             waited: Duration::ZERO,
             locked_at: UNIX_EPOCH,
+            step: None,
             has_started: false,
+            stopping_since: None,
             has_released: false,
             end: None,
         }

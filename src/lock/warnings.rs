@@ -7,10 +7,12 @@ use std::path::Path;
 use nix::sys::statfs::{NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
 use tracing::warn;
 
-use super::held::LockFile;
+use super::held::{Held, LockFile};
+use super::holder::Holder;
+use super::record::Record;
 use crate::os::environment::{Candidates, Environment};
 use crate::os::text::show;
-use crate::os::{executable, files};
+use crate::os::{executable, files, mounts};
 use crate::plan::Command;
 
 /// With LOCK left out, the entrypoint is locked and skipped. But a script may well lock itself.
@@ -52,6 +54,32 @@ fn warn_if_on_own_root(path: &Path) {
         warn!(lock = %show(path),
             "the lock {} is on this container's own overlay root, where it excludes no other container; put it on a shared volume",
             show(path)
+        );
+    }
+}
+
+/// After `rm LOCK` we have a new file, and nothing keeps us from running beside the old file's holder.
+pub fn warn_of_second_holder(path: &Path, held: &Held) {
+    if let Ok(file) = held.metadata()
+        && let Some(record) = Holder::of_earlier_file(path, Some(&file))
+    {
+        warn!(
+            lock = %show(path),
+            "the lock file {} was deleted or replaced while {} held it, and that still runs, so there are now two holders; stop one, and never delete a lock file",
+            show(path),
+            record.who()
+        );
+    }
+}
+
+pub fn warn_if_record_is_off_the_volume(lock: &Path) {
+    let record = Record::path_for(lock);
+    if !lock.is_symlink() && mounts::differ(lock, files::directory_of(&record)) {
+        warn!(
+            lock = %show(lock),
+            "the lock {} is a mount of its own, so its record {} is outside that volume, where other containers do not see it; lock a file in a mounted directory",
+            show(lock),
+            show(&record)
         );
     }
 }

@@ -96,8 +96,8 @@ impl Pump {
         Ok(())
     }
 
-    pub fn is(&self, pid: Pid) -> bool {
-        self.pid == Some(pid)
+    pub fn pid(&self) -> Option<Pid> {
+        self.pid
     }
 
     /// Notes that the pump has died before its work was done.

@@ -24,6 +24,16 @@ pub fn pipe() -> nix::Result<(File, OwnedFd)> {
     Ok((fd::above_standard_streams(reader)?.into(), fd::above_standard_streams(writer)?))
 }
 
+/// A copy, for writing, of a descriptor that we were started with. Our own, such as the lock's, are not to be had.
+pub fn copy_of_inherited(number: RawFd) -> io::Result<File> {
+    if number > 2 && !fd::is_inherited(number) {
+        return Err(Errno::EBADF.into());
+    }
+    let file = fd::duplicate(number)?;
+    let is_read_only = fcntl(&file, FcntlArg::F_GETFL)? & libc::O_ACCMODE == libc::O_RDONLY;
+    if is_read_only { Err(Errno::EBADF.into()) } else { Ok(file.into()) }
+}
+
 /// Replaces the flags that can be changed after an open, such as O_APPEND and O_NONBLOCK.
 pub fn set_flags(file: BorrowedFd, flags: OFlag) -> nix::Result<()> {
     fcntl(file, FcntlArg::F_SETFL(flags)).map(drop)
@@ -74,10 +84,10 @@ fn find_without_proc() -> Vec<RawFd> {
     (0..limit).step_by(batch_size as usize).flat_map(open_from).collect()
 }
 
-/// Closes those of these sockets and pipes that we were started with, so that a peer sees them close when the
+/// Closes the sockets and pipes that we were started with, so that a peer sees them close when the
 /// command closes them. Files and directories stay open, since they may carry an outer lock.
-pub fn close_inherited_channels(numbers: &[RawFd]) {
-    for &number in numbers {
+pub fn close_inherited_channels() {
+    for number in open_numbers() {
         fd::close_if_inherited(number, |kind| matches!(kind, libc::S_IFSOCK | libc::S_IFIFO));
     }
 }

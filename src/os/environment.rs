@@ -22,6 +22,17 @@ impl Environment {
         Self(start::environment())
     }
 
+    /// From the content of /proc/PID/environ.
+    pub fn parse(entries: &[u8]) -> Self {
+        Self(
+            entries
+                .split(|&byte| byte == 0)
+                .filter(|entry| !entry.is_empty())
+                .map(|entry| path_of(entry).into())
+                .collect(),
+        )
+    }
+
     pub fn entries(&self) -> &[OsString] {
         &self.0
     }
@@ -71,13 +82,17 @@ pub struct ExecError {
 
 impl Candidates {
     pub fn find(name: &Path, environment: &Environment) -> Self {
+        let may_exist = |path: &Path| {
+            !fs::symlink_metadata(path).is_err_and(|error| matches!(error.errno(), Errno::ENOENT | Errno::ENOTDIR))
+        };
+        Self::among(name, environment, may_exist)
+    }
+
+    pub fn among(name: &Path, environment: &Environment, may_exist: impl Fn(&Path) -> bool) -> Self {
         if bytes_of(name).is_empty() || bytes_of(name).contains(&b'/') {
             return Self(vec![name.into()]);
         }
-        let may_exist = |path: &PathBuf| {
-            !fs::symlink_metadata(path).is_err_and(|error| matches!(error.errno(), Errno::ENOENT | Errno::ENOTDIR))
-        };
-        Self(environment.search_path().map(|directory| directory.join(name)).filter(may_exist).collect())
+        Self(environment.search_path().map(|directory| directory.join(name)).filter(|path| may_exist(path)).collect())
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {

@@ -3,17 +3,19 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::dir::Dir;
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, FcntlArg, OFlag, fcntl};
+use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, PosixFadviseAdvice, fcntl, posix_fadvise};
 use nix::sys::statfs::statfs;
 use nix::sys::statvfs::FsFlags;
+use nix::unistd::{AccessFlags, access, faccessat, geteuid};
 
+use super::text::number;
 use crate::os::errors::SystemError;
 use crate::sys::fd;
 
@@ -119,16 +121,74 @@ pub fn read_up_to(file: &File, limit: usize) -> io::Result<Vec<u8>> {
     Ok(content)
 }
 
+/// The whole of a file that the kernel writes.
+pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    open(path.as_ref(), OFlag::O_RDONLY, 0)?.read_to_end(&mut content)?;
+    Ok(content)
+}
+
+/// Asks the kernel to bring a file into its cache. It takes only so much at each call.
+pub fn read_ahead(path: &Path) {
+    const PIECE: u64 = 128 * 1024;
+    const LARGEST: u64 = 512 << 20;
+    let Ok(file) = open_at_once(path, OFlag::O_RDONLY, 0) else { return };
+    for offset in (0..file.metadata().map_or(0, |file| file.len().min(LARGEST))).step_by(PIECE as usize) {
+        // This is only advice.
+        let _ = posix_fadvise(&file, offset as _, PIECE as _, PosixFadviseAdvice::POSIX_FADV_WILLNEED);
+    }
+}
+
 /// The lines of a file, one at a time.
 pub fn lines_of(path: &str) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
-    Ok(BufReader::new(File::open(path)?).split(b'\n'))
+    Ok(BufReader::new(open(Path::new(path), OFlag::O_RDONLY, 0)?).split(b'\n'))
 }
 
 /// The names in a directory, in no order. std's version panics if the directory cannot be closed.
 pub fn names_in(directory: &Path) -> io::Result<Vec<OsString>> {
-    let mut listing = Dir::from_fd(open(directory, OFlag::O_DIRECTORY, 0)?.into())?;
+    names_at(AT_FDCWD, directory)
+}
+
+/// As `names_in`, with a path that is relative to a directory.
+pub fn names_at(start: BorrowedFd, directory: &Path) -> io::Result<Vec<OsString>> {
+    let mut listing = Dir::from_fd(open_plainly(start, directory, OFlag::O_DIRECTORY, 0)?.into())?;
     let names = listing.iter().map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
     names.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")).collect()
+}
+
+/// A final slash or `/.` says that a path names a directory. `Path` overlooks both.
+pub fn names_directory(path: &Path) -> bool {
+    bytes_of(path).ends_with(b"/") || bytes_of(path).ends_with(b"/.")
+}
+
+/// Whether we have these permissions. Old seccomp profiles reject the call that uses our effective ids and
+/// capabilities, so that is only asked for a second opinion.
+pub fn check_access(path: &Path, wanted: AccessFlags) -> io::Result<()> {
+    match access(path, wanted) {
+        Err(Errno::EACCES) if faccessat(AT_FDCWD, path, wanted, AtFlags::AT_EACCESS).is_ok() => Ok(()),
+        answer => Ok(answer?),
+    }
+}
+
+/// The nearest thing that exists, on the way from `path` up to the root.
+pub fn nearest_existing(path: &Path) -> &Path {
+    path.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."))
+}
+
+/// The bytes that we may still write on the file system that has `path`. `None` if it does not say.
+pub fn free_space(path: &Path) -> Option<u64> {
+    let system = statfs(path).ok().filter(|system| system.blocks() > 0)?;
+    let blocks = if geteuid().is_root() { system.blocks_free() } else { system.blocks_available() };
+    Some(blocks.saturating_mul(system.block_size() as u64))
+}
+
+/// The descriptor of ours that a path such as /dev/stdout names. This needs neither /dev nor /proc.
+pub fn descriptor_named_by(path: &Path) -> Option<RawFd> {
+    match bytes_of(path) {
+        b"/dev/stdout" => Some(1),
+        b"/dev/stderr" => Some(2),
+        text => number(text.strip_prefix(b"/dev/fd/").or(text.strip_prefix(b"/proc/self/fd/"))?, 10)?.try_into().ok(),
+    }
 }
 
 /// What has this name in a directory, which may be a symlink.

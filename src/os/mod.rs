@@ -1,5 +1,6 @@
 //! Safe helpers around Linux. They know nothing of plans or messages.
 
+pub mod cgroups;
 pub mod clock;
 pub mod descriptors;
 pub mod draft;
@@ -8,6 +9,7 @@ pub mod errors;
 pub mod executable;
 pub mod files;
 pub mod lock_holders;
+pub mod mounts;
 pub mod process_name;
 pub mod processes;
 pub mod signal_names;

@@ -18,6 +18,9 @@ pub enum Stage {
     Dependency(usize),
     Lock,
     Port(u16),
+    /// The position of a step among the others.
+    Step(usize),
+    /// Version 0.2 shows this for every step.
     Steps,
 }
 
@@ -28,6 +31,7 @@ impl Stage {
             b"lock" => Some(Self::Lock),
             b"steps" => Some(Self::Steps),
             [b'#', index @ ..] => number(index, 10).map(|index| Self::Dependency(index as usize)),
+            [b's', index @ ..] => number(index, 10).map(|index| Self::Step(index as usize)),
             port => number(port, 10).and_then(|port| port.try_into().ok()).map(Self::Port),
         };
         known.or(Some(Self::Starting))
@@ -39,6 +43,7 @@ impl Stage {
             Self::Dependency(index) => format!("#{index}"),
             Self::Lock => "lock".to_owned(),
             Self::Port(port) => port.to_string(),
+            Self::Step(index) => format!("s{index}"),
             Self::Steps => "steps".to_owned(),
         };
         prctl::set_name(&CString::new(format!("{PREFIX}{stage}")).or(Err(Errno::EINVAL))?)

@@ -16,7 +16,7 @@ pub fn is_init() -> bool {
     getpid().as_raw() == 1
 }
 
-fn has_own_proc() -> bool {
+pub fn has_own_proc() -> bool {
     own_id().is_ok_and(|own| own == getpid())
 }
 
@@ -74,7 +74,7 @@ pub fn path_for(pid: Pid, name: &str) -> PathBuf {
 }
 
 pub fn read(pid: Pid, name: &str) -> io::Result<Vec<u8>> {
-    fs::read(path_for(pid, name))
+    files::read(path_for(pid, name))
 }
 
 /// Part of /proc/PID/stat, which anyone may read.
@@ -84,6 +84,9 @@ pub struct Process {
     /// A letter, such as `S` for sleeping.
     pub state: u8,
     pub parent: Pid,
+    pub group: Pid,
+    /// In ticks since the boot. With the id, this names one process for good.
+    pub start_time: u64,
     /// False of a forked copy of its parent.
     pub has_called_exec: bool,
     pub is_kernel_thread: bool,
@@ -105,6 +108,8 @@ impl Process {
                 name: line.get(start + 1..end)?.to_vec(),
                 state: *column(columns, 0).first()?,
                 parent: pid_in(column(columns, 1))?,
+                group: pid_in(column(columns, 2))?,
+                start_time: number(column(columns, 19), 10)?,
                 has_called_exec: flags & FORKED_WITHOUT_EXEC == 0,
                 is_kernel_thread: flags & KERNEL_THREAD != 0,
             })
@@ -122,4 +127,19 @@ impl Process {
     pub fn describe(&self) -> String {
         format!("PID {} ({})", self.pid, Shown(&self.name))
     }
+}
+
+/// Such as `PID 7 (etcd), PID 9 (sleep) and 3 more`.
+pub fn describe_all(ids: &[Pid]) -> String {
+    const MOST_NAMED: usize = 5;
+    let names: Vec<_> = ids.iter().take(MOST_NAMED).map(|&pid| describe(pid)).collect();
+    match ids.len() - names.len() {
+        0 => names.join(", "),
+        rest => format!("{} and {rest} more", names.join(", ")),
+    }
+}
+
+/// Every process that /proc shows us.
+pub fn all() -> Vec<Process> {
+    listed_ids().unwrap_or_default().into_iter().filter_map(|pid| Process::read(pid).ok()).collect()
 }

@@ -12,14 +12,17 @@ use nix::fcntl::OFlag;
 use nix::poll::PollFlags;
 use nix::unistd::Pid;
 
+use super::family::Family;
 use super::inbox::Inbox;
 use super::signals::SignalGate;
 use crate::diagnose::Program;
+use crate::os::clock::{earlier, nap};
 use crate::os::descriptors;
 use crate::os::environment::ExecError;
 use crate::os::errors::{SystemError, retry};
 use crate::os::processes::is_init;
 use crate::os::text::Shown;
+use crate::plan::DrainPolicy;
 use crate::report::{Failure, Result};
 use crate::sys::process::{Change, Ending};
 use crate::sys::signal::{self, Arrival};
@@ -85,16 +88,24 @@ pub struct Child {
     start: Option<(File, Program)>,
     output: Option<File>,
     kept_output: Vec<u8>,
+    family: Option<Family>,
+    has_ended: bool,
 }
 
 impl Child {
     /// Forks, and returns while the child is still on its way to exec. `output` is what it will write to.
-    pub(super) fn start(program: Program, output: Option<File>, exec: impl FnOnce() -> StartError) -> Result<Self> {
+    pub(super) fn start(
+        program: Program,
+        output: Option<File>,
+        mut family: Option<Family>,
+        exec: impl FnOnce() -> StartError,
+    ) -> Result<Self> {
         let (reader, writer) = descriptors::pipe().map_err(start_failure)?;
         // No read may block, not even if a copy of the other end stays open.
         descriptors::set_flags(reader.as_fd(), OFlag::O_NONBLOCK).map_err(start_failure)?;
         let pid = sys::process::fork(|_| exec().send(writer)).map_err(start_failure)?;
-        Ok(Self { pid, start: Some((reader, program)), output, kept_output: Vec::new() })
+        family.iter_mut().for_each(|family| family.set_head(pid));
+        Ok(Self { pid, start: Some((reader, program)), output, kept_output: Vec::new(), family, has_ended: false })
     }
 
     /// Does work that can block without end in a copy of this process. An error becomes its output and status 1.
@@ -108,7 +119,14 @@ impl Child {
             let _ = descriptors::write_all(writer, error.as_bytes());
             1
         });
-        Ok(Self { pid: pid.map_err(start_failure)?, start: None, output: Some(reader), kept_output: Vec::new() })
+        Ok(Self {
+            pid: pid.map_err(start_failure)?,
+            start: None,
+            output: Some(reader),
+            kept_output: Vec::new(),
+            family: None,
+            has_ended: false,
+        })
     }
 
     /// Until the exec is done or has failed, this becomes readable when it is.
@@ -136,6 +154,7 @@ impl Child {
             let ending = self.reap().map_err(|error| Failure::system("wait for a helper", error))?;
             self.read_output();
             if let Some(ending) = ending {
+                self.has_ended = true;
                 return self.check_start().map(|()| Watched::Ended(ending.status()));
             }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -148,24 +167,50 @@ impl Child {
         }
     }
 
-    /// Watches it until the deadline, and kills it then or at a stop request. Returns its status, if it ended in time.
+    /// Watches it until the deadline or a stop request, and then kills whatever is left of it and its descendants.
+    /// Returns its status, if it ended in time.
     pub fn finish_by(&mut self, deadline: Option<Instant>, signals: &SignalGate) -> Result<Option<u8>> {
-        match self.watch_until(deadline, signals)? {
+        let watched = self.watch_until(deadline, signals)?;
+        self.finish(watched, signals)
+    }
+
+    /// As `finish_by`, after a watch that is over.
+    pub fn finish(&mut self, watched: Watched, signals: &SignalGate) -> Result<Option<u8>> {
+        self.kill(signals)?;
+        match watched {
             Watched::Ended(status) => Ok(Some(status)),
-            Watched::StillRunning => self.kill(signals).map(|()| None),
-            Watched::Interrupted(arrival) => self.kill(signals).and(Err(Failure::stopped_by(arrival.signal))),
+            Watched::StillRunning => Ok(None),
+            Watched::Interrupted(arrival) => Err(Failure::stopped_by(arrival.signal)),
         }
     }
 
-    /// Kills a child that has not ended, and its process group if it leads one.
+    /// Kills it, unless it has ended, and its descendants.
     pub fn kill(&mut self, signals: &SignalGate) -> Result<()> {
-        // The first call fails if there is no such group, and the second if the child is beyond our reach.
-        let _ = signal::send_to_group(self.pid, SIGKILL);
-        let _ = signal::send(self.pid, SIGKILL);
-        match self.watch_until(Some(Instant::now() + KILL_PATIENCE), signals)? {
-            Watched::Interrupted(arrival) => Err(Failure::stopped_by(arrival.signal)),
-            Watched::Ended(_) | Watched::StillRunning => Ok(()),
+        let mut watched = Watched::StillRunning;
+        if !self.has_ended {
+            // They are looked for first, since a parent that dies hides whose children they were.
+            self.descendants();
+            // This fails only if the child is beyond our reach.
+            let _ = signal::send(self.pid, SIGKILL);
+            watched = self.watch_until(Some(Instant::now() + KILL_PATIENCE), signals)?;
         }
+        self.family.iter_mut().for_each(|family| family.kill(None));
+        self.reap_orphans();
+        if let Watched::Interrupted(arrival) = watched { Err(Failure::stopped_by(arrival.signal)) } else { Ok(()) }
+    }
+
+    /// Once it has ended on a stop request, gives its descendants some time to do the same, and kills the rest.
+    pub fn outlast_descendants(&mut self, deadline: Option<Instant>, signals: &SignalGate) -> Result<()> {
+        let end = earlier(deadline, Some(Instant::now() + DrainPolicy::USUAL.timeout));
+        let mut exists = || self.family.as_mut().is_some_and(|family| family.exists(None));
+        while exists() && end.is_some_and(|end| Instant::now() < end) && signals.check_for_ending().is_ok() {
+            nap(Duration::from_millis(10));
+        }
+        self.kill(signals)
+    }
+
+    pub fn descendants(&mut self) -> Vec<Pid> {
+        self.family.as_mut().map(|family| family.descendants(None)).unwrap_or_default()
     }
 
     pub fn output(&self) -> &[u8] {
@@ -179,9 +224,17 @@ impl Child {
         Shown(&line[line.len().saturating_sub(LONGEST)..]).to_string()
     }
 
-    /// PID 1 also reaps the orphans that helpers leave. Elsewhere, another child may be the command's to reap after exec.
+    /// PID 1 reaps all orphans. Elsewhere, a child that we inherited may be the command's to reap after exec.
+    fn may_reap_any_child(&self) -> bool {
+        is_init() || self.family.as_ref().is_some_and(Family::has_all_our_children)
+    }
+
+    fn reap_orphans(&self) {
+        while self.may_reap_any_child() && matches!(sys::process::next_change(), Ok(Some(_))) {}
+    }
+
     fn reap(&self) -> nix::Result<Option<Ending>> {
-        if !is_init() {
+        if !self.may_reap_any_child() {
             return sys::process::reap_if_ended(self.pid);
         }
         while let Some((pid, change)) = sys::process::next_change()? {

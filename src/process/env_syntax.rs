@@ -1,60 +1,74 @@
-//! The syntax of an env file: what Docker, systemd and a shell would all read in the same way.
+//! The syntax of an env file, as Docker, systemd and shells write it. Nothing in it is expanded.
 
 use bstr::ByteSlice;
 
-use crate::os::text::split_while;
+use crate::os::text::{Shown, number, split_while};
 
 pub type Assignment = (Vec<u8>, Vec<u8>);
+/// A value and the rest of the file, or what is wrong.
+type Split<'a> = Result<(Vec<u8>, &'a [u8]), &'static str>;
 
-pub struct Problem {
-    pub line: usize,
-    pub key: Option<Vec<u8>>,
-    pub reason: &'static str,
-}
-
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const ENCODING: &str = "is neither UTF-8 nor UTF-16 with one byte order mark; save the whole file in one encoding";
 const UNCLOSED: &str = "has a quote that is never closed";
 const NEEDS_SHELL: &str =
     "needs a shell to evaluate it; write the final value, in single quotes if it is meant literally";
+const GOES_ON: &str = "goes on after its closing quote; put the whole value in one pair of quotes";
+const TYPOGRAPHIC: &str = "starts with a typographic quote; use a straight one";
+/// A file of a megabyte must not fill the log.
+const MOST_WARNINGS: usize = 10;
 
-pub fn parse(content: &[u8]) -> Result<Vec<Assignment>, Problem> {
-    let text = normalise(content);
-    let (mut rest, mut assignments) = (text.as_slice(), Vec::new());
+#[derive(Default)]
+pub struct EnvFile {
+    pub assignments: Vec<Assignment>,
+    /// Names with no value, which leave the inherited one.
+    pub bare_names: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+pub fn parse(content: &[u8]) -> Result<EnvFile, String> {
+    let text = decode(content).ok_or(format!("it {ENCODING}"))?.replace("\r\n", "\n").replace("\r", "\n");
+    let (mut rest, mut file) = (text.as_slice(), EnvFile::default());
     while !rest.is_empty() {
         let start = rest;
-        let problem = |key: Option<&[u8]>, reason| Problem {
-            line: text[..text.len() - start.len()].split(|&byte| byte == b'\n').count(),
-            key: key.map(<[u8]>::to_vec),
-            reason,
-        };
-        rest = skip_blanks(rest);
-        if !ends_line(rest) {
-            let (key, after) = split_key(rest).ok_or_else(|| problem(None, "is not of the form KEY=VALUE"))?;
-            let (value, after) = split_value(after).map_err(|reason| problem(Some(key), reason))?;
-            if value.contains(&0) {
-                return Err(problem(Some(key), "has a NUL byte, which no variable can hold"));
+        let line_number = || text[..text.len() - start.len()].split(|&byte| byte == b'\n').count();
+        // Each of several files that were joined may start with a mark.
+        rest = skip_blanks(rest.strip_prefix(BYTE_ORDER_MARK).unwrap_or(rest));
+        if !ends_line(rest) && !rest.starts_with(b";") {
+            let is_text = split_line(rest).0.iter().all(|byte| (1..128).contains(byte));
+            let malformed = || {
+                format!("line {} {}", line_number(), if is_text { "is not of the form KEY=VALUE" } else { ENCODING })
+            };
+            let (key, after) = split_key(rest).ok_or_else(malformed)?;
+            let describe = |reason| format!("line {} ({}) {reason}", line_number(), Shown(key));
+            match skip_blanks(after) {
+                [b'=', written @ ..] => {
+                    let (value, after) = split_value(written).and_then(check_value).map_err(describe)?;
+                    let doubt = likely_mistake(skip_blanks(&written[..written.len() - after.len()]), &value);
+                    file.warnings.extend(doubt.filter(|_| file.warnings.len() < MOST_WARNINGS).map(describe));
+                    file.assignments.push((key.to_vec(), value));
+                    rest = after;
+                }
+                after if ends_line(after) => file.bare_names.push(Shown(key).to_string()),
+                _ => return Err(malformed()),
             }
-            assignments.push((key.to_vec(), value));
-            rest = after;
         }
         rest = split_line(rest).1.get(1..).unwrap_or_default();
     }
-    Ok(assignments)
+    Ok(file)
 }
 
-/// Gives UTF-8 with no byte order mark, and with LF at the end of each line.
-fn normalise(content: &[u8]) -> Vec<u8> {
-    let from_utf_16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let characters = char::decode_utf16(bytes.as_chunks().0.iter().map(|&pair| unit(pair)));
-        characters.map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER)).collect::<String>().into_bytes()
+/// Windows PowerShell saves UTF-16. Other bytes stay as they are.
+fn decode(content: &[u8]) -> Option<Vec<u8>> {
+    let unit = match content {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return Some(content.to_vec()),
     };
-    let text = match content {
-        [0xef, 0xbb, 0xbf, rest @ ..] => rest.to_vec(),
-        // Windows PowerShell saves UTF-16.
-        [0xff, 0xfe, rest @ ..] => from_utf_16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => from_utf_16(rest, u16::from_be_bytes),
-        _ => content.to_vec(),
-    };
-    text.replace("\r\n", "\n").replace("\r", "\n")
+    let (pairs, []) = content.as_chunks() else { return None };
+    let text = String::from_utf16(&pairs.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).ok()?;
+    // Lines that were appended in another encoding decode too, but their last newline is lost in a character.
+    (text.ends_with('\n') || !content.ends_with(b"\n")).then(|| text.into_bytes())
 }
 
 fn skip_blanks(text: &[u8]) -> &[u8] {
@@ -70,42 +84,86 @@ fn ends_line(text: &[u8]) -> bool {
     matches!(text.first(), None | Some(b'\n' | b'#'))
 }
 
-fn split_name(text: &[u8]) -> Option<(&[u8], &[u8])> {
+pub fn split_name(text: &[u8]) -> Option<(&[u8], &[u8])> {
     text.first().filter(|&&first| first.is_ascii_alphabetic() || first == b'_')?;
     Some(split_while(text, |byte| byte.is_ascii_alphanumeric() || b"_.-".contains(byte)))
 }
 
-/// Returns the key, and what follows its `=`.
+/// Passes over the `export` or `declare -x` that shells print before a key.
 fn split_key(line: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (mut key, mut rest) = split_name(line)?;
-    if let (b"export", Some(exported)) = (key, split_name(skip_blanks(rest))) {
-        (key, rest) = exported;
-    }
-    Some((key, skip_blanks(rest).strip_prefix(b"=")?))
-}
-
-/// Returns the value, and the rest of the file.
-fn split_value(text: &[u8]) -> Result<(Vec<u8>, &[u8]), &'static str> {
-    let (value, rest) = match skip_blanks(text) {
-        [b'\'', quoted @ ..] => {
-            let (value, rest) = split_while(quoted, |&byte| byte != b'\'');
-            (value.to_vec(), rest.get(1..).ok_or(UNCLOSED)?)
+    let (first, rest) = split_name(line)?;
+    let after_keyword = match (first, skip_blanks(rest)) {
+        (b"export" | b"declare" | b"typeset", [b'-', flags @ ..]) => {
+            split_while(flags, |flag| b"xirlu".contains(flag)).1.strip_prefix(b" ")
         }
-        [b'"', quoted @ ..] => split_double_quoted(quoted)?,
-        _ => {
-            let (line, rest) = split_line(text);
-            return Ok((unquoted(line)?.to_vec(), rest));
-        }
+        (b"export", rest) => Some(rest),
+        _ => None,
     };
-    let is_alone = ends_line(skip_blanks(rest)) && !rest.starts_with(b"#");
-    if is_alone {
-        Ok((value, rest))
-    } else {
-        Err("goes on after its closing quote; put the whole value in one pair of quotes")
+    after_keyword.and_then(split_name).or(Some((first, rest)))
+}
+
+fn starts_assignment(text: &[u8]) -> bool {
+    split_key(text).is_some_and(|(_, rest)| rest.starts_with(b"="))
+}
+
+/// A line with no quotes means what it means to Docker. If that is not safe, it may be a shell's word, or go on in
+/// the next line as for systemd.
+fn split_value(text: &[u8]) -> Split<'_> {
+    let (line, rest) = split_line(text);
+    match (skip_blanks(text), unquoted(line)) {
+        (quoted @ [b'\'' | b'"', ..], _) => split_shell_word(quoted),
+        (_, Ok(value)) => Ok((value.to_vec(), rest)),
+        (word, Err(NEEDS_SHELL)) => {
+            let (joined, rest) = join_lines(text)?;
+            split_shell_word(word).or_else(|_| Ok((unquoted(&joined)?.to_vec(), rest)))
+        }
+        (_, Err(reason)) => Err(reason),
     }
 }
 
-fn split_double_quoted(mut rest: &[u8]) -> Result<(Vec<u8>, &[u8]), &'static str> {
+/// Joins each line that ends in a backslash to the next.
+fn join_lines(text: &[u8]) -> Split<'_> {
+    let (mut joined, (mut line, mut rest)) = (Vec::new(), split_line(text));
+    while line.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1 {
+        let next = rest.get(1..).unwrap_or_default();
+        if next.is_empty() || starts_assignment(next) {
+            return Err(
+                "ends in a backslash, which may be its own or join the next line; put the value in single quotes",
+            );
+        }
+        joined.extend_from_slice(&line[..line.len() - 1]);
+        (line, rest) = split_line(next);
+    }
+    Ok(([&joined, line].concat(), rest))
+}
+
+/// Quoted parts and escaped characters, one after another, as `export -p` and `printf %q` write them.
+fn split_shell_word(mut rest: &[u8]) -> Split<'_> {
+    let (mut value, mut follows_quote) = (Vec::new(), false);
+    if rest.starts_with(b"~") {
+        return Err(NEEDS_SHELL);
+    }
+    loop {
+        let is_quote = matches!(rest, [b'\'' | b'"', ..] | [b'$', b'\'', ..]);
+        let (part, after) = match rest {
+            [] | [b'\n' | b' ' | b'\t', ..] if ends_line(skip_blanks(rest)) => return Ok((value, rest)),
+            [b'\'', quoted @ ..] => {
+                quoted.split_once_str("'").map(|(part, after)| (part.to_vec(), after)).ok_or(UNCLOSED)?
+            }
+            [b'"', quoted @ ..] => split_double_quoted(quoted)?,
+            [b'$', b'\'', quoted @ ..] => split_c_quoted(quoted)?,
+            [b'\\', b'\n', after @ ..] => (Vec::new(), after),
+            [b'\\', byte, after @ ..] => (vec![*byte], after),
+            _ if follows_quote => return Err(GOES_ON),
+            [byte, after @ ..] if !b" \t\\$`;&|<>()".contains(byte) => (vec![*byte], after),
+            _ => return Err(NEEDS_SHELL),
+        };
+        value.extend(part);
+        (rest, follows_quote) = (after, is_quote);
+    }
+}
+
+fn split_double_quoted(mut rest: &[u8]) -> Split<'_> {
     let mut value = Vec::new();
     loop {
         rest = match rest {
@@ -118,6 +176,26 @@ fn split_double_quoted(mut rest: &[u8]) -> Result<(Vec<u8>, &[u8]), &'static str
                 after
             }
         };
+    }
+}
+
+/// What is in `$'...'`, with the escapes that shells print.
+fn split_c_quoted(mut rest: &[u8]) -> Split<'_> {
+    const LETTERS: &[u8] = b"abEefnrtv\\'\"";
+    const MEANINGS: &[u8] = b"\x07\x08\x1b\x1b\x0c\n\r\t\x0b\\'\"";
+    let mut value = Vec::new();
+    loop {
+        let (byte, after) = match rest {
+            [] => return Err(UNCLOSED),
+            [b'\'', after @ ..] => return Ok((value, after)),
+            [b'\\', b'0'..=b'3', b'0'..=b'7', b'0'..=b'7', after @ ..] => {
+                (number(&rest[1..4], 8).ok_or(NEEDS_SHELL)? as u8, after)
+            }
+            [b'\\', letter, after @ ..] => (MEANINGS[LETTERS.find_byte(*letter).ok_or(NEEDS_SHELL)?], after),
+            [byte, after @ ..] => (*byte, after),
+        };
+        value.push(byte);
+        rest = after;
     }
 }
 
@@ -140,9 +218,39 @@ fn unquoted(line: &[u8]) -> Result<&[u8], &'static str> {
         Err(NEEDS_SHELL)
     } else if value.split(u8::is_ascii_whitespace).skip(1).any(is_assignment) {
         Err("could set one variable or several; quote the value, or give each variable a line of its own")
-    } else if value.starts_with("\u{201c}".as_bytes()) || value.starts_with("\u{2018}".as_bytes()) {
-        Err("starts with a typographic quote; use a straight one")
+    } else if value.starts_with_str("\u{201c}") || value.starts_with_str("\u{2018}") {
+        Err(TYPOGRAPHIC)
     } else {
         Ok(value)
+    }
+}
+
+fn check_value((value, rest): (Vec<u8>, &[u8])) -> Split<'_> {
+    if value.split_str(BYTE_ORDER_MARK).skip(1).any(starts_assignment) {
+        Err("runs into another file's byte order mark; end each file with a newline, and use one encoding")
+    } else if value.contains(&0) {
+        Err("has a NUL byte, which no variable can hold; is the whole file in one encoding?")
+    } else {
+        Ok((value, rest))
+    }
+}
+
+/// About a value that loads, but that the tool which wrote it may have meant otherwise.
+fn likely_mistake(written: &[u8], value: &[u8]) -> Option<&'static str> {
+    const QUOTES: &str = "\u{2019}\u{201a}\u{201b}\u{201d}\u{201e}\u{201f}\u{ab}\u{bb}\u{2039}\u{203a}\u{300c}\u{300e}\u{301d}\u{ff02}\u{ff07}";
+    let is_literal = written.starts_with(value);
+    let escapes = |letters: &[u8]| {
+        written.replace("\\\\", "").windows(2).any(|pair| pair[0] == b'\\' && letters.contains(&pair[1]))
+    };
+    if written.starts_with(b"\"") && escapes(b"nrt") {
+        Some(
+            "keeps a backslash and a letter, as in a shell, where dotenv would read a control character; use single quotes, or $'...'",
+        )
+    } else if is_literal && escapes(b"'\"&;|<>()!#*?[]{}^,~$") {
+        Some("keeps its backslashes, as for Docker, where a shell would drop them; put the value in single quotes")
+    } else if is_literal && value.chars().next().is_some_and(|first| QUOTES.contains(first)) {
+        Some(TYPOGRAPHIC)
+    } else {
+        None
     }
 }

@@ -12,6 +12,7 @@ use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, getpid, setpgid, se
 use tracing::warn;
 
 use super::child::{Child, StartError};
+use super::family::Family;
 use crate::diagnose::Program;
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
@@ -87,19 +88,30 @@ impl<'a> Launch<'a> {
     }
 
     pub fn spawn(self) -> Result<Child> {
-        self.fork(None)
+        self.fork(None, None)
     }
 
-    /// Starts it with its stdout and stderr kept for us. It gets a group of its own, so that whatever it starts
-    /// is killed along with it.
+    /// Starts it so that its descendants can be ended with it.
+    pub fn spawn_with_family(mut self) -> Result<Child> {
+        let family = Family::prepare();
+        // In a group of its own, it could not read from our terminal.
+        if family.needs_group() && Terminal::find().is_none() {
+            self.grouping = Grouping::OwnGroup;
+        }
+        self.fork(None, Some(family))
+    }
+
+    /// Starts it with no input, and with its stdout and stderr kept for us. Its descendants can be ended with it.
     pub fn spawn_captured(mut self) -> Result<Child> {
-        let (reader, writer) = descriptors::pipe().map_err(|error| Failure::system("make a pipe", error))?;
+        let pipe_failure = |error| Failure::system("make a pipe", error);
+        let (reader, writer) = descriptors::pipe().map_err(pipe_failure)?;
+        self.stdin = Some(empty_input().map_err(pipe_failure)?);
         (self.stdout, self.stderr_joins_stdout, self.grouping) = (Some(writer), true, Grouping::OwnGroup);
-        self.fork(Some(reader))
+        self.fork(Some(reader), Some(Family::prepare()))
     }
 
-    fn fork(mut self, output: Option<File>) -> Result<Child> {
-        let child = Child::start(self.program.clone(), output, || self.become_program())?;
+    fn fork(mut self, output: Option<File>, family: Option<Family>) -> Result<Child> {
+        let child = Child::start(self.program.clone(), output, family, || self.become_program())?;
         if self.grouping.has_own_group() {
             // Both sides do this, so that the group exists before we signal it. Our call fails only if
             // the child's came first.

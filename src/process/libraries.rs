@@ -1,66 +1,82 @@
-//! Asks a program's own loader which of its libraries are missing.
+//! What a program needs, as its own loader tells it. Nothing of the program is run.
 
-use bstr::ByteSlice;
 use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+
+use bstr::ByteSlice;
 
 use super::launch::Launch;
 use super::signals::SignalGate;
 use crate::os::environment::Environment;
 use crate::os::files::path_of;
-use crate::os::text::Shown;
+use crate::os::text::{Shown, show};
 use crate::plan::Command;
 use crate::report::{Failure, Kind, Result};
 
 /// A loader takes milliseconds, unless a file system hangs.
-const PATIENCE: Duration = Duration::from_secs(30);
-
-/// Returns what is wrong, if anything is. It fails only at a stop request.
-pub fn complaint(program: &Path, loader: &[u8], signals: &SignalGate) -> Result<Option<String>> {
-    // $ORIGIN means the directory of the real file.
-    let program = fs::canonicalize(program).unwrap_or(program.into());
-    let (mut environment, mut findings) = (Environment::inherited(), Findings::default());
-    let words = vec![path_of(loader).into(), "--list".into(), program.clone().into()];
-    let mut status = findings.read_from(words, environment.clone(), signals);
-    // glibc's --list stops at the first missing library, and its trace mode does not. Any other
-    // loader would ignore the variable and run the program.
-    if findings.is_from_glibc {
-        environment.set("LD_TRACE_LOADED_OBJECTS", "1");
-        status = findings.read_from(vec![path_of(loader).into(), program.into()], environment, signals);
-    }
-    let problem = match status {
-        Err(failure) if matches!(failure.kind, Kind::Stopped(_)) => return Err(failure),
-        _ if !findings.missing.is_empty() => {
-            let names = findings.missing.join(" ");
-            return Ok(Some(format!(
-                "these shared libraries are missing: {names}; add them to the image, or link it statically"
-            )));
-        }
-        Ok(0) => findings.version_problem,
-        Ok(_) => findings.version_problem.or(Some(findings.last_line)),
-        Err(failure) => Some(failure.cause),
-    };
-    Ok(problem.map(|problem| format!("its loader {} cannot load it: {problem}", Shown(loader))))
-}
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-struct Findings {
-    missing: Vec<String>,
-    is_from_glibc: bool,
-    version_problem: Option<String>,
+pub struct Libraries {
+    /// Each as the loader found it, with the name that was asked for.
+    pub found: Vec<PathBuf>,
+    pub missing: Vec<String>,
+    /// Whatever else the loader objects to.
+    problem: Option<String>,
+    undefined_symbols: Vec<String>,
+    pub is_from_glibc: bool,
     last_line: String,
 }
 
-impl Findings {
-    /// Runs the loader, and returns its status.
-    fn read_from(&mut self, words: Vec<OsString>, environment: Environment, signals: &SignalGate) -> Result<u8> {
+impl Libraries {
+    /// `file` is a program or a shared object.
+    pub fn of(file: &Path, loader: &Path, environment: &Environment, signals: &SignalGate) -> Result<Self> {
+        // $ORIGIN means the directory of the real file.
+        let file = OsString::from(fs::canonicalize(file).unwrap_or(file.into()));
+        let listed = Self::ask(vec![loader.into(), "--list".into(), file.clone()], environment.clone(), signals)?;
+        if !listed.is_from_glibc {
+            return Ok(listed);
+        }
+        // glibc's --list stops at the first missing library and looks at no symbol. Its trace mode does better, but
+        // any other loader would ignore the variables and run the program.
+        let mut environment = environment.clone();
+        for name in ["LD_TRACE_LOADED_OBJECTS", "LD_WARN", "LD_BIND_NOW"] {
+            environment.set(name, "1");
+        }
+        Ok(Self { is_from_glibc: true, ..Self::ask(vec![loader.into(), file], environment, signals)? })
+    }
+
+    /// What would keep the program from running.
+    pub fn complaint(&self, loader: &Path) -> Option<String> {
+        const MOST_NAMED: usize = 5;
+        if !self.missing.is_empty() {
+            let names = self.missing.join(" ");
+            return Some(format!(
+                "these shared libraries are missing: {names}; add them to the image, or link it statically"
+            ));
+        }
+        let symbols = &self.undefined_symbols[..self.undefined_symbols.len().min(MOST_NAMED)];
+        let problem = self.problem.clone().or_else(|| {
+            symbols.first().map(|_| {
+                format!("no library has these symbols: {}; use the libraries that it was built with", symbols.join(" "))
+            })
+        })?;
+        Some(format!("its loader {} cannot load it: {problem}", show(loader)))
+    }
+
+    fn ask(words: Vec<OsString>, environment: Environment, signals: &SignalGate) -> Result<Self> {
         signals.while_deferring_endings(|| {
             let mut loader = Launch::new(&Command::new(words), environment, signals.state)?.spawn_captured()?;
             let status = loader.finish_by(Some(Instant::now() + PATIENCE), signals)?;
-            loader.output().lines().for_each(|line| self.read(line));
-            status.ok_or_else(|| Failure::new(Kind::System, "it gave no answer"))
+            let status = status.ok_or_else(|| Failure::new(Kind::System, "its loader gave no answer"))?;
+            let mut libraries = Self::default();
+            loader.output().lines().for_each(|line| libraries.read(line.trim_ascii()));
+            if status != 0 && libraries.undefined_symbols.is_empty() {
+                libraries.problem.get_or_insert(libraries.last_line.clone());
+            }
+            Ok(libraries)
         })
     }
 
@@ -68,15 +84,34 @@ impl Findings {
         let name_after = |marker: &str| line.split_once_str(marker)?.1.split_once_str(": ");
         let stopped_at =
             name_after("error while loading shared libraries: ").filter(|(_, why)| why.starts_with(b"cannot open"));
-        self.is_from_glibc |= stopped_at.is_some();
+        self.is_from_glibc |=
+            stopped_at.is_some() || line.starts_with(b"linux-vdso") || line.starts_with(b"linux-gate");
         let missing = stopped_at
             .or_else(|| name_after("Error loading shared library "))
             .or_else(|| line.split_once_str(" => not found"));
+        let by_musl = || line.strip_suffix(b": symbol not found")?.rsplit_str(": ").next();
+        let undefined = line
+            .strip_prefix(b"undefined symbol: ")
+            .and_then(|rest| rest.split(|byte| b",\t".contains(byte)).next())
+            .or_else(by_musl);
         self.last_line = Shown(line).to_string();
-        match missing.map(|(name, _)| Shown(name.trim_ascii()).to_string()) {
-            Some(name) if !self.missing.contains(&name) => self.missing.push(name),
-            None if line.contains_str(": version `") => self.version_problem = Some(self.last_line.clone()),
-            _ => {}
+        if let Some((name, _)) = missing {
+            add_once(&mut self.missing, name);
+        } else if let Some(symbol) = undefined {
+            add_once(&mut self.undefined_symbols, symbol);
+        } else if line.contains_str(": version `") {
+            self.problem = Some(self.last_line.clone());
+        } else if let Some((entry, _address)) = line.rsplit_once_str(" (0x") {
+            let path = entry.split_once_str(" => ").map_or(entry, |(_, path)| path);
+            self.found.extend(path.contains(&b'/').then(|| path_of(path).into()));
         }
+    }
+}
+
+fn add_once(names: &mut Vec<String>, name: &[u8]) {
+    const MOST: usize = 1000;
+    let name = Shown(name).to_string();
+    if names.len() < MOST && !names.contains(&name) {
+        names.push(name);
     }
 }

@@ -1,137 +1,152 @@
-//! The steps that change files. None of them follows a symlink at the end of its path.
+//! The steps that change one name, each beside its prediction. None follows a symlink at the end of its path.
 
-use std::fs::{self, File, Metadata};
-use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::fs::{self, Metadata, Permissions};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag};
-use nix::sys::stat::{FchmodatFlags, Mode, fchmod, fchmodat};
-use nix::unistd::{UnlinkatFlags, unlinkat};
+use nix::fcntl::OFlag;
+use nix::sys::statvfs::FsFlags;
+use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 
-use super::place::{Missing, Place, StepError, open_directory};
-use crate::lock::Held;
-use crate::os::draft::Draft;
+use super::place::{Done, IS_SYMLINK, Missing, Place, open_directory, refuse};
+use super::selection::LockFiles;
+use crate::diagnose::{Forecast, Foreseen};
 use crate::os::errors::SystemError;
-use crate::os::files::{self, MOST_SYMLINKS};
+use crate::os::files;
+use crate::os::text::show;
+use crate::plan::NewMode;
+use crate::sys;
 
-pub type Done = Result<(), StepError>;
-
-fn refuse<T>(reason: &str) -> Result<T, StepError> {
-    Err(StepError::Unsafe(reason.to_owned()))
-}
-
-const IS_SYMLINK: &str = "it is a symlink, which a step does not follow; give the real path";
+const IS_DIRECTORY: &str = "it is a directory, and only a file, a link or a socket is removed";
 
 pub fn make_directory(path: &Path) -> Done {
     open_directory(path, Missing::Create).map(drop)
 }
 
+pub fn predict_make_directory(path: &Path, files: &mut Forecast) -> Done {
+    if files.is_taken(path) || path.parent().is_none() {
+        return match files.changes(path) {
+            true if files.is_directory(path) => Ok(()),
+            true => Err(Errno::ENOTDIR.into()),
+            false => open_directory(path, Missing::Fail).map(drop),
+        };
+    }
+    predict_make_directory(files::directory_of(path), files)?;
+    files.check_directory_of(path)?;
+    files.note(path, Foreseen::EmptyDirectory);
+    Ok(())
+}
+
 pub fn touch(path: &Path) -> Done {
     let place = Place::find(path)?;
-    match files::open_in(place.directory.as_fd(), &place.name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL, 0o666)
-    {
-        Ok(_) => Ok(()),
+    match place.open(OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL, 0o666) {
+        Err(error) if error.errno() != Errno::EEXIST => Err(error.into()),
         // The command would write through the link that we had seemed to vouch for.
-        Err(error) if error.errno() == Errno::EEXIST && place.occupant()?.is_some_and(|file| file.is_symlink()) => {
-            refuse(IS_SYMLINK)
-        }
-        Err(error) if error.errno() == Errno::EEXIST => Ok(()),
-        Err(errno) => Err(errno.into()),
+        Err(_) if place.occupant()?.is_some_and(|file| file.is_symlink()) => refuse(IS_SYMLINK),
+        _ => Ok(()),
     }
 }
 
-pub fn change_mode(mode: u32, path: &Path) -> Done {
-    let (place, mode) = (Place::find(path)?, Mode::from_bits_truncate(mode));
-    let open = |flags| files::open_in(place.directory.as_fd(), &place.name, flags | OFlag::O_NOFOLLOW, 0);
-    let check = |file: &File| match file.metadata()? {
-        file if file.is_symlink() => refuse(IS_SYMLINK),
-        file if !file.is_dir() && file.nlink() > 1 && place.is_open_to_others()? => {
-            refuse("it is a hard link that another user could have planted")
-        }
-        _ => Ok(()),
-    };
+pub fn predict_touch(path: &Path, files: &mut Forecast) -> Done {
+    if present_occupant(path, files)?.is_some_and(|(_, file)| file.is_symlink()) {
+        return refuse(IS_SYMLINK);
+    }
+    if !files.is_taken(path) {
+        files.check_directory_of(path)?;
+        files.note(path, Foreseen::EmptyFile);
+    }
+    Ok(())
+}
+
+pub fn change_mode(mode: NewMode, path: &Path) -> Done {
+    let place = Place::find(path)?;
     // O_PATH needs no permission and opens no device, but only /proc can change the mode through it.
-    let file = open(OFlag::O_PATH)?;
-    check(&file)?;
-    let through_proc = format!("/proc/self/fd/{}", file.as_raw_fd());
-    match fchmodat(AT_FDCWD, through_proc.as_str(), mode, FchmodatFlags::FollowSymlink) {
-        Err(Errno::ENOENT) => {
-            let file = open(OFlag::O_RDONLY)?;
-            check(&file)?;
-            Ok(fchmod(file, mode)?)
+    let file = place.open(OFlag::O_PATH, 0)?;
+    let found = file.metadata()?;
+    place.check_is_no_link(&found)?;
+    let kept = if found.is_dir() && !mode.is_exact { found.mode() & (libc::S_ISUID | libc::S_ISGID) } else { 0 };
+    let mode = Permissions::from_mode(mode.bits | kept);
+    let changed = match fs::set_permissions(format!("/proc/self/fd/{}", file.as_raw_fd()), mode.clone()) {
+        Err(error) if error.errno() == Errno::ENOENT => {
+            let file = place.open(OFlag::O_RDONLY, 0)?;
+            place.check_is_no_link(&file.metadata()?)?;
+            file.set_permissions(mode)
         }
+        changed => changed,
+    };
+    match changed {
+        Err(error) if error.errno() == Errno::EPERM && !may_change_mode(&found) => refuse_as_not_ours(path, &found),
         changed => Ok(changed?),
     }
 }
 
-pub fn remove(path: &Path, lock: Option<&Held>) -> Done {
-    let place = match Place::find(path) {
-        Err(StepError::System(error)) if error.errno() == Errno::ENOENT => return Ok(()),
-        place => place?,
-    };
-    let Some(file) = place.occupant()? else { return Ok(()) };
-    if file.is_dir() {
-        return refuse("it is a directory, and only a file, a link or a socket is removed");
+pub fn predict_change_mode(mode: NewMode, path: &Path, files: &mut Forecast) -> Done {
+    match present_occupant(path, files)? {
+        Some((place, file)) => {
+            place.check_is_no_link(&file)?;
+            if files::is_mounted(path, FsFlags::ST_RDONLY) {
+                return Err(Errno::EROFS.into());
+            } else if !may_change_mode(&file) {
+                return refuse_as_not_ours(path, &file);
+            }
+        }
+        None if files.is_absent(path) => return Err(Errno::ENOENT.into()),
+        None => {}
     }
-    spare_lock(&file, lock)?;
+    files.note_mode(path, mode.bits);
+    Ok(())
+}
+
+fn may_change_mode(file: &Metadata) -> bool {
+    const CAP_FOWNER: u64 = 1 << 3;
+    file.uid() == geteuid().as_raw() || sys::process::permitted_capabilities().is_ok_and(|ours| ours & CAP_FOWNER != 0)
+}
+
+fn refuse_as_not_ours(path: &Path, file: &Metadata) -> Done {
+    refuse(format!(
+        "only its owner may change the mode of {}, and that is uid {}, while we are uid {}",
+        show(path),
+        file.uid(),
+        geteuid()
+    ))
+}
+
+pub fn remove(path: &Path, lock: LockFiles) -> Done {
+    let Some(place) = place_to_clear(path, lock, &Forecast::default())? else { return Ok(()) };
     match unlinkat(&place.directory, &place.name, UnlinkatFlags::NoRemoveDir) {
         Ok(()) | Err(Errno::ENOENT) => Ok(()),
         Err(errno) => Err(errno.into()),
     }
 }
 
-/// Where a copy of `source` goes: to `destination`, or into it if that is a directory.
-pub fn place_for_copy(source: &Path, destination: &Path, lock: Option<&Held>) -> Result<Place, StepError> {
-    let is_directory = fs::metadata(destination).is_ok_and(|file| file.is_dir());
-    let place = match source.file_name().filter(|_| is_directory || files::bytes_of(destination).ends_with(b"/")) {
-        Some(name) => Place::find(&destination.join(name))?,
-        None => Place::find(destination)?,
-    };
-    match place.occupant()? {
-        Some(file) if file.is_file() || file.is_symlink() => spare_lock(&file, lock)?,
-        Some(_) => refuse("the destination is not a regular file")?,
-        None => {}
+pub fn predict_remove(path: &Path, lock: LockFiles, files: &mut Forecast) -> Done {
+    if place_to_clear(path, lock, files)?.is_some() {
+        files.check_directory_of(path)?;
+    } else if files.is_directory(path) {
+        return refuse(IS_DIRECTORY);
     }
-    Ok(place)
-}
-
-/// Copies in parts. `may_go_on` is asked after each, and the copy is dropped if it says no.
-pub fn copy(source: &File, place: &Place, mut may_go_on: impl FnMut() -> bool) -> Done {
-    // The copy belongs to us, so a set-user-ID bit would lend our rights to someone else's program.
-    let mode = source.metadata()?.mode() & 0o777;
-    let draft = Draft::create(place.directory.as_fd())?;
-    while draft.copy_some(source)? {
-        if !may_go_on() {
-            return Err(Errno::EINTR.into());
-        }
-    }
-    Ok(draft.publish(&place.name, mode)?)
-}
-
-/// Removing or replacing the lock file, or a symlink on the way to it, would admit a second holder.
-fn spare_lock(file: &Metadata, lock: Option<&Held>) -> Done {
-    let Some(lock) = lock else { return Ok(()) };
-    if lock.is_on(file)? || lock.path.as_ref().is_some_and(|path| leads_through(path, file)) {
-        return refuse("that would remove or replace the lock file");
-    }
+    lock.spare_name(path)?;
+    files.note(path, Foreseen::Removed);
     Ok(())
 }
 
-fn leads_through(path: &Path, link: &Metadata) -> bool {
-    let mut paths: Vec<PathBuf> = vec![path.to_owned()];
-    // Each target repeats the directories before it, so one symlink can come up several times.
-    for _ in 0..MOST_SYMLINKS * MOST_SYMLINKS {
-        let Some(path) = paths.pop() else { return false };
-        for start in path.ancestors() {
-            if fs::symlink_metadata(start).is_ok_and(|found| files::is_same(&found, link)) {
-                return true;
-            }
-            if let Some(target) = files::follow_once(start) {
-                paths.push(target);
-            }
-        }
+fn place_to_clear(path: &Path, lock: LockFiles, files: &Forecast) -> Done<Option<Place>> {
+    match present_occupant(path, files) {
+        Ok(Some((_, file))) if file.is_dir() => refuse(IS_DIRECTORY),
+        Ok(Some((place, file))) => lock.spare(&file).map(|()| Some(place)),
+        Err(error) if error.errno() != Some(Errno::ENOENT) => Err(error),
+        Ok(None) | Err(_) => Ok(None),
     }
-    true
+}
+
+/// Goes to `path` as a step does, and returns what is there today, unless an earlier step changes that.
+pub fn present_occupant(path: &Path, files: &Forecast) -> Done<Option<(Place, Metadata)>> {
+    let directory = if files::names_directory(path) { path } else { files::directory_of(path) };
+    if files.changes(directory) && !directory.is_dir() {
+        return if files.is_directory(directory) { Ok(None) } else { Err(Errno::ENOTDIR.into()) };
+    }
+    let place = Place::find(path)?;
+    Ok(place.occupant()?.filter(|_| !files.changes(path)).map(|file| (place, file)))
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGINT, SIGQUIT};
-use nix::unistd::{Pid, getpgid, getpgrp};
+use nix::unistd::{getpgid, getpgrp};
 use tracing::warn;
 
 use crate::lock::Held;
@@ -25,13 +25,19 @@ pub struct Helper<'a> {
 }
 
 impl Helper<'_> {
-    pub fn run(&self, waiter: &Waiter) -> Result<()> {
+    /// Calls `on_slow` if it is still running at `slow_time`.
+    pub fn run(&self, waiter: &Waiter, slow_time: Instant, on_slow: impl FnOnce()) -> Result<()> {
         let mut launch = Launch::new(self.command, Environment::inherited(), waiter.signals.state)?;
         launch.lock = self.lock.and_then(Held::for_command);
         // A Ctrl-C from before this moment is ours alone, and would pass for one that the helper got too.
         waiter.signals.check_for_ending()?;
-        let mut child = launch.spawn()?;
-        match child.watch_until(waiter.deadline.moment(), &waiter.signals)? {
+        let mut child = launch.spawn_with_family()?;
+        let mut watched = child.watch_until(earlier(Some(slow_time), waiter.deadline.moment()), &waiter.signals)?;
+        if matches!(watched, Watched::StillRunning) && !waiter.deadline.has_passed() {
+            on_slow();
+            watched = child.watch_until(waiter.deadline.moment(), &waiter.signals)?;
+        }
+        match watched {
             Watched::Ended(0) => Ok(()),
             Watched::Ended(status) => {
                 Err(Failure::new(Kind::Status(status), format!("the helper ended with status {status}"))
@@ -51,9 +57,9 @@ impl Helper<'_> {
     fn stop(&self, mut child: Child, mut arrival: Arrival, waiter: &Waiter) -> Result<()> {
         let kill_time = earlier(self.kill_after.map(|delay| Instant::now() + delay), waiter.deadline.moment());
         loop {
-            forward(&arrival, child.pid);
+            forward(&arrival, &mut child);
             match child.watch_until(kill_time, &waiter.signals)? {
-                Watched::Ended(_) => return Ok(()),
+                Watched::Ended(_) => return child.outlast_descendants(kill_time, &waiter.signals),
                 Watched::Interrupted(next) => arrival = next,
                 Watched::StillRunning => {
                     warn!("{} did not stop in time; killing it", self.step);
@@ -64,13 +70,23 @@ impl Helper<'_> {
     }
 }
 
-fn forward(arrival: &Arrival, helper: Pid) {
+fn forward(arrival: &Arrival, helper: &mut Child) {
     // A terminal sends these to the whole group. A hang-up's HUP may not have reached the helper.
-    let has_reached_helper =
-        arrival.from_kernel && matches!(arrival.signal, SIGINT | SIGQUIT) && getpgid(Some(helper)) == Ok(getpgrp());
-    let sent = if has_reached_helper { Ok(()) } else { signal::send(helper, arrival.signal) };
-    // A stopped helper would not act on it.
-    if let Err(errno) = sent.and_then(|()| signal::send(helper, SIGCONT)) {
+    let has_reached =
+        |pid| arrival.from_kernel && matches!(arrival.signal, SIGINT | SIGQUIT) && getpgid(Some(pid)) == Ok(getpgrp());
+    let send = |pid| {
+        let sent = if has_reached(pid) { Ok(()) } else { signal::send(pid, arrival.signal) };
+        // A stopped process would not act on it.
+        sent.and_then(|()| signal::send(pid, SIGCONT))
+    };
+    // They are looked for first, since a parent that dies hides whose children they were.
+    let descendants = helper.descendants();
+    let sent = send(helper.pid);
+    // One that has ended since is no loss, and the rest get KILL in the end.
+    for pid in descendants {
+        let _ = send(pid);
+    }
+    if let Err(errno) = sent {
         let action = format!("forward {} to the helper", SignalName(arrival.signal));
         Failure::system(action, errno).warn("waiting for it to end");
     }

@@ -1,87 +1,142 @@
 //! Runs the steps in the order written, with the lock held. The first that fails stops the start.
 
+mod copy;
 mod file_steps;
 mod helper;
+mod permissions;
 mod place;
+mod selection;
+mod source;
 
-use std::fs;
+use std::cell::Cell;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
-use tracing::debug;
+use tracing::{debug, info};
 
-use self::file_steps::Done;
+use self::copy::Copier;
 use self::helper::Helper;
-use self::place::StepError;
-use crate::diagnose;
+use self::selection::{LockFiles, expand};
+use crate::diagnose::Forecast;
 use crate::lock::Held;
-use crate::os::files;
-use crate::os::text::show;
-use crate::plan::{Step, StepAction};
+use crate::os::text::{Seconds, show};
+use crate::plan::{Lock, Plan, Step, StepAction};
 use crate::report::{Failure, Kind, Result, Subject};
 use crate::wait::{Awaited, Waiter};
 
-pub fn run_all(steps: &[Step], lock: Option<&Held>, kill_after: Option<Duration>, waiter: &mut Waiter) -> Result<()> {
-    if steps.is_empty() {
+pub use copy::copy_content;
+pub use permissions::{SELINUX_LABEL, keep_attribute};
+pub use place::Done;
+
+/// A step that takes longer is named.
+const SLOW: Duration = Duration::from_millis(1500);
+
+pub fn run_all(plan: &Plan, lock: Option<&Held>, waiter: &mut Waiter) -> Result<()> {
+    if plan.steps.is_empty() {
         return Ok(());
     }
     waiter.signals.install_handlers()?;
-    for step in steps {
-        let awaited = Awaited::Step(&step.text);
-        waiter.progress.show_in_name(awaited.stage());
-        let done = waiter.signals.while_deferring_endings(|| run(step, lock, kill_after, waiter));
-        done.and_then(|()| check_lock(lock)).map_err(|failure| match failure.kind {
-            Kind::Timeout(..) | Kind::Stopped(_) => failure,
-            _ => failure.during(format!("{awaited} failed")),
-        })?;
-        debug!("{awaited} is done");
-    }
+    let record = lock.and_then(|lock| lock.record.as_ref());
+    waiter.signals.while_deferring_endings(|| {
+        for (index, step) in plan.steps.iter().enumerate() {
+            let awaited = Awaited::Step(index, &step.text);
+            waiter.progress.show_in_name(awaited.stage());
+            record.inspect(|record| record.note_step(Some(&step.text)));
+            let running = RunningStep { awaited, waiter, started: Instant::now(), is_announced: Cell::new(false) };
+            run(step, plan, lock, &running).and_then(|()| check_lock(lock)).map_err(|failure| blame(step, failure))?;
+            running.announce_end();
+        }
+        record.inspect(|record| record.note_step(None));
+        Ok(())
+    })?;
     waiter.signals.drop_held_back();
     Ok(())
 }
 
-fn run(step: &Step, lock: Option<&Held>, kill_after: Option<Duration>, waiter: &Waiter) -> Result<()> {
-    let awaited = Awaited::Step(&step.text);
-    let check_time = || {
-        waiter.signals.check_for_ending()?;
-        if waiter.deadline.has_passed() { Err(waiter.deadline.timeout(awaited, "it is not done")) } else { Ok(()) }
+fn run(step: &Step, plan: &Plan, held: Option<&Held>, running: &RunningStep) -> Result<()> {
+    let (lock, may_go_on) = (LockFiles(plan.lock.as_ref()), || running.check_time());
+    let for_each_match = |pattern: &Path, act: &dyn Fn(&Path) -> Done| {
+        let paths = expand(pattern, lock, &Forecast::default()).map_err(|error| error.explain(pattern))?;
+        paths.iter().try_for_each(|path| may_go_on().and_then(|()| explain_match(pattern, path, act(path))))
     };
-    check_time()?;
+    may_go_on()?;
     match &step.action {
-        StepAction::MakeDirectory(path) => explain(path, file_steps::make_directory(path)),
-        StepAction::Touch(path) => explain(path, file_steps::touch(path)),
-        StepAction::ChangeMode(mode, path) => explain(path, file_steps::change_mode(*mode, path)),
-        StepAction::Remove(path) => explain(path, file_steps::remove(path, lock)),
-        StepAction::Copy { source, is_optional: true, .. } if files::is_absent(source) => Ok(()),
-        StepAction::Copy { source, destination, .. } => copy(source, destination, lock, check_time),
-        StepAction::Run(command) => Helper { command, step: awaited, lock, kill_after }.run(waiter),
+        StepAction::MakeDirectory(path) => file_steps::make_directory(path).map_err(|error| error.explain(path)),
+        StepAction::Touch(path) => file_steps::touch(path).map_err(|error| error.explain(path)),
+        StepAction::ChangeMode(mode, pattern) => for_each_match(pattern, &|path| file_steps::change_mode(*mode, path)),
+        StepAction::Remove(pattern) => for_each_match(pattern, &|path| file_steps::remove(path, lock)),
+        StepAction::Copy(step) => Copier { step, lock, may_go_on: &may_go_on }.run(),
+        StepAction::Run(command) => {
+            let helper = Helper { command, step: running.awaited, lock: held, kill_after: plan.job.kill_after() };
+            helper.run(running.waiter, running.started + SLOW, || running.announce_if_slow())
+        }
     }
 }
 
-fn copy(source: &Path, destination: &Path, lock: Option<&Held>, check_time: impl Fn() -> Result<()>) -> Result<()> {
-    let file = match fs::metadata(source) {
-        Ok(file) if !file.is_file() => Err(Failure::new(Kind::Open(Errno::EINVAL.into()), "it is not a regular file")),
-        _ => files::open_at_once(source, OFlag::O_RDONLY, 0)
-            .map_err(|error| diagnose::path::failure(Kind::Open, source, error)),
+/// Notes in `files` what this step would leave, and fails if the step would. A helper is the caller's to judge.
+pub fn predict(step: &Step, lock: Option<&Lock>, files: &mut Forecast) -> Result<()> {
+    let lock = LockFiles(lock);
+    let mut for_each_match = |pattern: &Path, act: &dyn Fn(&Path, &mut Forecast) -> Done| {
+        let paths = expand(pattern, lock, files).map_err(|error| error.explain(pattern))?;
+        paths.iter().try_for_each(|path| explain_match(pattern, path, act(path, files)))
     };
-    let file = file.map_err(|failure| failure.during(format!("unable to read {}", show(source))).about_file(source))?;
-    let mut in_time = Ok(());
-    let copied = file_steps::place_for_copy(source, destination, lock).and_then(|place| {
-        file_steps::copy(&file, &place, || {
-            in_time = check_time();
-            in_time.is_ok()
-        })
-    });
-    in_time.and(explain(destination, copied))
+    match &step.action {
+        StepAction::MakeDirectory(path) => {
+            file_steps::predict_make_directory(path, files).map_err(|error| error.explain(path))
+        }
+        StepAction::Touch(path) => file_steps::predict_touch(path, files).map_err(|error| error.explain(path)),
+        StepAction::ChangeMode(mode, pattern) => {
+            for_each_match(pattern, &|path, files| file_steps::predict_change_mode(*mode, path, files))
+        }
+        StepAction::Remove(pattern) => {
+            for_each_match(pattern, &|path, files| file_steps::predict_remove(path, lock, files))
+        }
+        StepAction::Copy(step) => Copier { step, lock, may_go_on: &|| Ok(()) }.predict(files),
+        StepAction::Run(_) => Ok(()),
+    }
 }
 
-fn explain(path: &Path, done: Done) -> Result<()> {
-    done.map_err(|error| match error {
-        StepError::System(error) => diagnose::path::failure(Kind::Write, path, error),
-        StepError::Unsafe(reason) => Failure::new(Kind::Write(Errno::EPERM.into()), reason).about_file(path),
-    })
+/// Names the step in its failure.
+pub fn blame(step: &Step, failure: Failure) -> Failure {
+    match failure.kind {
+        Kind::Timeout(..) | Kind::Stopped(_) => failure,
+        _ => failure.during(format!("the step {} failed", step.text)),
+    }
+}
+
+fn explain_match(pattern: &Path, path: &Path, done: Done) -> Result<()> {
+    done.map_err(|error| if path == pattern { error.explain(path) } else { error.explain(path).during(show(path)) })
+}
+
+struct RunningStep<'a> {
+    awaited: Awaited<'a>,
+    waiter: &'a Waiter<'a>,
+    started: Instant,
+    is_announced: Cell<bool>,
+}
+
+impl RunningStep<'_> {
+    /// Fails after a stop request, or past the deadline.
+    fn check_time(&self) -> Result<()> {
+        self.announce_if_slow();
+        self.waiter.signals.check_for_ending()?;
+        let deadline = &self.waiter.deadline;
+        if deadline.has_passed() { Err(deadline.timeout(self.awaited, "it is not done")) } else { Ok(()) }
+    }
+
+    fn announce_if_slow(&self) {
+        if self.started.elapsed() >= SLOW && !self.is_announced.replace(true) {
+            info!("{} is still running after {}", self.awaited, Seconds(self.started.elapsed()));
+        }
+    }
+
+    fn announce_end(&self) {
+        match Seconds(self.started.elapsed()) {
+            took if took.0 >= SLOW => info!(waited = took.number(), "{} took {took}", self.awaited),
+            _ => debug!("{} is done", self.awaited),
+        }
+    }
 }
 
 /// A helper can do what our own steps refuse to. The command must not run on a lock that excludes nobody.

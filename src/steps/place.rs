@@ -3,6 +3,7 @@
 //! We walk the path one name at a time and keep each directory open, so nothing can change under us.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::AsFd;
@@ -14,15 +15,48 @@ use nix::fcntl::{AT_FDCWD, OFlag, readlinkat};
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::geteuid;
 
+use crate::diagnose;
 use crate::os::errors::{SystemError, if_present};
 use crate::os::files::{self, MOST_SYMLINKS};
 use crate::os::text::show;
+use crate::report::{Failure, Kind};
+
+pub const IS_SYMLINK: &str = "it is a symlink, which a step does not follow; give the real path";
 
 /// Why a step cannot be done.
 pub enum StepError {
+    /// From a call on the path that the step writes to.
     System(io::Error),
     /// In our own words.
-    Unsafe(String),
+    Refused(String),
+    /// One that is about something else, and is explained already.
+    Explained(Failure),
+}
+
+pub type Done<T = ()> = Result<T, StepError>;
+
+impl StepError {
+    pub fn explain(self, path: &Path) -> Failure {
+        match self {
+            Self::System(error) => diagnose::path::failure(Kind::Write, path, error),
+            Self::Refused(reason) => Failure::new(Kind::Write(Errno::EPERM.into()), reason).about_file(path),
+            Self::Explained(failure) => failure,
+        }
+    }
+
+    pub fn errno(&self) -> Option<Errno> {
+        if let Self::System(error) = self { Some(error.errno()) } else { None }
+    }
+}
+
+impl From<Failure> for StepError {
+    fn from(failure: Failure) -> Self {
+        Self::Explained(failure)
+    }
+}
+
+pub fn refuse<T>(reason: impl Display) -> Done<T> {
+    Err(StepError::Refused(reason.to_string()))
 }
 
 impl From<Errno> for StepError {
@@ -50,9 +84,9 @@ pub struct Place {
 }
 
 impl Place {
-    /// The last name of `path` is not followed, and need not exist.
-    pub fn find(path: &Path) -> Result<Self, StepError> {
-        let (directory, name) = match path.file_name() {
+    /// The last name of `path` is not followed, and need not exist. After a final slash it must be a directory.
+    pub fn find(path: &Path) -> Done<Self> {
+        let (directory, name) = match path.file_name().filter(|_| !files::names_directory(path)) {
             Some(name) => (files::directory_of(path), name),
             None => (path, OsStr::new(".")),
         };
@@ -64,9 +98,25 @@ impl Place {
         if_present(files::metadata_in(self.directory.as_fd(), &self.name))
     }
 
-    /// Whether anyone but root and us could have put something here.
-    pub fn is_open_to_others(&self) -> io::Result<bool> {
-        is_open_to_others(&self.directory)
+    /// Opens what has the name, unless that is a symlink.
+    pub fn open(&self, flags: OFlag, mode: u32) -> io::Result<File> {
+        files::open_in(self.directory.as_fd(), &self.name, flags | OFlag::O_NOFOLLOW, mode)
+    }
+
+    /// Whether nobody but root and us could have put `file` here.
+    pub fn vouches_for(&self, file: &Metadata) -> io::Result<bool> {
+        Ok(is_trusted_owner(file) && !is_open_to_others(&self.directory)?)
+    }
+
+    /// Refuses a file that must not be changed under this name, since the change would reach another one.
+    pub fn check_is_no_link(&self, file: &Metadata) -> Done {
+        if file.is_symlink() {
+            refuse(IS_SYMLINK)
+        } else if !file.is_dir() && file.nlink() > 1 && is_open_to_others(&self.directory)? {
+            refuse("it is a hard link that another user could have planted")
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -75,16 +125,16 @@ fn is_open_to_others(directory: &File) -> io::Result<bool> {
     Ok(!is_trusted_owner(&directory) || directory.mode() & 0o022 != 0)
 }
 
-fn is_trusted_owner(file: &Metadata) -> bool {
+pub fn is_trusted_owner(file: &Metadata) -> bool {
     file.uid() == 0 || file.uid() == geteuid().as_raw()
 }
 
-pub fn open_directory(path: &Path, missing: Missing) -> Result<File, StepError> {
+pub fn open_directory(path: &Path, missing: Missing) -> Done<File> {
     let start = files::open_in(AT_FDCWD, Path::new(if path.is_absolute() { "/" } else { "." }), OFlag::O_PATH, 0)?;
     walk(start, path, missing, &mut 0)
 }
 
-fn walk(mut directory: File, path: &Path, missing: Missing, symlinks: &mut usize) -> Result<File, StepError> {
+fn walk(mut directory: File, path: &Path, missing: Missing, symlinks: &mut usize) -> Done<File> {
     for name in path {
         let open = || files::open_in(directory.as_fd(), Path::new(name), OFlag::O_PATH | OFlag::O_NOFOLLOW, 0);
         let next = match open() {
@@ -101,9 +151,10 @@ fn walk(mut directory: File, path: &Path, missing: Missing, symlinks: &mut usize
         directory = match found.mode() & libc::S_IFMT {
             libc::S_IFDIR => next,
             libc::S_IFLNK if !is_trusted_owner(&found) || is_open_to_others(&directory)? => {
-                let reason =
-                    format!("'{}' is a symlink that another user could have planted; give the real path", show(name));
-                return Err(StepError::Unsafe(reason));
+                return refuse(format!(
+                    "'{}' is a symlink that another user could have planted; give the real path",
+                    show(name)
+                ));
             }
             libc::S_IFLNK if *symlinks == MOST_SYMLINKS => return Err(Errno::ELOOP.into()),
             libc::S_IFLNK => {

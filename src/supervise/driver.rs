@@ -2,23 +2,24 @@
 
 use std::time::Instant;
 
-use libc::{SIGCHLD, SIGINT, SIGKILL, SIGPIPE, SIGTERM};
+use libc::{SIGCHLD, SIGINT, SIGTERM};
 use nix::unistd::Pid;
 use tracing::{debug, info, warn};
 
 use super::command::SupervisedCommand;
 use super::early_unlock::EarlyUnlock;
+use super::end::{Requests, announce_foreign_signal};
 use super::leftovers::Leftovers;
 use super::machine::{Action, Event, Machine, Notice, TICK};
 use crate::lock::{End, Held, OwnRecord};
-use crate::log::Pump;
+use crate::log::{Pump, Tail};
 use crate::os::clock::earlier;
 use crate::os::processes::is_init;
 use crate::os::signal_names::SignalName;
 use crate::os::terminal::Terminal;
 use crate::os::text::Seconds;
 use crate::plan::Supervision;
-use crate::process::Inbox;
+use crate::process::{Family, Inbox};
 use crate::report::{Failure, Result};
 use crate::sys::process::{Change, Ending};
 use crate::sys::signal::{self, Arrival, Signal, SignalSet};
@@ -36,8 +37,11 @@ pub struct Driver<'a> {
     pump: Option<Pump>,
     early_unlock: EarlyUnlock<'a>,
     record: Option<&'a OwnRecord>,
-    /// The signals that we have received or sent. If the command dies of another, that is news.
-    known_signals: SignalSet,
+    requests: Requests,
+    /// What to show if the command fails.
+    tail: Option<Tail>,
+    /// Whether the command has ended without being asked to.
+    has_ended_by_itself: bool,
     exit_status: Option<u8>,
 }
 
@@ -47,16 +51,20 @@ impl<'a> Driver<'a> {
         policy: &'a Supervision,
         pump: Option<Pump>,
         lock: Option<&'a Held>,
+        family: Option<Family>,
+        tail: Option<Tail>,
     ) -> Self {
         Self {
             machine: Machine::new(policy, is_init(), Instant::now()),
             policy,
-            leftovers: Leftovers::new(policy.drain, command.child.pid),
+            leftovers: Leftovers::new(policy.drain, command.child.pid, family),
             command,
             pump,
             early_unlock: EarlyUnlock::new(lock, policy.unlock_port.as_ref()),
             record: lock.and_then(|lock| lock.record.as_ref()),
-            known_signals: SignalSet::NONE,
+            requests: Requests::NONE,
+            tail,
+            has_ended_by_itself: false,
             exit_status: None,
         }
     }
@@ -68,6 +76,9 @@ impl<'a> Driver<'a> {
         loop {
             let reaped = self.react(arrival);
             if let Some(status) = self.exit_status {
+                if let Some(tail) = self.tail.filter(|_| self.has_ended_by_itself && status != 0) {
+                    tail.report(status);
+                }
                 return self.command.start_failure.map_or(Ok(status), Err);
             }
 
@@ -86,9 +97,10 @@ impl<'a> Driver<'a> {
     /// Does all that is due after a wake-up. The error is waitpid's.
     fn react(&mut self, arrival: Option<Arrival>) -> nix::Result<()> {
         if let Some(arrival) = &arrival {
-            self.known_signals = self.known_signals.with(arrival.signal);
+            self.note_signal(arrival.signal);
         }
         self.command.check_start();
+        self.leftovers.pump = self.pump.as_ref().and_then(Pump::pid);
         // Children come first, so that a signal meets the command's present state.
         let reaped = self.reap();
         let is_idle = arrival.is_none();
@@ -97,12 +109,23 @@ impl<'a> Driver<'a> {
             self.handle(Event::Signal { signal: arrival.signal, reached_command });
         }
         self.pump.iter_mut().for_each(Pump::restart_if_due);
+        self.leftovers.pump = self.pump.as_ref().and_then(Pump::pid);
         self.early_unlock.unlock_if_free(self.pump.as_ref());
-        self.handle(match self.machine.command_has_ended() {
+        let event = match self.machine.command_has_ended() {
             true => Event::Remaining { pump: self.pump.is_some(), processes: self.leftovers.exist() },
             false => Event::Woke { is_idle },
-        });
+        };
+        self.handle(event);
         reaped
+    }
+
+    fn note_signal(&mut self, signal: Signal) {
+        self.requests.known_signals = self.requests.known_signals.with(signal);
+        let is_first_request =
+            self.machine.is_request_from_outside(signal) && self.requests.note_stop_request(Instant::now());
+        if is_first_request && !self.machine.command_has_ended() {
+            self.record.inspect(|record| record.note_stopping());
+        }
     }
 
     fn reap(&mut self) -> nix::Result<()> {
@@ -124,32 +147,40 @@ impl<'a> Driver<'a> {
     fn note_end_of_command(&mut self, ending: Ending) {
         let status = ending.status();
         let by_ctrl_c = self.command.note_end() && status == Ending::Killed(SIGINT).status();
-        debug!("the command ended with status {}", status);
-        self.handle(Event::Ended { status, by_ctrl_c });
-
+        debug!("the command ended with status {status}");
         // A signal that was sent to both of us can end the command before we have taken our own.
-        let known = self.known_signals.and(signal::pending().unwrap_or(SignalSet::NONE));
-        if let Ending::Killed(signal) = ending
-            && self.policy.announces_foreign_signal
-            && !known.contains(signal)
-            && !by_ctrl_c
-        {
-            announce_foreign_signal(signal);
+        signal::pending().unwrap_or(SignalSet::NONE).iter().for_each(|signal| self.note_signal(signal));
+        let is_out_of_time = self.machine.has_run_out_of_time();
+        let was_requested = by_ctrl_c || (self.requests.explain(ending, Instant::now()) && !is_out_of_time);
+        self.has_ended_by_itself = !was_requested && !is_out_of_time && self.command.start_failure.is_none();
+
+        if self.policy.explains_end && self.has_ended_by_itself {
+            if let Ending::Killed(signal) = ending
+                && !self.requests.known_signals.contains(signal)
+            {
+                announce_foreign_signal(signal);
+            }
+            if let Some(names) = self.leftovers.names() {
+                warn!(
+                    "the command has exited, so we end what it left: {names}; if that is a daemon, run it in the foreground"
+                );
+            }
         }
+        self.handle(Event::Ended { status, by_ctrl_c });
         if let Some(record) = self.record {
             let own_status = self.command.start_failure.as_ref().map(|failure| failure.kind.status());
             let final_status = own_status.unwrap_or(self.machine.final_status(status));
             record.note_end(End {
                 ending: if final_status == status { ending } else { Ending::Exited(final_status) },
-                was_requested: by_ctrl_c || known.iter().any(|signal| self.machine.is_request_from_outside(signal)),
+                was_requested,
             });
         }
     }
 
     fn note_end_of_other(&mut self, pid: Pid, status: u8) {
         match &mut self.pump {
-            Some(pump) if pump.is(pid) && status != 0 => pump.note_death(status),
-            Some(pump) if pump.is(pid) => self.pump = None,
+            Some(pump) if pump.pid() == Some(pid) && status != 0 => pump.note_death(status),
+            Some(pump) if pump.pid() == Some(pid) => self.pump = None,
             _ if self.policy.parentage.announces_reaped_orphans => {
                 warn!("reaped the orphan PID {}", pid);
             }
@@ -164,8 +195,11 @@ impl<'a> Driver<'a> {
                     if signal == SIGTERM && self.policy.grouping.signals_group() {
                         self.leftovers.note_term_for_group();
                     }
-                    self.known_signals = self.known_signals.with(signal);
+                    self.requests.known_signals = self.requests.known_signals.with(signal);
                     self.command.send(signal);
+                }
+                Action::SendToDescendants(signal) => {
+                    self.leftovers.send_to_descendants(signal, self.policy.grouping.signals_group())
                 }
                 Action::WatchPort => self.early_unlock.watch_if_in_use(),
                 Action::Announce(notice) => announce(notice, self.policy),
@@ -198,15 +232,4 @@ fn announce(notice: Notice, policy: &Supervision) {
             warn!("the log pump did not finish in time, so the last lines may be lost");
         }
     }
-}
-
-/// Says that the command died of a signal that did not come through us. Like a shell, we pass over PIPE.
-fn announce_foreign_signal(signal: Signal) {
-    let hint = match signal {
-        SIGPIPE => return,
-        SIGKILL => "; the kernel's OOM killer sends that when memory runs out",
-        _ => "",
-    };
-    let name = SignalName(signal);
-    warn!("the command was killed by {name}, which flockinit did not send{hint}");
 }

@@ -3,6 +3,7 @@
 mod command;
 mod driver;
 mod early_unlock;
+mod end;
 mod leftovers;
 mod machine;
 
@@ -16,13 +17,13 @@ use tracing::warn;
 use self::command::{SupervisedCommand, finish_start_up};
 use self::driver::Driver;
 use crate::lock::{End, Held};
-use crate::log::Pump;
-use crate::os::descriptors::{self, close_inherited_channels};
+use crate::log::{Pump, Tail};
+use crate::os::descriptors::close_inherited_channels;
 use crate::os::errors::SystemError;
 use crate::os::process_name::OriginalName;
 use crate::os::terminal::{self, Terminal};
 use crate::plan::{Grouping, Log, Parentage, Supervision};
-use crate::process::{Inbox, Launch};
+use crate::process::{Family, Inbox, Launch};
 use crate::report::Result;
 use crate::sys::process::Ending;
 use crate::sys::signal::{self, Signal, SignalSet};
@@ -38,7 +39,13 @@ pub fn run(
     name: Option<OriginalName>,
     signals: SignalState,
 ) -> Result<u8> {
-    let terminal = policy.grouping.has_own_group().then(Terminal::find).flatten();
+    let family = policy.may_end_command().then(Family::prepare);
+    let needs_group = policy.grouping == Grouping::Shared && family.as_ref().is_some_and(Family::needs_group);
+    let grouping = if needs_group { Grouping::OwnGroup } else { policy.grouping };
+    let hidden_log =
+        policy.log.as_ref().filter(|log| policy.explains_end && !log.pump.is_some_and(|pump| pump.also_stdout));
+    let tail = hidden_log.zip(log.as_ref()).and_then(|(log, file)| Tail::mark(&log.path, file));
+    let terminal = grouping.has_own_group().then(Terminal::find).flatten();
     let mut launch = launch;
     let mut pump = None;
     launch.stdout = match (log, &policy.log) {
@@ -49,28 +56,28 @@ pub fn run(
         }
         (file, _) => file.map(OwnedFd::from),
     };
-    launch.grouping = policy.grouping;
+    launch.grouping = grouping;
     launch.terminal = terminal.as_ref().filter(|terminal| terminal.is_ours());
     launch.take_our_place_with_systemd();
-    if policy.grouping == Grouping::SignalledSession {
+    if grouping == Grouping::SignalledSession {
         terminal::release_for_new_session();
     }
     if let Some(record) = lock.and_then(|lock| lock.record.as_ref()) {
         record.note_start();
     }
 
-    let (program, inherited) = (launch.program.name.clone(), descriptors::open_numbers());
+    let program = launch.program.name.clone();
     let child = launch.spawn()?;
-    close_inherited_channels(&inherited);
-    let command = SupervisedCommand::new(child, program, policy.grouping, terminal.as_ref(), name, signals);
-    Driver::new(command, policy, pump, lock).drive()
+    close_inherited_channels();
+    let command = SupervisedCommand::new(child, program, grouping, terminal.as_ref(), name, signals);
+    Driver::new(command, policy, pump, lock, family, tail).drive()
 }
 
 /// `--pause`: runs nothing, and reaps. Returns when one of `stop_signals` comes.
 pub fn pause(stop_signals: SignalSet, lock: Option<&Held>, name: Option<OriginalName>) {
     let record = lock.and_then(|lock| lock.record.as_ref());
     record.inspect(|record| record.note_start());
-    close_inherited_channels(&descriptors::open_numbers());
+    close_inherited_channels();
     finish_start_up(name.as_ref());
     let mut inbox = Inbox::new(SignalSet::ALL);
     loop {

@@ -1,6 +1,7 @@
 //! Descriptors that we know only by number, and file calls that nix lacks.
 
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CStr, CString, OsStr, c_int};
+use std::fs::File;
 use std::io;
 use std::mem::zeroed;
 use std::ops::Range;
@@ -47,7 +48,7 @@ pub fn close_on_exec(number: RawFd) -> nix::Result<()> {
 ///
 /// Every descriptor that we open is close-on-exec, and no inherited one can be. So one without that
 /// flag has no owner in this program.
-fn is_inherited(number: RawFd) -> bool {
+pub fn is_inherited(number: RawFd) -> bool {
     number > 2 && control(number, libc::F_GETFD, 0) == Ok(0)
 }
 
@@ -100,11 +101,43 @@ fn range_call(file: BorrowedFd, request: c_int, kind: i32, start: i64, length: i
 /// The value of an extended attribute.
 pub fn attribute(path: &Path, name: &CStr) -> io::Result<Vec<u8>> {
     const LARGEST: usize = 64 * 1024;
-    let (path, mut value) = (CString::new(path.as_os_str().as_bytes())?, vec![0; LARGEST]);
+    let (path, mut value) = (c_string(path)?, vec![0; LARGEST]);
     // SAFETY: both names are C strings, and `value` has room for the length passed.
     let length = unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), value.len()) };
     value.truncate(checked(length)? as usize);
     Ok(value)
+}
+
+pub fn set_attribute(file: &File, name: &CStr, value: &[u8]) -> io::Result<()> {
+    // SAFETY: the name is a C string, and `value` has the length passed.
+    checked(unsafe { libc::fsetxattr(file.as_raw_fd(), name.as_ptr(), value.as_ptr().cast(), value.len(), 0) })
+        .map(drop)
+}
+
+pub fn remove_attribute(file: &File, name: &CStr) -> io::Result<()> {
+    // SAFETY: the name is a C string.
+    checked(unsafe { libc::fremovexattr(file.as_raw_fd(), name.as_ptr()) }).map(drop)
+}
+
+/// Renames within a directory, and fails with EEXIST if the new name is taken. nix has this only for glibc.
+pub fn rename_without_replacing(directory: BorrowedFd, name: &Path, new_name: &Path) -> io::Result<()> {
+    let (at, name, new_name) = (directory.as_raw_fd(), c_string(name)?, c_string(new_name)?);
+    // SAFETY: both names are C strings.
+    checked(unsafe {
+        libc::syscall(libc::SYS_renameat2, at, name.as_ptr(), at, new_name.as_ptr(), libc::RENAME_NOREPLACE)
+    })
+    .map(drop)
+}
+
+/// Whether a file's name matches a pattern, as in a shell.
+pub fn matches_pattern(pattern: &OsStr, name: &OsStr) -> bool {
+    let (Ok(pattern), Ok(name)) = (c_string(pattern), c_string(name)) else { return false };
+    // SAFETY: both are C strings.
+    unsafe { libc::fnmatch(pattern.as_ptr(), name.as_ptr(), libc::FNM_PERIOD) == 0 }
+}
+
+fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
+    Ok(CString::new(text.as_ref().as_bytes())?)
 }
 
 /// A file system can answer with an error number that nix has no name for, and would lose.
@@ -114,7 +147,7 @@ fn checked<T: PartialEq + From<i8>>(answer: T) -> io::Result<T> {
 
 /// openat(2). std cannot start from a directory, and repeats a call that our timer has interrupted.
 pub fn open_in(directory: BorrowedFd, path: &Path, flags: OFlag, mode: u32) -> io::Result<OwnedFd> {
-    let path = CString::new(path.as_os_str().as_bytes())?;
+    let path = c_string(path)?;
     // SAFETY: the path is a C string, and the new descriptor is ours.
     unsafe {
         Ok(OwnedFd::from_raw_fd(checked(libc::openat64(directory.as_raw_fd(), path.as_ptr(), flags.bits(), mode))?))

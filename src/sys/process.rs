@@ -107,6 +107,12 @@ pub fn next_change() -> nix::Result<Option<(Pid, Change)>> {
     waitpid(-1, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED | libc::__WALL)
 }
 
+/// Whether we have any child, living or not. This reaps none.
+pub fn has_children() -> bool {
+    let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
+    waitid(Id::All, flags) != Err(Errno::ECHILD)
+}
+
 /// Reaps this child, if it has ended.
 pub fn reap_if_ended(child: Pid) -> nix::Result<Option<Ending>> {
     Ok(match waitpid(child.as_raw(), libc::WNOHANG)? {
@@ -181,3 +187,5 @@ pub fn set_io_priority(class: u8, level: u8) -> nix::Result<()> {
     // SAFETY: ioprio_set takes integers and touches no memory.
     Errno::result(unsafe { libc::syscall(libc::SYS_ioprio_set, ONE_PROCESS, 0, priority) }).map(drop)
 }
+
+use nix::sys::wait::{Id, WaitPidFlag, waitid};

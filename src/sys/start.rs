@@ -93,3 +93,51 @@ unsafe impl GlobalAlloc for Allocator {
         self.checked(unsafe { GlobalDlmalloc.realloc(block, layout, size) })
     }
 }
+
+/// musl lets a program replace these. With them, musl and std's own bookkeeping use the one heap too, so running
+/// out of memory ends the same way everywhere. musl's calloc calls malloc.
+#[cfg(all(target_env = "musl", not(test)))]
+mod for_musl {
+    use std::alloc::{self, Layout};
+    use std::ptr::null_mut;
+
+    /// C does not say how large a block is when it frees one. So its layout stands before it, in this many bytes.
+    const HEADER: usize = 16;
+
+    #[unsafe(no_mangle)]
+    extern "C" fn malloc(size: usize) -> *mut u8 {
+        let Ok(layout) = Layout::from_size_align(size.saturating_add(HEADER), HEADER) else { return null_mut() };
+        // SAFETY: our allocator never returns null, and the block is large and aligned enough for a layout.
+        unsafe {
+            let start = alloc::alloc(layout);
+            start.cast::<Layout>().write(layout);
+            start.add(HEADER)
+        }
+    }
+
+    #[unsafe(no_mangle)]
+    extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut u8 {
+        if alignment <= HEADER { malloc(size) } else { null_mut() }
+    }
+
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn realloc(block: *mut u8, size: usize) -> *mut u8 {
+        let new = malloc(size);
+        if !block.is_null() && !new.is_null() {
+            // SAFETY: C's callers pass a live block from `malloc`, and no more is copied than either block holds.
+            unsafe {
+                new.copy_from(block, size.min(block.sub(HEADER).cast::<Layout>().read().size() - HEADER));
+                free(block);
+            }
+        }
+        new
+    }
+
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn free(block: *mut u8) {
+        if !block.is_null() {
+            // SAFETY: C's callers pass a live block from `malloc`.
+            unsafe { alloc::dealloc(block.sub(HEADER), block.sub(HEADER).cast::<Layout>().read()) }
+        }
+    }
+}

@@ -12,7 +12,7 @@ use crate::os::errors::SystemError;
 use crate::os::text::Seconds;
 use crate::plan::{Dependency, Endpoint, Server};
 use crate::process::{Child, Launch, SignalGate, Watched};
-use crate::report::{Failure, Result};
+use crate::report::Result;
 
 /// The pause between looks that cost a system call or two.
 pub(super) const QUICK_PACE: Duration = Duration::from_millis(20);
@@ -74,16 +74,13 @@ fn try_in_child(
     let signals = waiter.signals;
     signals.while_deferring_endings(|| {
         let mut child = start(endpoint, &signals)?;
-        let status = match child.watch_until(earlier(end, Some(started + SLOW_TRY)), &signals)? {
-            Watched::Ended(status) => Some(status),
-            Watched::Interrupted(arrival) => return child.kill(&signals).and(Err(Failure::stopped_by(arrival.signal))),
-            Watched::StillRunning => {
-                if let Some(awaited) = announcement {
-                    waiter.begin(awaited, || "no answer yet".to_owned())?;
-                }
-                child.finish_by(end, &signals)?
-            }
-        };
+        let mut watched = child.watch_until(earlier(end, Some(started + SLOW_TRY)), &signals)?;
+        if let Watched::StillRunning = watched {
+            let announced = announcement.map_or(Ok(()), |awaited| waiter.begin(awaited, || "no answer yet".to_owned()));
+            announced.or_else(|failure| child.kill(&signals).and(Err(failure)))?;
+            watched = child.watch_until(end, &signals)?;
+        }
+        let status = child.finish(watched, &signals)?;
         Ok(match (status, child.last_words()) {
             (Some(0), _) => None,
             (Some(status), words) if words.is_empty() => Some(format!("it ended with status {status}")),

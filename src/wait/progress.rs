@@ -2,14 +2,14 @@
 
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use tracing::info;
+use tracing::{Level, enabled, info};
 
 use crate::os::process_name::{OriginalName, Stage};
 use crate::os::sockets::Port;
 use crate::os::text::{Seconds, Shown, show};
-use crate::plan::{Dependency, Endpoint};
+use crate::plan::Dependency;
 use crate::report::{Failure, Subject};
 
 enum Name {
@@ -20,7 +20,19 @@ enum Name {
     Refused(nix::Error),
 }
 
+/// The pause before the next change of reason is announced starts at this, and doubles up to ten minutes.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+
+/// The last reason that we gave for the present wait.
+struct Reason {
+    text: String,
+    given: Instant,
+    pause: Duration,
+}
+
 pub struct Progress {
+    reason: Option<Reason>,
     name: Name,
     /// When we announced the present wait. `None` between waits.
     waiting_since: Option<Instant>,
@@ -32,7 +44,7 @@ impl Progress {
             true => OriginalName::replace_with(Stage::Starting).map_or_else(Name::Refused, Name::Replaced),
             false => Name::Kept,
         };
-        Self { name, waiting_since: None }
+        Self { reason: None, name, waiting_since: None }
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -52,9 +64,22 @@ impl Progress {
 
     pub fn announce_wait(&mut self, awaited: Awaited, obstacle: impl Fn() -> String) {
         self.waiting_since = Some(Instant::now());
-        self.show_in_name(awaited.stage());
+        if enabled!(Level::INFO) {
+            self.give_reason(awaited, "waiting", obstacle(), FIRST_PAUSE);
+        }
+    }
+
+    /// Says so if the reason for the wait has changed, but ever more seldom, since some reasons change at each try.
+    pub fn note_obstacle(&mut self, awaited: Awaited, obstacle: &str) {
+        if let Some(last) = self.reason.take_if(|last| last.text != obstacle && last.given.elapsed() >= last.pause) {
+            self.give_reason(awaited, "still waiting", obstacle.to_owned(), LONGEST_PAUSE.min(last.pause * 2));
+        }
+    }
+
+    fn give_reason(&mut self, awaited: Awaited, state: &str, text: String, pause: Duration) {
         let subject = awaited.subject();
-        info!(lock = subject.lock(), path = subject.path(), "waiting for {awaited}: {}", obstacle());
+        info!(lock = subject.lock(), path = subject.path(), "{state} for {awaited}: {text}");
+        self.reason = Some(Reason { text, given: Instant::now(), pause });
     }
 
     /// Says how long the wait took, if there was one.
@@ -81,16 +106,16 @@ pub enum Awaited<'a> {
     Dependency(usize, &'a Dependency),
     Lock(&'a Path),
     Port(&'a Port),
-    /// As the user wrote it.
-    Step(&'a str),
+    /// Its position among the steps, and its name.
+    Step(usize, &'a str),
 }
 
 impl Awaited<'_> {
     pub fn subject(self) -> Subject {
         match self {
             Self::Lock(path) => Subject::Lock(path.into()),
-            Self::Dependency(_, Dependency { endpoint: Endpoint::File(path) | Endpoint::Unix(path, _), .. }) => {
-                Subject::File(path.clone())
+            Self::Dependency(_, dependency) => {
+                dependency.endpoint.path().map_or(Subject::Nothing, |path| Subject::File(path.into()))
             }
             _ => Subject::Nothing,
         }
@@ -101,7 +126,7 @@ impl Awaited<'_> {
             Self::Dependency(index, _) => Stage::Dependency(index),
             Self::Lock(_) => Stage::Lock,
             Self::Port(port) => Stage::Port(port.number),
-            Self::Step(_) => Stage::Steps,
+            Self::Step(index, _) => Stage::Step(index),
         }
     }
 }
@@ -112,7 +137,7 @@ impl Display for Awaited<'_> {
             Self::Dependency(_, dependency) => Shown(&dependency.text).fmt(out),
             Self::Lock(path) => write!(out, "the lock {}", show(path)),
             Self::Port(port) => port.fmt(out),
-            Self::Step(text) => write!(out, "the step {text}"),
+            Self::Step(_, text) => write!(out, "the step {text}"),
         }
     }
 }

@@ -17,12 +17,14 @@ use crate::sys::signal_state::SignalState;
 /// What is in the way, or `None` if nothing is.
 pub type Obstacle = Option<String>;
 
+pub type BeforeWaiting<'a> = &'a dyn Fn(Awaited, &SignalGate) -> Result<()>;
+
 pub struct Waiter<'a> {
     pub deadline: Deadline,
     pub signals: SignalGate,
     pub progress: Progress,
-    /// A check that is worth its time only if we have to wait. It runs once, before the next wait.
-    pub check_before_waiting: Option<&'a dyn Fn() -> Result<()>>,
+    /// What is worth its time only if we have to wait. It runs before each wait is announced.
+    pub before_waiting: Option<BeforeWaiting<'a>>,
 }
 
 impl Waiter<'_> {
@@ -31,7 +33,7 @@ impl Waiter<'_> {
             progress: Progress::new(waiting.shows_in_process_name),
             deadline: Deadline::start(waiting.timeout, waiting.conflict_status),
             signals: SignalGate::new(waiting.signals, state)?,
-            check_before_waiting: None,
+            before_waiting: None,
         })
     }
 
@@ -42,9 +44,8 @@ impl Waiter<'_> {
         }
         if !self.progress.is_waiting() {
             self.signals.install_handlers()?;
-            if let Some(check) = self.check_before_waiting.take() {
-                check()?;
-            }
+            self.progress.show_in_name(awaited.stage());
+            self.before_waiting.map_or(Ok(()), |check| check(awaited, &self.signals))?;
             self.progress.announce_wait(awaited, obstacle);
         }
         Ok(())
@@ -87,6 +88,7 @@ impl Waiter<'_> {
     ) -> Result<bool> {
         while let Some(obstacle) = look(self)? {
             self.begin(awaited, || obstacle.clone())?;
+            self.progress.note_obstacle(awaited, &obstacle);
             nap(self.deadline.moment().map_or(interval, |moment| time_until(moment).min(interval)));
             if self.deadline.has_passed() {
                 return Err(self.deadline.timeout(awaited, &obstacle));

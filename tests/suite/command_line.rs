@@ -221,7 +221,7 @@ fn a_doubtful_line_draws_a_warning_and_is_used_as_written() {
         ("--log-file log --log-file-age 30 lock", "log", ["--log-file-age '30'", "30.000s"]),
     ] {
         let sandbox = Sandbox::new();
-        sandbox.run(&format!("flockinit {words} puppet exit:3")).warns(3, "", &parts);
+        sandbox.run(&format!("flockinit {words} puppet")).warns(0, "", &parts);
         assert!(sandbox.exists(file), "{words}");
         sandbox.run(&format!("flockinit -q {words} puppet")).is(0, "");
     }

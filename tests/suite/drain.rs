@@ -3,6 +3,8 @@ use libc::*;
 use crate::require;
 use crate::support::*;
 
+const LEFT: &str = "the command has exited, so we end what it left: PID 4 (suite";
+
 #[test]
 fn pid_1_keeps_the_lock_until_what_it_told_to_stop_is_gone() {
     require!(has_namespaces(), NAMESPACES);
@@ -13,7 +15,7 @@ fn pid_1_keeps_the_lock_until_what_it_told_to_stop_is_gone() {
     process.stdout.expect("signal 15");
     assert!(sandbox.is_locked("lock"));
     process.release();
-    process.finish().is(7, "signal 15\nbye\n");
+    process.finish().warns(7, "signal 15\nbye\n", &[LEFT]);
 }
 
 #[test]
@@ -27,14 +29,14 @@ fn a_stopped_leftover_is_continued() {
         proc::descendants(process.pid()).into_iter().any(|pid| proc::state(pid) == Some('T'))
     });
     process.release();
-    process.finish().is(0, "signal 15\n");
+    process.finish().warns(0, "signal 15\n", &[LEFT]);
 }
 
 #[test]
 fn what_ignores_term_is_killed_after_the_drain_timeout() {
     require!(has_namespaces(), NAMESPACES);
     let line = "puppet pid-1 exec flockinit --drain-timeout 50ms lock puppet ignore:15 orphan:1 linger exit:7";
-    Sandbox::new().run(line).warns(7, "", &["killing what the command left", "PID 4 (suite"]);
+    Sandbox::new().run(line).after(LEFT).warns(7, "", &["killing what the command left", "PID 4 (suite"]);
 }
 
 #[test]
@@ -43,7 +45,7 @@ fn five_killed_leftovers_are_named_and_the_rest_are_counted() {
     for (count, ending) in [(5, ")\n"), (7, ") and 2 more\n")] {
         let orphans = "orphan:1 linger ".repeat(count);
         let line = format!("puppet pid-1 exec flockinit --drain-timeout 50ms lock puppet ignore:15 {orphans}");
-        let stderr = Sandbox::new().run(&line).stderr;
+        let stderr = Sandbox::new().run(&line).after(LEFT).stderr;
         assert!(stderr.matches("PID ").count() == 5 && stderr.ends_with(ending), "{stderr}");
     }
 }

@@ -36,7 +36,7 @@ fn values_keep_their_text() {
         ("é$", "é$"),
         (r"C:\dir", r"C:\dir"),
         (r#"'$HOME `x` \n "'"#, r#"$HOME `x` \n ""#),
-        (r#""\$HOME \"q\" \\ \n 5$""#, r#"$HOME "q" \ \n 5$"#),
+        (r#""\$HOME \"q\" \\ \d 5$""#, r#"$HOME "q" \ \d 5$"#),
         ("'two\nlines'", "two\nlines"),
         ("'two\r\nlines'", "two\nlines"),
     ] {
@@ -61,7 +61,10 @@ fn a_line_that_needs_a_shell_is_refused_without_showing_its_value() {
         ("B=\u{201c}hunter2\u{201d}", "(B) starts with a typographic quote"),
         ("B=\u{2018}hunter2\u{2019}", "(B) starts with a typographic quote"),
         ("B=hunter2\0", "(B) has a NUL"),
-        ("hunter2", "is not of the form"),
+        ("hunter2!", "is not of the form"),
+        ("B=hunter2\\", "(B) ends in a backslash"),
+        ("B=hunter2\\\nC=1", "(B) ends in a backslash"),
+        ("declare -ax B=([0]=\"hunter2\")", "is not of the form"),
         ("2=hunter2", "is not of the form"),
     ] {
         let outcome = run_with(format!("A='1\n'\n{line}\n"));
@@ -93,7 +96,7 @@ fn an_env_file_that_is_missing_or_without_end_is_refused() {
     run("absent").fails(66, &["env file absent", "No such file"]);
     run("fifo").fails(66, &["it is a pipe"]);
     run("/dev/zero").fails(65, &["limit of 1 MiB"]);
-    run("largest").is(0, "");
+    run("largest").warns(0, "", &["sets no variable"]);
 }
 
 #[test]
@@ -128,7 +131,98 @@ fn a_priority_that_is_not_permitted_is_a_warning_on_our_own_stderr() {
     let sandbox = Sandbox::new();
     for (option, call) in [("--nice=-5", "setpriority"), ("--ionice=realtime:0", "ioprio_set")] {
         sandbox
-            .run(&format!("strace -f -e quiet=all -o trace -e inject={call}:error=EPERM flockinit {option} --log-file log lock puppet exit:3"))
-            .warns(3, "", &["going on without", option.split('=').next().unwrap(), "SYS_NICE"]);
+            .run(&format!("strace -f -e quiet=all -o trace -e inject={call}:error=EPERM flockinit {option} --log-file log lock puppet"))
+            .warns(0, "", &["going on without", option.split('=').next().unwrap(), "SYS_NICE"]);
     }
+}
+
+#[test]
+fn what_shells_print_loads_with_the_shells_values() {
+    let values = ["it's", "two words", "a\nb\t\x1b\x01", "$HOME `x` \"q\" \\", "a;b &c", "", "é ü", "'"];
+    for (shell, script) in [("dash", "export -p"), ("bash", "export -p"), ("bash", "printf 'A=%q\\n' \"$A x\"")] {
+        require!(has_program(shell), shell);
+        for value in values {
+            let mut command = Sandbox::new().command(&format!("{} -c", find_program(shell).unwrap().display()));
+            let printed = spawn(command.arg(script).env_clear().env("A", value).current_dir("/")).finish().stdout;
+            let suffix = if script.starts_with("printf") { " x" } else { "" };
+            run_with(&printed).is(0, &format!("A={value}{suffix}\nB=\n"));
+        }
+    }
+    run_with(r"A='it'\''s'").is(0, "A=it's\nB=\n");
+}
+
+#[test]
+fn systemds_and_dockers_lines_load() {
+    run_with("; comment\nA=--one \\\n  --two=2\nB=x\\\ny\n").is(0, "A=--one   --two=2\nB=xy\n");
+    let sandbox = Sandbox::new();
+    sandbox.write("env", "A\nexport B # inherited\n", 0o644);
+    sandbox.run("A=own flockinit --env-file env lock puppet variable:A variable:B").is(0, "A=own\nB=\n");
+    sandbox.run("flockinit --env-file env lock puppet").warns(0, "", &["env file env", "sets no variable"]);
+}
+
+#[test]
+fn a_value_that_tools_read_differently_is_kept_and_draws_a_warning() {
+    for (written, value, part) in [
+        (r#""one\ntwo""#, r"one\ntwo", "dotenv"),
+        (r"it\'s", r"it\'s", "a shell would drop"),
+        ("\u{201e}x\u{201c}", "\u{201e}x\u{201c}", "typographic"),
+        ("\u{ab}x\u{bb}", "\u{ab}x\u{bb}", "typographic"),
+    ] {
+        run_with(format!("B=1\nA={written}\n")).warns(0, &format!("A={value}\nB=1\n"), &["line 2 (A)", part]);
+    }
+    run_with(r#"A="one\\ntwo""#).is(0, "A=one\\ntwo\nB=\n");
+    assert_eq!(run_with("A=\"\\n\"\n".repeat(100)).stderr.lines().count(), 10);
+}
+
+#[test]
+fn mixed_encodings_load_rightly_or_are_refused_as_such() {
+    let little = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let big = |text: &str| text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>();
+    run_with(little("\u{feff}A=1\r\n\u{feff}B=2\r\n")).is(0, "A=1\nB=2\n");
+    run_with("\u{feff}A=1\n\u{feff}B=2\n").is(0, "A=1\nB=2\n");
+    for parts in [
+        [little("\u{feff}A=1"), b"\nB=2\nC=3\n".into()],
+        [little("\u{feff}A=1"), b"\nB=2\nC=33\n".into()],
+        [big("\u{feff}A=1"), b"\nB=2\nC=33\n".into()],
+        [little("\u{feff}A=1\n"), b"B=22".into()],
+        [little("A=1\n"), Vec::new()],
+        [big("A=1\n"), Vec::new()],
+        [little("\u{feff}A=1\n"), big("\u{feff}B=2\n")],
+        [little("\u{feff}A=1"), little("\u{feff}B=2")],
+        [b"A=1\n".into(), little("\u{feff}B=2\n")],
+    ] {
+        run_with(parts.concat()).fails(65, &["one encoding"]);
+    }
+}
+
+#[test]
+fn a_variable_can_come_from_a_file_as_by_cat() {
+    let sandbox = Sandbox::new();
+    let run = || sandbox.run("flockinit --env-from-file A=secret lock puppet variable:A");
+    run().fails(66, &["secret for A", "No such file"]);
+    for content in ["hunter2\n", " two\nlines \r\n\n\n", "'$x'", &"x".repeat(128 * 1024 - 3)] {
+        sandbox.write("secret", content, 0o600);
+        let by_shell = spawn(sandbox.command("/bin/sh -c").arg("printf 'A=%s\\n' \"$(cat secret)\"")).finish();
+        run().is(0, &by_shell.stdout);
+    }
+    sandbox.write("secret", "x".repeat(1 << 20), 0o600);
+    run().fails(65, &["A is larger than the kernel's limit"]);
+    sandbox.write("secret", "a\0b", 0o600);
+    run().fails(65, &["NUL"]);
+    sandbox.write("secret", "\n", 0o600);
+    run().warns(0, "A=\n", &["is empty"]);
+    sandbox.run("flockinit --env-from-file secret lock puppet").fails(64, &["a name and a path"]);
+    sandbox.run("flockinit --env-from-file 1=secret lock puppet").fails(64, &["starts with a letter"]);
+}
+
+#[test]
+fn an_optional_env_file_may_be_absent_but_not_bad() {
+    let sandbox = Sandbox::new();
+    sandbox.write("value", "first", 0o644);
+    let run = || sandbox.run("flockinit --env-from-file A=value --env-file-if-exists env lock puppet variable:A");
+    run().is(0, "A=first\n");
+    sandbox.write("env", "A=second", 0o644);
+    run().is(0, "A=second\n");
+    sandbox.write("env", "A=$x", 0o644);
+    run().fails(65, &["needs a shell"]);
 }

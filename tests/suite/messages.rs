@@ -148,5 +148,10 @@ fn a_panic_or_a_failed_allocation_leaves_one_line() {
     // A read that claims more than its buffer holds is nothing that we check for.
     let line = "strace -e quiet=all -o trace -P env -e inject=read:retval=1000000 flockinit --env-file env lock puppet";
     sandbox.run(line).fails(70, &["flockinit: internal error at ", ".rs:"]);
-    sandbox.run("strace -o trace -e inject=mmap:error=ENOMEM flockinit lock puppet").fails(71, &["out of memory"]);
+    // Before our code runs, musl maps a page for its thread-local variables, and cannot go on without it.
+    sandbox.run("strace -o trace -e trace=mmap flockinit -V");
+    let first = 1 + sandbox.read("trace").lines().take_while(|call| !call.contains(", 65536,")).count();
+    sandbox
+        .run(&format!("strace -o trace -e inject=mmap:error=ENOMEM:when={first}+ flockinit lock puppet"))
+        .fails(71, &["out of memory"]);
 }

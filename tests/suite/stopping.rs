@@ -171,7 +171,7 @@ fn the_drains_kill_names_a_few_of_many() {
     require!(has_namespaces(), NAMESPACES);
     let line =
         format!("puppet pid-1 exec flockinit --drain-timeout 0 lock puppet ignore:15 {}", "child:1 linger ".repeat(7));
-    let outcome = Sandbox::new().run(&line);
+    let outcome = Sandbox::new().run(&line).after("so we end what it left");
     assert_eq!(outcome.stderr.matches("PID").count(), 5);
     outcome.warns(0, "", &["and 2 more"]);
 }

@@ -185,4 +185,12 @@ impl Outcome {
             assert!(self.stderr.contains(part), "expected {part:?} in {:?}", self.stderr);
         }
     }
+
+    /// Asserts that the first message has this part, and leaves the others.
+    #[track_caller]
+    pub fn after(self, part: &str) -> Self {
+        let (first, rest) = self.stderr.split_once('\n').unwrap_or_default();
+        assert!(first.contains(part), "expected {part:?} first in {self:?}");
+        Self { stderr: rest.to_owned(), ..self }
+    }
 }

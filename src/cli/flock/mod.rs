@@ -132,7 +132,7 @@ impl LockOptions {
                     WaitSignals::Untouched
                 },
                 shows_in_process_name: false,
-                checks_command_first: false,
+                looks_ahead: false,
             },
             lock: Some(Lock {
                 target,

@@ -11,7 +11,10 @@ use crate::cli::reader::{Given, Reading};
 use crate::cli::values::{self, Parsed};
 use crate::os::sockets::Port;
 use crate::os::text::Shown;
-use crate::plan::{Command, Dependency, Endpoint, Grouping, LockKind, PumpOptions, Step, StepAction, Supervision};
+use crate::plan::{
+    Command, CopyCondition, Dependency, Endpoint, EnvSource, Grouping, LockKind, PumpOptions, Step, StepAction,
+    Supervision,
+};
 use crate::report::{Failure, MessageFormat, Result};
 
 /// What to do in place of a run.
@@ -131,12 +134,16 @@ impl Choices {
             Key::Mkdir => add_step(StepAction::MakeDirectory(values::path(value)?)),
             Key::Touch => add_step(StepAction::Touch(values::path(value)?)),
             Key::Chmod => add_step(targets::change_mode(value)?),
-            Key::Copy | Key::CopyIfExists => add_step(targets::copy(value, given.row.key == Key::CopyIfExists)?),
+            Key::Copy => add_step(targets::copy(value, CopyCondition::Always)?),
+            Key::CopyIfExists => add_step(targets::copy(value, CopyCondition::SourceExists)?),
+            Key::CopyIfAbsent => add_step(targets::copy(value, CopyCondition::DestinationIsAbsent)?),
             Key::Remove => add_step(StepAction::Remove(values::path(value)?)),
             Key::RunBefore => add_step(StepAction::Run(targets::helper(value, self.searches_path)?)),
 
             Key::NoFork => self.execs = true,
-            Key::EnvFile => self.command.env_files.push(values::path(value)?),
+            Key::EnvFile => self.command.env_files.push(EnvSource::File(values::path(value)?)),
+            Key::EnvFileIfExists => self.command.env_files.push(EnvSource::OptionalFile(values::path(value)?)),
+            Key::EnvFromFile => self.command.env_files.push(targets::variable_in_file(value)?),
             Key::Umask => self.command.umask = Some(values::mode(value)?),
             Key::Nice => self.command.niceness_adjustment = Some(values::niceness(value)?),
             Key::Ionice => self.command.io_priority = Some(values::io_priority(value)?),
@@ -178,8 +185,14 @@ impl Choices {
             Key::Install => self.form = Some(Form::Install(values::path(value)?)),
 
             // These have been dealt with before any value was read.
-            Key::SearchPath | Key::Verbose | Key::Quiet | Key::ShortHelp | Key::Help | Key::Version | Key::Licenses => {
-            }
+            Key::DryRun
+            | Key::SearchPath
+            | Key::Verbose
+            | Key::Quiet
+            | Key::ShortHelp
+            | Key::Help
+            | Key::Version
+            | Key::Licenses => {}
         }
         Ok(())
     }

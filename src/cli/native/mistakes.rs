@@ -130,10 +130,16 @@ fn about_option(given: &Given<Key>) -> Option<(Subject, String)> {
     let (name, value) = (given.name(), &given.value[..]);
     let (subject, oddity) = match given.row.key {
         Key::LogFileAge => (Subject::Nothing, &*oddity_in_age(value)?),
-        Key::LogFile | Key::TerminationLog | Key::EnvFile | Key::Mkdir | Key::Touch | Key::Remove => {
-            (Subject::File(path_of(value).into()), oddity_in(value)?)
+        Key::LogFile
+        | Key::TerminationLog
+        | Key::EnvFile
+        | Key::EnvFileIfExists
+        | Key::Mkdir
+        | Key::Touch
+        | Key::Remove => (Subject::File(path_of(value).into()), oddity_in(value)?),
+        Key::Chmod | Key::Copy | Key::CopyIfExists | Key::CopyIfAbsent | Key::EnvFromFile | Key::Holder => {
+            (Subject::Nothing, oddity_in(value)?)
         }
-        Key::Chmod | Key::Copy | Key::CopyIfExists | Key::Holder => (Subject::Nothing, oddity_in(value)?),
         // A helper's words may be a script for a shell.
         Key::WaitFor if !value.to_ascii_lowercase().contains_str("exec:") => (Subject::Nothing, oddity_in(value)?),
         _ => return None,

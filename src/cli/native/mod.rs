@@ -54,7 +54,10 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
     choices::check_needs(reading, &choices, operands)?;
 
     let request = match choices.form.take() {
-        None => return plan(&mut choices, operands, environment).map(Plan::into_request),
+        None => {
+            let request = if reading.has(Key::DryRun) { Request::DryRun } else { Request::Run };
+            return Ok(request(Box::new(plan(&mut choices, operands, environment)?)));
+        }
         Some(Form::Check) => {
             return command(&mut choices, operands, None).map(Request::Check);
         }
@@ -108,7 +111,7 @@ fn plan(choices: &mut Choices, operands: &[OsString], environment: &Environment)
             conflict_status: choices.conflict_status,
             signals,
             shows_in_process_name: true,
-            checks_command_first: true,
+            looks_ahead: true,
         },
         dependencies: take(&mut choices.dependencies),
         lock: lock_path.map(|path| Lock {
@@ -156,7 +159,7 @@ fn job(choices: &mut Choices, words: &[OsString], lock: Option<&Path>) -> Result
         return Ok(Job::Exec(command, choices.log_path.clone()));
     }
     choices.supervision.log = choices.log_path.clone().map(|path| Log { path, pump: choices.pump() });
-    choices.supervision.announces_foreign_signal = true;
+    choices.supervision.explains_end = true;
     Ok(Job::Supervise(command, take(&mut choices.supervision)))
 }
 
@@ -196,7 +199,7 @@ fn choose_reporting(reading: &Reading<Key>, environment: &Environment) -> (Repor
             Key::LoggingFormat => reporting.format = values::format(&given.value).unwrap_or(reporting.format),
             Key::TerminationLog if !given.value.starts_with(b"--") => path = Some(absolute(path_of(&given.value))),
             Key::LogFile => log = Some(absolute(path_of(&given.value))),
-            Key::Started | Key::Probe | Key::Status => is_probe = true,
+            Key::DryRun | Key::Started | Key::Probe | Key::Status => is_probe = true,
             _ => {}
         }
     }

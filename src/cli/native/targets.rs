@@ -11,7 +11,8 @@ use crate::cli::values::{self, Parsed, is_one_of};
 use crate::os::files::path_of;
 use crate::os::sockets::Port;
 use crate::os::text::{Shown, number, split_while};
-use crate::plan::{Command, Dependency, Endpoint, Server, StepAction};
+use crate::plan::{Command, CopyCondition, CopyStep, Dependency, Endpoint, EnvSource, NewMode, Server, StepAction};
+use crate::process::env_file;
 
 /// PORT, or ADDRESS:PORT. As in Go, `:PORT` means every address.
 pub fn port(text: &[u8]) -> Parsed<Port> {
@@ -114,12 +115,13 @@ pub fn change_mode(text: &[u8]) -> Parsed<StepAction> {
     const EXPECTED: &str = "give an octal mode and a path, as in 0700:/var/log/app";
     let (mode, path) = text.split_once_str(":").ok_or(EXPECTED)?;
     let mode = mode.trim_ascii();
-    let mode = number(mode.strip_prefix(b"0o").unwrap_or(mode), 8).filter(|&mode| mode <= 0o7777).ok_or(EXPECTED)?;
-    Ok(StepAction::ChangeMode(mode as u32, values::path(path)?))
+    let digits = mode.strip_prefix(b"0o").unwrap_or(mode);
+    let bits = number(digits, 8).filter(|&bits| bits <= 0o7777).ok_or(EXPECTED)?;
+    Ok(StepAction::ChangeMode(NewMode { bits: bits as u32, is_exact: digits.len() > 4 }, values::path(path)?))
 }
 
 /// A path may have colons of its own. Then the one before a slash divides the two.
-pub fn copy(text: &[u8], is_optional: bool) -> Parsed<StepAction> {
+pub fn copy(text: &[u8], condition: CopyCondition) -> Parsed<StepAction> {
     let (first, second) = text.split_once_str(":").ok_or("give two paths, as in /etc/a.crt:/run/a.crt")?;
     let colon = match text.split_once_str(":/") {
         _ if !second.contains_str(":") => first.len(),
@@ -127,7 +129,15 @@ pub fn copy(text: &[u8], is_optional: bool) -> Parsed<StepAction> {
         _ => return Err("it is ambiguous which colon ends SOURCE; it must be the only one that a slash follows"),
     };
     let (source, destination) = (values::path(&text[..colon])?, values::path(&text[colon + 1..])?);
-    Ok(StepAction::Copy { source, destination, is_optional })
+    Ok(StepAction::Copy(CopyStep { source, destination, condition }))
+}
+
+pub fn variable_in_file(text: &[u8]) -> Parsed<EnvSource> {
+    let (key, path) = text.split_once_str("=").ok_or("give a name and a path, as in PASSWORD=/run/secrets/password")?;
+    if !env_file::is_name(key.trim_ascii()) {
+        return Err("a variable's name starts with a letter or _, and has no white space");
+    }
+    Ok(EnvSource::Value(key.trim_ascii().to_vec(), values::path(path)?))
 }
 
 pub fn helper(text: &[u8], searches_path: bool) -> Parsed<Command> {

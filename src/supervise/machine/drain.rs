@@ -27,7 +27,8 @@ enum Phase {
 #[derive(Clone, Copy)]
 pub struct Drain {
     policy: DrainPolicy,
-    is_init: bool,
+    /// Whether what the command left is ours to end.
+    owns_leftovers: bool,
     status: u8,
     phase: Phase,
     time_left: Duration,
@@ -35,9 +36,21 @@ pub struct Drain {
 }
 
 impl Drain {
-    pub fn begin(policy: DrainPolicy, is_init: bool, status: u8, now: Instant, actions: &mut Vec<Action>) -> Self {
-        let mut drain =
-            Self { policy, is_init, status, phase: Phase::AwaitingOutput, time_left: Duration::ZERO, last_tick: now };
+    pub fn begin(
+        policy: DrainPolicy,
+        owns_leftovers: bool,
+        status: u8,
+        now: Instant,
+        actions: &mut Vec<Action>,
+    ) -> Self {
+        let mut drain = Self {
+            policy,
+            owns_leftovers,
+            status,
+            phase: Phase::AwaitingOutput,
+            time_left: Duration::ZERO,
+            last_tick: now,
+        };
         if !policy.awaits_end_of_output {
             drain.terminate_leftovers(policy.timeout, actions);
         }
@@ -79,7 +92,7 @@ impl Drain {
 
     fn terminate_leftovers(&mut self, time: Duration, actions: &mut Vec<Action>) {
         (self.phase, self.time_left) = (Phase::Ending, time);
-        if self.is_init || self.policy.terminates_group {
+        if self.owns_leftovers || self.policy.terminates_group {
             actions.push(Action::TerminateLeftovers);
         }
     }
@@ -89,6 +102,6 @@ impl Drain {
             actions.push(Action::Announce(Notice::PumpUnfinished));
         }
         (self.phase, self.time_left) = (Phase::Reaping, GRACE);
-        actions.push(if self.is_init { Action::KillLeftovers } else { Action::Exit(self.status) });
+        actions.push(if self.owns_leftovers { Action::KillLeftovers } else { Action::Exit(self.status) });
     }
 }

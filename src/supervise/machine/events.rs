@@ -39,6 +39,8 @@ pub enum Event {
 pub enum Action {
     /// To the command, or to its group.
     Send(Signal),
+    /// We are ending the command ourselves. From now on, its descendants are the left-over processes.
+    SendToDescendants(Signal),
     /// The command is about to be asked to stop, so its port may come free.
     WatchPort,
     Announce(Notice),
@@ -49,7 +51,7 @@ pub enum Action {
     },
     /// Send TERM and CONT to the left-over processes that have not had TERM from us.
     TerminateLeftovers,
-    /// Only PID 1 is asked for this and the next.
+    /// This and the next are asked for only of PID 1, or after `SendToDescendants`.
     SendToLeftovers(Signal),
     KillLeftovers,
     HurryPump,

@@ -108,19 +108,20 @@ impl World<'_> {
                 }
                 (self.policy.rewrite(signal).filter(|&sent| !reached_command || sent != signal), is_request)
             }
-            (Event::Woke { .. }, Some((signal, since))) => {
-                let is_due = runtime_is_over || self.now >= since + self.policy.stop_delay.unwrap();
-                (self.policy.rewrite(signal).filter(|_| is_due), is_due)
-            }
-            (Event::Woke { .. }, None) if is_first && runtime_is_over => {
+            (Event::Woke { .. }, _) if runtime_is_over && !self.is_out_of_time => {
                 self.is_out_of_time = true;
                 (self.policy.rewrite(SIGTERM).or(Some(SIGTERM)), true)
+            }
+            (Event::Woke { .. }, Some((signal, since))) => {
+                let is_due = self.now >= since + self.policy.stop_delay.unwrap();
+                (self.policy.rewrite(signal).filter(|_| is_due), is_due)
             }
             _ => (None, false),
         }
     }
 
     fn check_while_running(&mut self, event: Event, actions: &[Action]) {
+        let was_out_of_time = self.is_out_of_time;
         let (expected, passes_on_stop) = self.expected_forward(event);
         if passes_on_stop {
             self.held = None;
@@ -136,6 +137,9 @@ impl World<'_> {
         let must_kill = matches!(event, Event::Woke { .. }) && self.is_kill_due() && !self.was_killed;
         self.promise(actions.contains(&Action::Send(SIGKILL)) == must_kill, "KILL comes once, and on time");
         self.was_killed |= must_kill;
+        let reaches_descendants = actions.iter().any(|action| matches!(action, Action::SendToDescendants(_)));
+        let we_end_it = must_kill || self.is_out_of_time != was_out_of_time;
+        self.promise(reaches_descendants == we_end_it, "what we end, and only that, we end whole");
 
         let is_running = matches!(event, Event::Continued) || must_kill || actions.contains(&Action::Send(SIGCONT));
         self.is_stopped = (self.is_stopped || matches!(event, Event::Stopped { .. })) && !is_running;
@@ -144,7 +148,7 @@ impl World<'_> {
         for action in actions {
             match action {
                 Action::Suspend { .. } => self.promise(follows_command, "we stop only with the command"),
-                Action::Send(_) | Action::WatchPort | Action::Announce(_) => {}
+                Action::SendToDescendants(_) | Action::Send(_) | Action::WatchPort | Action::Announce(_) => {}
                 _ => self.promise(false, "nothing is drained while the command runs"),
             }
         }
@@ -152,7 +156,7 @@ impl World<'_> {
         let deadlines = [
             self.kill_time().filter(|_| !self.was_killed),
             self.held.map(|(_, since)| since + self.policy.stop_delay.unwrap()),
-            self.policy.max_runtime.filter(|_| self.stop_passed_on_at.is_none()).map(|limit| self.started + limit),
+            self.policy.max_runtime.filter(|_| !self.is_out_of_time).map(|limit| self.started + limit),
         ];
         if let Some(deadline) = deadlines.into_iter().flatten().min() {
             let wakes_at = self.machine.wake_time(self.now);
@@ -168,22 +172,23 @@ impl World<'_> {
         }
         let is_overdue = self.now >= ended_at + self.policy.drain.timeout || self.is_kill_due();
         let nothing_remains = matches!(event, Event::Remaining { pump: false, processes: false });
+        let owns_leftovers = self.is_init || self.is_out_of_time || self.was_killed;
         for &action in actions {
             match action {
-                Action::Send(_) | Action::Suspend { .. } | Action::WatchPort => {
+                Action::SendToDescendants(_) | Action::Send(_) | Action::Suspend { .. } | Action::WatchPort => {
                     self.promise(false, "a reaped PID is never signalled");
                 }
                 Action::TerminateLeftovers => {
                     self.leftover_terms += 1;
                     self.promise(self.leftover_terms == 1, "what is left gets one TERM");
-                    self.promise(self.is_init || self.policy.drain.terminates_group, "others are left alone");
+                    self.promise(owns_leftovers || self.policy.drain.terminates_group, "others are left alone");
                 }
                 Action::SendToLeftovers(_) => {
-                    self.promise(self.is_init && is_repeated_request, "one request is one TERM")
+                    self.promise(owns_leftovers && is_repeated_request, "one request is one TERM")
                 }
                 Action::KillLeftovers => {
                     self.promise(
-                        self.is_init && is_overdue && self.leftover_terms == 1,
+                        owns_leftovers && is_overdue && self.leftover_terms == 1,
                         "no KILL comes before its time",
                     );
                 }

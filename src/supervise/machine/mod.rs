@@ -36,7 +36,8 @@ enum Runtime {
 #[derive(Clone)]
 pub struct Machine<'a> {
     policy: &'a Supervision,
-    is_init: bool,
+    /// As PID 1, or once we have set about ending the command, what it leaves is ours to end.
+    owns_leftovers: bool,
     runtime: Runtime,
     stop: Stop,
     job_control: JobControl,
@@ -48,7 +49,7 @@ impl<'a> Machine<'a> {
     pub fn new(policy: &'a Supervision, is_init: bool, now: Instant) -> Self {
         Self {
             policy,
-            is_init,
+            owns_leftovers: is_init,
             runtime: policy.max_runtime.map_or(Runtime::Unlimited, |limit| Runtime::Until(now + limit)),
             stop: Stop::NotRequested,
             job_control: JobControl::new(policy.suspension),
@@ -63,6 +64,10 @@ impl<'a> Machine<'a> {
     /// Whether this signal means that someone wants the stop, as opposed to `--max-runtime`.
     pub fn is_request_from_outside(&self, signal: Signal) -> bool {
         self.policy.is_stop_request(signal) && self.runtime != Runtime::Exceeded
+    }
+
+    pub fn has_run_out_of_time(&self) -> bool {
+        self.runtime == Runtime::Exceeded
     }
 
     /// The status to exit with, if the command has this one.
@@ -116,7 +121,7 @@ impl<'a> Machine<'a> {
                     self.stop.note_passed_on(self.policy.kill_after, now);
                 }
                 let status = self.final_status(status);
-                self.drain = Some(Drain::begin(self.policy.drain, self.is_init, status, now, &mut actions));
+                self.drain = Some(Drain::begin(self.policy.drain, self.owns_leftovers, status, now, &mut actions));
             }
         }
         actions
@@ -158,24 +163,24 @@ impl<'a> Machine<'a> {
     }
 
     fn meet_deadlines(&mut self, now: Instant, actions: &mut Vec<Action>) {
-        let is_out_of_time = matches!(self.runtime, Runtime::Until(end) if now >= end);
-        if is_out_of_time {
-            // A command that was asked to stop in time keeps its own status.
-            self.runtime = if self.stop == Stop::NotRequested { Runtime::Exceeded } else { Runtime::Unlimited };
-        }
-        match self.stop {
-            Stop::NotRequested if is_out_of_time => {
-                actions.push(Action::Announce(Notice::RuntimeOver));
-                // `--rewrite TERM:0` drops the requests of others, and not our own.
-                self.forward(SIGTERM, self.policy.rewrite(SIGTERM).or(Some(SIGTERM)), false, now, actions);
-            }
-            Stop::Delayed { signal, until } if is_out_of_time || now >= until => {
-                self.forward(signal, self.policy.rewrite(signal), false, now, actions);
-            }
-            _ => {}
+        if matches!(self.runtime, Runtime::Until(end) if now >= end) {
+            (self.runtime, self.owns_leftovers) = (Runtime::Exceeded, true);
+            // `--rewrite TERM:0` drops the requests of others, and not our own.
+            let signal = self.policy.rewrite(SIGTERM).unwrap_or(SIGTERM);
+            actions.extend([Action::Announce(Notice::RuntimeOver), Action::SendToDescendants(signal)]);
+            self.forward(SIGTERM, Some(signal), false, now, actions);
+        } else if let Stop::Delayed { signal, until } = self.stop
+            && now >= until
+        {
+            self.forward(signal, self.policy.rewrite(signal), false, now, actions);
         }
         if self.stop.becomes_overdue(now) {
-            actions.extend([Action::Announce(Notice::CommandOverdue), Action::Send(SIGKILL)]);
+            self.owns_leftovers = true;
+            actions.extend([
+                Action::Announce(Notice::CommandOverdue),
+                Action::SendToDescendants(SIGKILL),
+                Action::Send(SIGKILL),
+            ]);
             self.job_control.note_running();
         }
     }
@@ -187,7 +192,7 @@ impl<'a> Machine<'a> {
             self.stop.note_passed_on(self.policy.kill_after, now);
             Some(Action::Announce(Notice::StopDuringDrain))
         } else {
-            (self.is_init && leftovers_had_term).then_some(Action::SendToLeftovers(sent))
+            (self.owns_leftovers && leftovers_had_term).then_some(Action::SendToLeftovers(sent))
         }
     }
 }

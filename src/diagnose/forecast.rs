@@ -1,0 +1,168 @@
+//! The files as they will be once some steps are done, without doing them.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, geteuid};
+
+use crate::os::errors::if_present;
+use crate::os::files;
+
+/// What will have a name.
+#[derive(Clone, PartialEq)]
+pub enum Foreseen {
+    Removed,
+    EmptyFile,
+    EmptyDirectory,
+    /// Whatever is at this path now, which may be nothing.
+    At(PathBuf),
+}
+
+/// The default one shows the files as they are.
+#[derive(Default)]
+pub struct Forecast {
+    files: BTreeMap<PathBuf, Foreseen>,
+    modes: BTreeMap<PathBuf, u32>,
+}
+
+impl Forecast {
+    pub fn note(&mut self, path: &Path, foreseen: Foreseen) {
+        let key = key_for(path);
+        self.modes.remove(&key);
+        self.files.insert(key, foreseen);
+    }
+
+    pub fn note_mode(&mut self, path: &Path, mode: u32) {
+        self.modes.insert(key_for(path), mode);
+    }
+
+    pub fn locate(&self, path: &Path) -> Foreseen {
+        let find = |key: PathBuf| {
+            key.ancestors().find_map(|above| match (self.files.get(above)?, key.strip_prefix(above).ok()?) {
+                (foreseen, rest) if rest == Path::new("") => Some(foreseen.clone()),
+                (Foreseen::At(tree), rest) => Some(tree.join(rest)).filter(|inner| inner.exists()).map(Foreseen::At),
+                _ => None,
+            })
+        };
+        let links = if self.files.is_empty() { Vec::new() } else { files::symlink_chain(path) };
+        links.iter().find_map(|link| find(key_for(link))).unwrap_or(Foreseen::At(path.into()))
+    }
+
+    /// Whether a step creates, replaces or removes it.
+    pub fn changes(&self, path: &Path) -> bool {
+        self.locate(path) != Foreseen::At(path.into())
+    }
+
+    /// Whether it leads to nothing, as opposed to something that we may not look at.
+    pub fn is_absent(&self, path: &Path) -> bool {
+        match self.locate(path) {
+            Foreseen::Removed => true,
+            Foreseen::EmptyFile | Foreseen::EmptyDirectory => false,
+            Foreseen::At(path) => files::is_absent(&path),
+        }
+    }
+
+    /// A dangling symlink has its name too.
+    pub fn is_taken(&self, path: &Path) -> bool {
+        if self.changes(path) { !self.is_absent(path) } else { fs::symlink_metadata(path).is_ok() }
+    }
+
+    pub fn is_directory(&self, path: &Path) -> bool {
+        match self.locate(path) {
+            Foreseen::At(path) => path.is_dir(),
+            foreseen => foreseen == Foreseen::EmptyDirectory,
+        }
+    }
+
+    /// The path at which its content can be read today. `None` for a file that will be empty.
+    pub fn content_of(&self, path: &Path) -> io::Result<Option<PathBuf>> {
+        match self.locate(path) {
+            Foreseen::Removed => Err(Errno::ENOENT.into()),
+            Foreseen::EmptyDirectory => Err(Errno::EISDIR.into()),
+            Foreseen::EmptyFile => Ok(None),
+            Foreseen::At(path) => Ok(Some(path)),
+        }
+    }
+
+    /// The mode that a step gives it, if one does.
+    pub fn new_mode(&self, path: &Path) -> Option<u32> {
+        let changed = (!self.modes.is_empty()).then(|| self.modes.get(&key_for(&files::link_target(path)))).flatten();
+        changed.copied().or_else(|| match self.locate(path) {
+            Foreseen::EmptyFile => Some(0o644),
+            Foreseen::EmptyDirectory => Some(0o755),
+            Foreseen::At(source) if source != path => Some(fs::metadata(source).ok()?.mode() & 0o777),
+            Foreseen::At(_) | Foreseen::Removed => None,
+        })
+    }
+
+    /// The names in a directory, sorted.
+    pub fn names_in(&self, directory: &Path) -> io::Result<Vec<OsString>> {
+        let mut names = if_present(files::names_in(directory))?.unwrap_or_default();
+        if !self.files.is_empty() {
+            if let Foreseen::At(source) = self.locate(directory) {
+                names.extend(if_present(files::names_in(&source))?.unwrap_or_default());
+            }
+            let key = key_for(&directory.join("name"));
+            let inside = self.files.keys().filter(|path| path.parent() == key.parent());
+            names.extend(inside.filter_map(|path| path.file_name()).map(OsStr::to_owned));
+            names.retain(|name| self.is_taken(&directory.join(name)));
+        }
+        names.sort_unstable();
+        names.dedup();
+        Ok(names)
+    }
+
+    /// Whether a step may bring a file of this name, in any directory.
+    pub fn may_bring(&self, name: &str) -> bool {
+        let is_tree = |foreseen: &Foreseen| matches!(foreseen, Foreseen::At(source) if source.is_dir());
+        self.files
+            .iter()
+            .any(|(path, foreseen)| is_tree(foreseen) || (path.ends_with(name) && *foreseen != Foreseen::Removed))
+    }
+
+    /// Fails as creating or removing this name would.
+    pub fn check_directory_of(&self, path: &Path) -> io::Result<()> {
+        let directory = files::directory_of(path);
+        match self.new_mode(directory) {
+            Some(_) if !self.is_directory(directory) => Err(Errno::ENOTDIR.into()),
+            Some(mode) => check_owners_bits(mode, 0o300),
+            None => files::check_access(&directory.join("."), AccessFlags::W_OK | AccessFlags::X_OK),
+        }
+    }
+
+    /// Fails as opening this file for writing would, if it is created when it is absent.
+    pub fn check_writable(&self, path: &Path) -> io::Result<()> {
+        match self.new_mode(path) {
+            _ if self.is_directory(path) || (files::names_directory(path) && self.is_absent(path)) => {
+                Err(Errno::EISDIR.into())
+            }
+            _ if self.is_absent(path) => self.check_directory_of(&files::link_target(path)),
+            Some(mode) => check_owners_bits(mode, 0o200),
+            None => files::check_access(path, AccessFlags::W_OK),
+        }
+    }
+}
+
+/// What a step has made or changed is our own.
+fn check_owners_bits(mode: u32, wanted: u32) -> io::Result<()> {
+    if mode & wanted == wanted || geteuid().is_root() { Ok(()) } else { Err(Errno::EACCES.into()) }
+}
+
+/// One spelling for each name: its directory has no symlinks, as far as that exists.
+fn key_for(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or(path.into());
+    let existing = files::nearest_existing(files::directory_of(&path));
+    let mut key = fs::canonicalize(existing).unwrap_or(existing.into());
+    for name in path.strip_prefix(existing).unwrap_or(&path) {
+        if name == ".." {
+            key.pop();
+        } else {
+            key.push(name);
+        }
+    }
+    key
+}

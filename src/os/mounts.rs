@@ -1,0 +1,33 @@
+//! Which mount a file is on, and what /proc says about that.
+
+use std::fs;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use nix::fcntl::OFlag;
+
+use super::files;
+use crate::os::processes::column;
+
+/// `None` without /proc.
+fn id_of(path: &Path) -> Option<Vec<u8>> {
+    let file = files::open_at_once(path, OFlag::O_PATH, 0).ok()?;
+    let details = files::read(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).ok()?;
+    details.lines().find(|line| column(line, 0) == b"mnt_id:").map(|line| column(line, 1).to_vec())
+}
+
+/// Whether two files that exist are on different mounts. Without /proc, only another file system shows.
+pub fn differ(one: &Path, other: &Path) -> bool {
+    match (id_of(one), id_of(other)) {
+        (Some(one), Some(other)) => one != other,
+        _ => {
+            matches!((fs::metadata(one), fs::metadata(other)), (Ok(one), Ok(other)) if one.is_dir() && one.dev() != other.dev())
+        }
+    }
+}
+
+pub fn is_mount_point(path: &Path) -> bool {
+    !path.is_symlink() && differ(path, files::directory_of(path))
+}

@@ -1,0 +1,106 @@
+//! Who may use a copy. Nobody but its owner gains access that its source, or the file that it replaces, denied.
+
+use std::ffi::CStr;
+use std::fs::{File, Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use nix::unistd::{Gid, Uid, fchown};
+use tracing::warn;
+
+use super::source::Source;
+use crate::os::errors::SystemError;
+use crate::os::text::show;
+use crate::sys::fd;
+
+const ACL: &CStr = c"system.posix_acl_access";
+pub const SELINUX_LABEL: &CStr = c"security.selinux";
+
+/// The file that a copy replaces.
+pub struct Replaced<'a> {
+    pub path: &'a Path,
+    pub metadata: &'a Metadata,
+}
+
+/// Gives a finished draft its owner, group, mode, ACL and label.
+pub fn apply(draft: &File, source: &Source, replaced: Option<Replaced>) -> io::Result<()> {
+    // Each of these calls is made where it is permitted. The mode then follows from the group that we got.
+    let Some(Replaced { path, metadata: old }) = replaced else {
+        if group_has_more_than_others(source.metadata.mode()) {
+            let _ = fchown(draft, None, Some(Gid::from_raw(source.metadata.gid())));
+        }
+        return draft.set_permissions(Permissions::from_mode(mode_from(source, draft.metadata()?.gid())));
+    };
+    let _ = fchown(draft, None, Some(Gid::from_raw(old.gid())));
+    let group = draft.metadata()?.gid();
+    let old_mode = if group == old.gid() { old.mode() } else { for_another_group(old.mode()) };
+    let mode = narrowed(mode_from(source, group), old_mode);
+    match fd::attribute(path, ACL) {
+        Ok(acl) => fd::set_attribute(draft, ACL, &with_mode(acl, mode))?,
+        // The draft may have one from its directory. Usually there is none to remove.
+        Err(_) => drop(fd::remove_attribute(draft, ACL)),
+    }
+    draft.set_permissions(Permissions::from_mode(mode))?;
+    keep_attribute(path, draft, SELINUX_LABEL, "SELinux label");
+    // This comes last, because the rest may need us to be the owner.
+    let _ = fchown(draft, Some(Uid::from_raw(old.uid())), None);
+    Ok(())
+}
+
+/// Takes from a file that we are about to write into the read access that the source denies.
+pub fn narrow_in_place(file: &File, source: &Source) -> io::Result<()> {
+    let old = file.metadata()?;
+    let excess = old.mode() & 0o044 & !mode_from(source, old.gid());
+    if excess == 0 { Ok(()) } else { file.set_permissions(Permissions::from_mode(old.mode() & 0o777 & !excess)) }
+}
+
+/// Copies an extended attribute of the file at `path`, if it has that, and warns if we may not.
+pub fn keep_attribute(path: &Path, draft: &File, name: &CStr, meaning: &str) {
+    if let Ok(value) = fd::attribute(path, name)
+        && let Err(error) = fd::set_attribute(draft, name, &value)
+    {
+        warn!(path = %show(path), "unable to keep the {meaning} of {}: {}; set that again", show(path), error.text());
+    }
+}
+
+/// The source's mode, for a copy that has this group. A set-ID bit would lend our rights to someone else's program.
+fn mode_from(source: &Source, group: u32) -> u32 {
+    let mode = source.metadata.mode() & 0o777;
+    // With an ACL, the group's bits are only an upper limit.
+    let is_same_group = group == source.metadata.gid() && fd::attribute(&source.path, ACL).is_err();
+    if is_same_group { mode } else { for_another_group(mode) }
+}
+
+fn group_has_more_than_others(mode: u32) -> bool {
+    mode >> 3 & !mode & 0o7 != 0
+}
+
+/// Anyone may be in or out of another group. So it and the others get only what both had.
+fn for_another_group(mode: u32) -> u32 {
+    let common = mode >> 3 & mode & 0o7;
+    (mode & 0o700) + (common << 3) + common
+}
+
+/// Read and write need the consent of both modes. The source alone says whether it is a program, for those who may read it.
+fn narrowed(source: u32, old: u32) -> u32 {
+    let may_execute = (old & 0o444) >> 2 | old & 0o111;
+    source & ((old & 0o666) + may_execute)
+}
+
+/// Setting an ACL sets the mode too, so the old one as it is would open the file for a moment.
+fn with_mode(mut acl: Vec<u8>, mode: u32) -> Vec<u8> {
+    const OWNER: u8 = 0x01;
+    const MASK: u8 = 0x10;
+    const OTHERS: u8 = 0x20;
+    // After a version come entries of a tag, permissions and an id, all little-endian.
+    for [tag, _, permissions, ..] in acl.get_mut(4..).unwrap_or_default().as_chunks_mut::<8>().0 {
+        *permissions = match *tag {
+            OWNER => mode >> 6,
+            MASK => mode >> 3 & 0o7,
+            OTHERS => mode & 0o7,
+            _ => continue,
+        } as u8;
+    }
+    acl
+}

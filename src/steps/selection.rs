@@ -1,0 +1,90 @@
+//! Which files a step's path means, and which of them it must leave alone.
+
+use std::fs::{self, Metadata};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::place::{Done, refuse};
+use crate::diagnose::Forecast;
+use crate::lock::Record;
+use crate::os::files::{self, MOST_SYMLINKS};
+use crate::plan::Lock;
+use crate::sys::fd;
+
+/// The files of our lock, if we have one.
+#[derive(Clone, Copy)]
+pub struct LockFiles<'a>(pub Option<&'a Lock>);
+
+const IS_LOCK: &str = "that would remove or replace the lock file";
+
+impl LockFiles<'_> {
+    /// Removing or replacing the lock file, or a symlink on the way to it, would admit a second holder.
+    pub fn spare(self, file: &Metadata) -> Done {
+        if self.is_lock(file) {
+            refuse(IS_LOCK)
+        } else if self.0.is_some_and(|lock| lock.holder.is_some()) && self.is_record(file) {
+            refuse("that would remove or replace the holder record")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The same, for a lock file that has yet to be created.
+    pub fn spare_name(self, path: &Path) -> Done {
+        let is_lock = !path.is_symlink() && self.path().is_some_and(|lock| files::name_same_file(path, lock));
+        if is_lock { refuse(IS_LOCK) } else { Ok(()) }
+    }
+
+    fn path(&self) -> Option<&Path> {
+        self.0?.path()
+    }
+
+    fn is_lock(self, file: &Metadata) -> bool {
+        self.path().is_some_and(|lock| match file.is_symlink() {
+            true => leads_through(lock, file),
+            false => fs::metadata(lock).is_ok_and(|lock| files::is_same(&lock, file)),
+        })
+    }
+
+    fn is_record(self, file: &Metadata) -> bool {
+        self.path().is_some_and(|lock| {
+            fs::symlink_metadata(Record::path_for(lock)).is_ok_and(|record| files::is_same(&record, file))
+        })
+    }
+
+    fn include(self, path: &Path) -> bool {
+        match fs::symlink_metadata(path) {
+            Ok(file) => self.is_lock(&file) || self.is_record(&file),
+            Err(_) => self.spare_name(path).is_err(),
+        }
+    }
+}
+
+fn leads_through(path: &Path, link: &Metadata) -> bool {
+    let mut paths: Vec<PathBuf> = vec![path.to_owned()];
+    // Each target repeats the directories before it, so one symlink can come up several times.
+    for _ in 0..MOST_SYMLINKS * MOST_SYMLINKS {
+        let Some(path) = paths.pop() else { return false };
+        for start in path.ancestors() {
+            if fs::symlink_metadata(start).is_ok_and(|found| files::is_same(&found, link)) {
+                return true;
+            }
+            paths.extend(files::follow_once(start));
+        }
+    }
+    true
+}
+
+/// The paths that match the pattern in the last name, sorted. As in a shell, a pattern with no match stands for itself.
+pub fn expand(path: &Path, lock: LockFiles, files: &Forecast) -> Done<Vec<PathBuf>> {
+    let pattern = path.file_name().filter(|name| name.as_bytes().find_byteset(b"*?[").is_some());
+    let Some(pattern) = pattern.filter(|_| !files.is_taken(path)) else { return Ok(vec![path.into()]) };
+    let names = files.names_in(files::directory_of(path))?;
+    let matches = names.iter().filter(|name| fd::matches_pattern(pattern, name)).map(|name| path.with_file_name(name));
+    let is_chosen =
+        |found: &PathBuf| !lock.include(found) && (!files::names_directory(path) || files.is_directory(found));
+    let chosen: Vec<_> = matches.filter(is_chosen).collect();
+    Ok(if chosen.is_empty() { vec![path.into()] } else { chosen })
+}

@@ -1,0 +1,226 @@
+//! `--dry-run`, and the same check by a waiter and by `--started`.
+
+use crate::require;
+use crate::support::*;
+
+const PASSED: &str = "the dry run found nothing";
+
+/// Builds `app`, which calls a function in `lib/libgreet.so`. `lib/empty.so` is a build that lacks it.
+pub fn build_dynamic_program(sandbox: &Sandbox, compiler: &str) {
+    sandbox.write("lib/greet.c", "#include <stdio.h>\nvoid greet(void) { puts(\"hello\"); }", 0o644);
+    sandbox.write("lib/empty.c", "", 0o644);
+    sandbox.write("app.c", "void greet(void); int main(void) { greet(); return 0; }", 0o644);
+    for words in [
+        "-shared -fPIC -o lib/libgreet.so lib/greet.c",
+        "-shared -fPIC -o lib/empty.so lib/empty.c",
+        "-o app app.c -Llib -lgreet -Wl,-rpath,$ORIGIN/lib",
+    ] {
+        sandbox.run(&format!("{compiler} {words}")).is(0, "");
+    }
+}
+
+#[test]
+fn a_dry_run_gives_the_status_and_the_message_of_the_start() {
+    for line in [
+        "no/lock puppet",
+        "text/lock puppet",
+        "dangling puppet",
+        "new/ puppet",
+        "lock /nope",
+        "lock ~/text",
+        "no/lock /nope",
+        "--touch flag no/lock /nope",
+        "--run-before /nope lock puppet",
+        "--wait-for exec:/nope lock puppet",
+        "--copy nope:x lock puppet",
+        "--remove lock lock puppet",
+        "--env-file nope lock puppet",
+        "--env-file text lock puppet",
+        "--env-file-if-exists text lock puppet",
+        "--env-from-file A=nope lock puppet",
+        "--log-file no/log lock puppet",
+        "--log-file . -F lock puppet",
+        "--log-file lock lock puppet",
+        "--log-file script lock puppet",
+        "--copy text:env --env-file env lock puppet",
+        "--remove text --env-file text lock puppet",
+        "--copy text:app lock ~/app",
+        "--chmod 644:script lock ~/script",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("text", "not a program\n", 0o644);
+        sandbox.write("script", "#!/bin/sh\n", 0o755);
+        sandbox.link("dangling", "nowhere");
+        let dry = sandbox.run(&format!("flockinit --termination-log why --dry-run {line}"));
+        assert_eq!(sandbox.list("."), ["dangling", "flock", "script", "text"], "{line}");
+        let real = sandbox.run(&format!("flockinit {line}"));
+        assert_eq!((dry.status, dry.stderr.lines().next()), (real.status, real.stderr.lines().next()), "{line}");
+        assert_ne!(dry.status, 0, "{line}");
+    }
+}
+
+#[test]
+fn a_dry_run_lists_every_fault_and_waits_for_nothing() {
+    let sandbox = Sandbox::new();
+    let _held = sandbox.hold("lock");
+    let faults = "--wait-for file:no/flag --copy /nope:x --run-before /nope --env-file /nope --log-file /nodir/x.log";
+    let outcome = sandbox.run(&format!("flockinit --logging-format=json --dry-run {faults} lock /absent"));
+    assert_eq!(
+        (outcome.status, json_objects(&outcome.stderr).iter().filter(|line| line["err"].is_string()).count()),
+        (66, 5)
+    );
+    let helper = helper_for("write:ran=");
+    let line = format!(
+        "flockinit --dry-run -n --wait-for 'exec:{helper}' --run-before '{helper}' --holder a lock puppet write:ran="
+    );
+    sandbox.run(&line).fails(0, &[PASSED]);
+    assert_eq!(sandbox.list("."), ["flock", "lock"]);
+    sandbox.run("flockinit --dry-run --status lock").fails(64, &["cannot be used with"]);
+}
+
+#[test]
+fn what_an_earlier_step_provides_counts_as_there() {
+    for line in [
+        "--mkdir a/b --touch a/b/c --chmod 600:a/b/c --log-file a/b/log lock puppet",
+        "--copy tree/script:app --chmod 755:app lock ~/app",
+        "--copy tree:new --chmod 755:new/s* --env-file new/env --search-path lock script",
+        "--copy /bin/sh:interpreter lock ~/needs-interpreter",
+        "--remove flock --log-file flock lock puppet",
+        "--pause",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("tree/script", "#!/bin/sh\n", 0o644);
+        sandbox.write("tree/env", "PATH=new", 0o644);
+        sandbox.write("needs-interpreter", format!("#!{}\n", sandbox.path("interpreter").display()), 0o755);
+        sandbox.run(&format!("flockinit --dry-run {line}")).fails(0, &[PASSED]);
+        if line != "--pause" {
+            sandbox.run(&format!("flockinit {line}")).is(0, "");
+        }
+    }
+}
+
+#[test]
+fn what_a_helper_or_an_awaited_file_may_provide_is_unknown() {
+    let sandbox = Sandbox::new();
+    for options in [
+        "--run-before /bin/true",
+        "--wait-for exec:/bin/true",
+        "--wait-for file:secrets/env",
+        "--wait-for file:secrets/ready",
+    ] {
+        let outcome = sandbox.run(&format!("flockinit --dry-run {options} --env-file secrets/env lock puppet"));
+        outcome.after("warning: unknown, since").fails(0, &[PASSED]);
+    }
+    sandbox.write("bad", "A=$x", 0o644);
+    for (options, status) in [
+        ("--wait-for file:other/ready --env-file secrets/env", 66),
+        ("--copy nope:x --run-before /bin/true", 66),
+        ("--run-before /bin/true --env-file bad", 65),
+    ] {
+        sandbox.run(&format!("flockinit --dry-run {options} lock puppet")).fails(status, &[]);
+    }
+}
+
+#[test]
+fn a_dry_run_judges_mounts_and_permissions_as_the_current_user() {
+    require!(has_namespaces() && is_root(), "root");
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("bin");
+    sandbox.write("etc/file", "A=1", 0o600);
+    for (setup, line, status) in [
+        ("unprivileged", "etc/lock", 66),
+        ("unprivileged", "etc/file", 66),
+        ("unprivileged", "--env-file etc/file lock", 66),
+        ("unprivileged", "--log-file etc/file lock", 73),
+        ("unprivileged", "--mkdir etc/a/b lock", 73),
+        ("unprivileged", "--remove etc/file lock", 73),
+        ("unprivileged", "--mkdir own --chmod 500:own --touch own/a lock", 73),
+        ("read-only:etc", "etc/lock", 73),
+        ("read-only:etc", "--touch etc/new lock", 73),
+        ("read-only:etc", "--chmod 644:etc/file lock", 73),
+        ("read-only:etc", "--run-before /bin/true --env-file etc/nope lock", 66),
+        ("noexec:etc", "--copy bin/init:etc --no-lock ~/etc/init", 126),
+    ] {
+        for option in ["--dry-run", ""] {
+            sandbox
+                .run(&format!("puppet private-mounts {setup} exec ~/bin/init {option} {line} /bin/true"))
+                .fails(status, &[]);
+        }
+    }
+}
+
+#[test]
+fn a_missing_library_or_symbol_is_found_without_running_the_program() {
+    for compiler in ["cc", "musl-gcc"] {
+        require!(has_program(compiler), compiler);
+        let sandbox = Sandbox::new();
+        build_dynamic_program(&sandbox, compiler);
+        sandbox.run("flockinit --check ~/app").is(0, "");
+        std::fs::rename(sandbox.path("lib/libgreet.so"), sandbox.path("libgreet.so")).unwrap();
+        sandbox.run("flockinit --dry-run lock ~/app").fails(127, &["libraries are missing: libgreet.so"]);
+        sandbox.write("env", "LD_LIBRARY_PATH=.", 0o644);
+        sandbox.run("flockinit --dry-run --env-file env lock ~/app").fails(0, &[PASSED]);
+        sandbox.run("flockinit --dry-run --copy libgreet.so:lib lock ~/app").after("unknown").fails(0, &[PASSED]);
+        std::fs::rename(sandbox.path("lib/empty.so"), sandbox.path("lib/libgreet.so")).unwrap();
+        assert_eq!(sandbox.run("flockinit lock ~/app").status, 127);
+        for form in ["--check", "--dry-run lock"] {
+            sandbox.run(&format!("flockinit {form} ~/app")).fails(127, &["no library has these symbols: greet"]);
+        }
+    }
+}
+
+#[test]
+fn a_waiter_warns_of_each_fault_once_and_starts_if_it_is_mended() {
+    let sandbox = Sandbox::new();
+    let held = sandbox.hold("lock");
+    let mut waiter =
+        sandbox.start("flockinit --wait-for file:flags/go --copy a:b --env-file env --log-file logs/log lock puppet");
+    let warnings = waiter.stderr.expect("waiting for file:flags/go");
+    assert!(["--copy a:b", "env file env", "log logs/log"].iter().all(|part| warnings.contains(part)), "{warnings}");
+    sandbox.write("flags/go", "", 0o644);
+    assert!(!waiter.stderr.expect("waiting for the lock").contains("will fail"));
+    for name in ["a", "env", "logs/old"] {
+        sandbox.write(name, "A=1", 0o644);
+    }
+    drop(held);
+    assert_eq!(waiter.status(), 0);
+    let outcome = sandbox.run("flockinit -w 10ms --wait-for file:later --env-file later lock puppet");
+    assert!(!outcome.stderr.contains("warning"), "{outcome:?}");
+}
+
+#[test]
+fn a_waiter_in_a_container_finds_a_missing_library_and_started_gives_it() {
+    require!(has_namespaces() && has_program("cc"), NAMESPACES);
+    let sandbox = Sandbox::new();
+    build_dynamic_program(&sandbox, "cc");
+    std::fs::remove_file(sandbox.path("lib/libgreet.so")).unwrap();
+    let _holder = sandbox.ready("puppet pid-1 exec flockinit lock puppet say:ready hold");
+    let mut container =
+        sandbox.start("puppet pid-1 child:4 exec flockinit lock ~/app hold chdir:/ exec flockinit --started");
+    assert!(container.stderr.expect("waiting for the lock").contains("missing: libgreet.so"));
+    container.release();
+    let answer = container.finish();
+    assert!(
+        answer.status == 1 && answer.stdout.contains("the lock lock; its start will fail: unable to run"),
+        "{answer:?}"
+    );
+    assert_eq!(answer.stdout.matches("will fail").count(), 1);
+}
+
+#[test]
+fn only_a_waiter_asks_the_loader_or_reads_ahead_and_term_ends_it_meanwhile() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    let looks_ahead = || ["--list", "POSIX_FADV_WILLNEED"].map(|call| sandbox.read("trace").contains(call));
+    sandbox.run("strace -f -o trace flockinit lock /bin/true").is(0, "");
+    assert_eq!(looks_ahead(), [false; 2]);
+    let _held = sandbox.hold("lock");
+    sandbox.run("strace -f -o trace flockinit -w 1ms lock /bin/true");
+    assert_eq!(looks_ahead(), [true; 2]);
+
+    let waiter = sandbox
+        .start("strace -D -f -o trace -P /etc/ld.so.cache -e inject=openat:signal=STOP flockinit lock /bin/true");
+    eventually("the loader hangs", || sandbox.read("trace").contains("stopped by"));
+    waiter.signal(libc::SIGTERM);
+    assert_eq!(waiter.status(), 143);
+}
