@@ -115,6 +115,22 @@ reference_flock() {
   prefix=$(conda_prefix util-linux-2.42 'util-linux=2.42') && echo "$prefix/bin/flock"
 }
 
+# Debian's tini, built against musl as Alpine's is.
+reference_musl_tini() {
+  local prefix=$tools/musl-tini-0.19.0
+  if [[ ! -x $prefix/tini ]]; then
+    need_debian musl-tools
+    mkdir -p "$prefix"
+    (
+      cd "$prefix" && /usr/lib/apt/apt-helper -qq -o "APT::Sandbox::User=$(id -un)" download-file \
+        http://deb.debian.org/debian/pool/main/t/tini/tini_0.19.0.orig.tar.gz tini.tar.gz SHA256:0fd35a7030052acd9f58948d1d900fe1e432ee37103c5561554408bdac6bbf0d &&
+        tar --extract --strip-components 1 -f tini.tar.gz && sed 's/@[A-Za-z_]*@//' src/tiniConfig.h.in >src/tiniConfig.h &&
+        musl-gcc -w -static -o tini src/tini.c
+    ) >&2 || die "unable to build tini against musl"
+  fi
+  echo "$prefix/tini"
+}
+
 # Prints the path of the binary to test: FLOCKINIT_BIN, or a fresh build of the shipped one.
 shipped_binary() {
   if [[ -n ${FLOCKINIT_BIN-} ]]; then

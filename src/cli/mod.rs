@@ -13,6 +13,7 @@ mod values;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
+use bstr::ByteSlice;
 use stand_ins::{catatonit, dumb_init, go_runner, tini};
 
 use crate::os::environment::Environment;
@@ -27,8 +28,12 @@ pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
         b"flock" => flock::parse,
         b"dumb-init" => dumb_init::parse,
         b"catatonit" | b"podman-init" => catatonit::parse,
-        b"go-runner" | b"kube-log-runner" => go_runner::parse,
+        b"go-runner" => go_runner::parse,
+        b"kube-log-runner" => go_runner::parse_as_kube_log_runner,
+        name if tini::is_its_name(name) && name.contains_str("muslc") => tini::parse_as_on_musl,
         name if tini::is_its_name(name) => tini::parse,
+        // Podman runs its init by the real file's name as a pod's pause process.
+        _ if matches!(words, [_, only] if only == "-P") => catatonit::parse,
         _ => native::parse,
     };
     parse(words.get(1..).unwrap_or_default(), environment)

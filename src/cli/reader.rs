@@ -8,8 +8,7 @@ use clap::error::ErrorKind;
 
 use super::grammar::{OPERANDS, Row, Table};
 use super::values::{self, Parsed};
-use crate::os::text::Shown;
-use crate::plan::{Plan, Request};
+use crate::plan::{Plan, Redacted, Request};
 use crate::report::{self, Failure, Reporting, Subject};
 
 /// All that a command line comes to.
@@ -76,7 +75,7 @@ impl Rejection {
             ErrorKind::TooManyValues => "unexpected value in option",
             _ => "unknown option",
         };
-        Failure::usage(format!("{problem} '{}'", Shown(self.word())))
+        Failure::usage(format!("{problem} '{}'", Redacted::word(self.word())))
     }
 }
 

@@ -8,8 +8,8 @@ use tracing::Level;
 
 use crate::os::files::path_of;
 use crate::os::signal_names;
-use crate::os::text::{Shown, number, split_while};
-use crate::plan::IoPriority;
+use crate::os::text::{number, split_while};
+use crate::plan::{IoPriority, Redacted};
 use crate::report::{Failure, MessageFormat};
 use crate::sys::signal::Signal;
 
@@ -18,7 +18,16 @@ pub type Parsed<T> = Result<T, &'static str>;
 const COMMA: &str = "a comma is ambiguous; write a fraction with a point, as in 1.5, and no thousands separator";
 
 pub fn invalid(name: &str, value: &[u8], expected: &str) -> Failure {
-    Failure::usage(format!("invalid value '{}' for {name}: {expected}", Shown(value)))
+    Failure::usage(format!("invalid value '{}' for {name}: {expected}", quoted(name, value)))
+}
+
+/// The value of this option, as a message may show it.
+pub fn quoted(name: &str, value: &[u8]) -> Redacted {
+    match name {
+        "--run-before" => Redacted::helper(value),
+        "--wait-for" | "--probe" => Redacted::dependency(value),
+        _ => Redacted::word(value),
+    }
 }
 
 /// The meaning of a word in any case. Each entry lists its spellings.

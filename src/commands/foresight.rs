@@ -1,6 +1,7 @@
 //! Finds what would keep a plan from starting its command, and changes nothing. `--dry-run`, `--check`, `--started` and
 //! a waiter all ask here.
 
+use std::fs;
 use std::path::{Path, PathBuf, absolute};
 
 use nix::errno::Errno;
@@ -103,6 +104,9 @@ impl<'a> Foresight<'a> {
             match &dependency.endpoint {
                 Endpoint::Exec(helper) => {
                     self.follows_helper |= self.program(helper, environment, |failure| failure)?.is_some()
+                }
+                Endpoint::NonEmptyFile(path) if fs::metadata(path).is_ok_and(|file| file.len() == 0) => {
+                    self.awaited.extend(absolute(path))
                 }
                 endpoint => self
                     .awaited

@@ -130,9 +130,9 @@ fn start(job: &Job, lock: Option<&Held>, waiter: Waiter) -> Result<u8> {
         || job.log_path().map(|path| log::open(path, lock.and_then(|lock| lock.path.as_deref()))).transpose();
     match job {
         Job::Nothing => Ok(0),
-        Job::Pause(_, stop_signals) => {
+        Job::Pause(pause) => {
             waiter.signals.hold_all()?;
-            supervise::pause(*stop_signals, lock, waiter.progress.into_original_name());
+            supervise::pause(pause, lock, waiter.progress.into_original_name());
             Ok(0)
         }
         // The waiter's handlers stay until exec, because PID 1 would lose a TERM that found none.

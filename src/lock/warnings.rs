@@ -4,14 +4,14 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use nix::sys::statfs::{NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
+use nix::sys::statfs::{FUSE_SUPER_MAGIC, FsType, NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
 use tracing::warn;
 
 use super::held::{Held, LockFile};
 use super::holder::Holder;
 use super::record::Record;
 use crate::os::environment::{Candidates, Environment};
-use crate::os::text::show;
+use crate::os::text::{Shown, show};
 use crate::os::{executable, files, mounts};
 use crate::plan::Command;
 
@@ -35,6 +35,11 @@ pub fn warn_if_program(path: &Path, command: Option<&Command>) {
 
 pub(super) fn warn_if_it_excludes_too_few(file: &LockFile, path: &Path) {
     match file.file_system {
+        Some(FUSE_SUPER_MAGIC) => warn!(
+            lock = %show(path),
+            "the lock {} is on a FUSE file system, where it may exclude nobody who uses another mount; put it on a local one, such as /run",
+            show(path)
+        ),
         Some(OVERLAYFS_SUPER_MAGIC) => warn_if_on_own_root(path),
         Some(NFS_SUPER_MAGIC) if file.file.metadata().is_ok_and(|file| file.is_dir()) => {
             warn!(lock = %show(path),
@@ -42,7 +47,24 @@ pub(super) fn warn_if_it_excludes_too_few(file: &LockFile, path: &Path) {
                 show(path)
             );
         }
+        Some(FsType(magic)) if NETWORK_FILE_SYSTEMS.contains(&(magic as u32)) => warn_if_locks_stay_local(path),
         _ => {}
+    }
+}
+
+/// NFS, and SMB under its two numbers.
+const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
+
+fn warn_if_locks_stay_local(path: &Path) {
+    let keeps_locks_local =
+        |option: &Vec<u8>| matches!(&option[..], b"nolock" | b"local_lock=all" | b"local_lock=flock" | b"nobrl");
+    if let Some(option) = mounts::options_of(path).into_iter().flatten().find(keeps_locks_local) {
+        warn!(
+            lock = %show(path),
+            "the lock {} is on a mount with the option {}, where it excludes nobody on another machine; mount it without that",
+            show(path),
+            Shown(&option)
+        );
     }
 }
 

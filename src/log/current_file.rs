@@ -13,6 +13,7 @@ use nix::unistd::{Gid, Uid, fchown};
 
 use crate::os::errors::SystemError;
 use crate::os::files;
+use crate::sys::fd::STDOUT;
 
 pub const APPEND: OFlag = OFlag::O_WRONLY.union(OFlag::O_APPEND);
 
@@ -90,14 +91,24 @@ impl CurrentFile {
         let _ = fchown(file, Some(Uid::from_raw(self.last_seen.uid())), None);
     }
 
-    /// Gives the file another name. The next call of `follow_path` starts a new one.
-    pub fn rename(real_path: &Path, new_path: &Path) -> io::Result<()> {
-        match fs::rename(real_path, new_path) {
-            // Someone has just moved or removed it, which serves as well.
-            Err(error) if error.errno() == Errno::ENOENT => Ok(()),
-            renamed => renamed,
-        }
+    pub fn ends_within_line(&self) -> bool {
+        self.path.as_ref().zip(self.file.as_ref()).is_some_and(|(path, file)| ends_within_line(path, file))
     }
+
+    pub fn is_stdout(&self) -> bool {
+        let stdout = STDOUT.try_clone_to_owned().and_then(|stdout| File::from(stdout).metadata());
+        stdout.is_ok_and(|stdout| files::is_same(&stdout, &self.last_seen))
+    }
+}
+
+/// Whether a full disk or a KILL has torn the last line of this log. If we may not read it, we take it to be whole.
+pub fn ends_within_line(path: &Path, log: &File) -> bool {
+    let last_byte = || {
+        let found = log.metadata().ok().filter(|found| found.is_file() && found.len() > 0)?;
+        let (reader, mut last) = (files::open_at_once(path, OFlag::O_RDONLY, 0).ok()?, [0]);
+        std::os::unix::fs::FileExt::read_exact_at(&reader, &mut last, found.len() - 1).ok().map(|()| last)
+    };
+    last_byte().is_some_and(|last| last != *b"\n")
 }
 
 /// The path is made absolute because the pump leaves the working directory. `None` if it cannot be.

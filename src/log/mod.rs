@@ -4,20 +4,24 @@ mod current_file;
 mod handshake;
 mod line_reader;
 mod pump;
+mod retention;
 mod rotated_files;
 mod tail;
 mod warnings;
 mod writer;
 
 use std::fs::File;
+use std::io;
 use std::path::Path;
 
 use nix::fcntl::OFlag;
+use nix::unistd::AccessFlags;
+use tracing::warn;
 
 use self::current_file::APPEND;
 use crate::diagnose::{self, Forecast};
 use crate::os::text::show;
-use crate::os::{executable, files};
+use crate::os::{descriptors, executable, files};
 use crate::report::{Failure, Kind, Result};
 
 pub use pump::Pump;
@@ -26,17 +30,36 @@ pub use tail::Tail;
 /// Opens the log for the first time, and refuses a file that must not be appended to.
 pub fn open(path: &Path, lock: Option<&Path>) -> Result<File> {
     let opened = check_is_a_log(path, lock).and_then(|()| {
-        files::open(path, APPEND | OFlag::O_CREAT, 0o644)
-            .map_err(|error| diagnose::path::failure(Kind::Write, path, error))
+        let opened = stream_named_by(path).unwrap_or_else(|| files::open(path, APPEND | OFlag::O_CREAT, 0o644));
+        opened.map_err(|error| diagnose::path::failure(Kind::Write, path, error))
     });
-    opened.map_err(|failure| blame(path, failure))
+    let file = opened.map_err(|failure| blame(path, failure))?;
+    if current_file::ends_within_line(path, &file) {
+        // If this fails, so do the command's writes. The pump tries again.
+        let _ = descriptors::write_all(&file, b"\n");
+    }
+    if path.is_file() && files::free_space(path) == Some(0) {
+        warn!(path = %show(path), "the file system of the log {} has no room, so the command's output may be lost; free some space there", show(path));
+    }
+    Ok(file)
+}
+
+/// Our own descriptor, if the path names one. It may be a socket or another user's pipe, which cannot be opened.
+/// A file that we may open is opened afresh, so that we can append to it.
+fn stream_named_by(path: &Path) -> Option<io::Result<File>> {
+    let number = files::descriptor_behind(path)?;
+    let can_be_opened = path.is_file() && files::check_access(path, AccessFlags::W_OK).is_ok();
+    (!can_be_opened).then(|| descriptors::copy_of_inherited(number))
 }
 
 /// Fails as `open` would.
 pub fn predict(path: &Path, lock: Option<&Path>, files: &Forecast) -> Result<()> {
     let checked = if files.is_absent(path) && path.exists() { Ok(()) } else { check_is_a_log(path, lock) };
-    let opened = checked
-        .and_then(|()| files.check_writable(path).map_err(|error| diagnose::path::failure(Kind::Write, path, error)));
+    let opened = checked.and_then(|()| {
+        stream_named_by(path)
+            .map_or_else(|| files.check_writable(path), |stream| stream.map(drop))
+            .map_err(|error| diagnose::path::failure(Kind::Write, path, error))
+    });
     opened.map_err(|failure| blame(path, failure))
 }
 

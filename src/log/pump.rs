@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use libc::{SIGALRM, SIGCONT};
 use nix::errno::Errno;
-use nix::poll::PollFlags;
 use nix::unistd::Pid;
 use tracing::warn;
 
@@ -57,6 +56,7 @@ impl Pump {
         let start = || -> io::Result<_> {
             let (pipe, writer) = descriptors::pipe()?;
             let (file, handshake) = (CurrentFile::new(file, path)?, Handshake::new()?);
+            let options = PumpOptions { also_stdout: options.also_stdout && !file.is_stdout(), ..options };
             let mut pump = Self {
                 pid: None,
                 started: Instant::now(),
@@ -170,7 +170,7 @@ impl StdoutCopy {
             let written = match descriptors::write(STDOUT, bytes).map_err(|error| error.errno()) {
                 // Someone who shares our stdout has made it non-blocking, or the supervisor has woken us.
                 Err(Errno::EAGAIN | Errno::EINTR) if handshake.must_finish() => Ok(0),
-                Err(Errno::EAGAIN | Errno::EINTR) => wait_for_room().map(|()| 0),
+                Err(Errno::EAGAIN | Errno::EINTR) => descriptors::wait_for_room(STDOUT).map(|()| 0),
                 written => written,
             };
             match written {
@@ -187,12 +187,5 @@ impl StdoutCopy {
             }
         }
         true
-    }
-}
-
-fn wait_for_room() -> nix::Result<()> {
-    match descriptors::is_ready(STDOUT, PollFlags::POLLOUT, Duration::from_secs(60)) {
-        Ok(_) | Err(Errno::EINTR) => Ok(()),
-        Err(errno) => Err(errno),
     }
 }

@@ -27,7 +27,7 @@ pub struct Tail {
 impl Tail {
     /// `None` unless the log is a regular file of its own.
     pub fn mark(path: &Path, log: &File) -> Option<Self> {
-        let is_stream = files::symlink_chain(path).iter().any(|link| files::descriptor_named_by(link).is_some());
+        let is_stream = files::descriptor_behind(path).is_some();
         let at_start = log.metadata().ok().filter(|file| file.is_file() && !is_stream)?;
         Some(Self { path: std::path::absolute(path).ok()?, at_start })
     }

@@ -33,15 +33,22 @@ pub struct LogWarnings<'a> {
     reported: Vec<(Task, Errno)>,
     unreported_loss: Option<Loss>,
     next_loss_report: Instant,
+    next_removal_report: Instant,
 }
 
 impl<'a> LogWarnings<'a> {
     pub fn new(path: &'a Path) -> Self {
-        Self { path, reported: Vec::new(), unreported_loss: None, next_loss_report: Instant::now() }
+        Self {
+            path,
+            reported: Vec::new(),
+            unreported_loss: None,
+            next_loss_report: Instant::now(),
+            next_removal_report: Instant::now(),
+        }
     }
 
     /// Warns once of each kind of trouble.
-    pub fn warn(&mut self, task: Task, error: &io::Error) {
+    pub fn warn(&mut self, task: Task, error: &io::Error, loses_lines: bool) {
         let errno = error.errno();
         if self.reported.contains(&(task, errno)) {
             return;
@@ -54,13 +61,21 @@ impl<'a> LogWarnings<'a> {
             Task::Prune => "prune",
             Task::Sync => "sync",
         };
+        let loss = if loses_lines { ", but we are losing its lines" } else { "" };
         let cause = match (task, errno) {
             (Task::Rotate, Errno::EBUSY) => {
                 "it is a mount point, which cannot be renamed; mount its directory instead".to_owned()
             }
             _ => error.text(),
         };
-        warn!(path = %show(self.path), "unable to {verb} the log {}: {cause}; the command goes on", show(self.path));
+        warn!(path = %show(self.path), "unable to {verb} the log {}: {cause}; the command goes on{loss}", show(self.path));
+    }
+
+    pub fn note_removal_for_room(&mut self, removed: &Path) {
+        if Instant::now() >= self.next_removal_report {
+            warn!(path = %show(self.path), "the log's disk is full, so we remove its oldest rotated files as need be, starting with {}", show(removed));
+            self.next_removal_report = Instant::now() + LOSS_REPORT_INTERVAL;
+        }
     }
 
     pub fn count_as_lost(&mut self, bytes: &[u8]) {

@@ -1,7 +1,7 @@
 //! Writes the log, and rotates it between lines.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use bstr::ByteSlice;
@@ -43,9 +43,9 @@ pub struct LogWriter<'a> {
 impl<'a> LogWriter<'a> {
     pub fn new(file: &'a mut CurrentFile, path: &'a Path, options: PumpOptions, handshake: Handshake) -> Self {
         let (rotated, warnings) = (RotatedFiles::new(options, handshake), LogWarnings::new(path));
-        let mut log =
-            Self { file, options, handshake, rotated, warnings, position: Position::LineStart, sync_time: None };
-        log.prune();
+        let position = if file.ends_within_line() { Position::Torn } else { Position::LineStart };
+        let mut log = Self { file, options, handshake, rotated, warnings, position, sync_time: None };
+        log.list_rotated_files();
         log
     }
 
@@ -73,15 +73,13 @@ impl<'a> LogWriter<'a> {
 
     pub fn finish(&mut self) {
         self.sync();
-        if self.rotated.reclaim_skipped_pruning() {
-            self.prune();
-        }
+
         self.warnings.report_loss();
     }
 
     fn follow_path(&mut self) {
         if let Err(error) = self.with_room(|log| log.file.follow_path()) {
-            self.warnings.warn(Task::Reopen, &error);
+            self.warnings.warn(Task::Reopen, &error, self.file.descriptor().is_none());
         }
         if self.file.size() == 0 && self.position == Position::Torn {
             self.position = Position::LineStart;
@@ -116,7 +114,7 @@ impl<'a> LogWriter<'a> {
             Err(error) => {
                 // With no file, the failure to reopen it has been reported.
                 if self.file.descriptor().is_some() {
-                    self.warnings.warn(Task::Write, &error);
+                    self.warnings.warn(Task::Write, &error, true);
                 }
                 self.warnings.count_as_lost(bytes);
                 if self.position != Position::LineStart {
@@ -130,7 +128,13 @@ impl<'a> LogWriter<'a> {
     fn append(&mut self, bytes: &mut &[u8]) -> io::Result<()> {
         let file = self.file.descriptor().ok_or(Errno::EBADF)?;
         while !bytes.is_empty() {
-            let (written, rest) = bytes.split_at(retry(|| descriptors::write(file, bytes))?);
+            let (written, rest) = match retry(|| descriptors::write(file, bytes)) {
+                Err(error) if error.errno() == Errno::EAGAIN && !self.handshake.must_finish() => {
+                    descriptors::wait_for_room(file)?;
+                    continue;
+                }
+                length => bytes.split_at(length?),
+            };
             let tail = written.iter().rev().take_while(|&&byte| byte != b'\n').count();
             self.position = match self.position {
                 _ if tail == 0 => Position::LineStart,
@@ -143,37 +147,40 @@ impl<'a> LogWriter<'a> {
         Ok(())
     }
 
-    /// If the disk is full, prunes and tries once more. A full disk prevents the rotation that would prune.
+    /// While the disk is full, removes the oldest rotated file and tries again.
     fn with_room(&mut self, mut attempt: impl FnMut(&mut Self) -> io::Result<()>) -> io::Result<()> {
-        match attempt(self) {
-            Err(error) if matches!(error.errno(), Errno::ENOSPC | Errno::EDQUOT) => {
-                self.prune();
-                attempt(self)
+        loop {
+            let answer = attempt(self);
+            let is_full = answer.as_ref().is_err_and(|error| matches!(error.errno(), Errno::ENOSPC | Errno::EDQUOT));
+            match is_full.then(|| self.rotated.make_room()).flatten() {
+                Some(removed) => self.warnings.note_removal_for_room(&removed),
+                None => return answer,
             }
-            answer => answer,
         }
     }
 
     /// Returns whether the old file has been put aside.
     fn rotate(&mut self) -> bool {
-        let Some(path) = self.file.real_path() else { return false };
+        let Some(path) = self.list_rotated_files() else { return false };
         self.sync();
         let handshake = self.handshake;
-        let renamed = handshake.while_files_are_ours(|| {
-            self.with_room(|log| CurrentFile::rename(&path, &log.rotated.next_path(&path))).map(|()| self.follow_path())
-        });
+        let renamed = handshake
+            .while_files_are_ours(|| self.with_room(|log| log.rotated.rotate(&path)).map(|()| self.follow_path()));
         match &renamed {
-            Some(Ok(())) => self.prune(),
-            Some(Err(error)) => self.warnings.warn(Task::Rotate, error),
+            Some(Ok(())) => {
+                self.rotated.prune(true).unwrap_or_else(|error| self.warnings.warn(Task::Prune, &error, false))
+            }
+            Some(Err(error)) => self.warnings.warn(Task::Rotate, error, false),
             None => {}
         }
         matches!(renamed, Some(Ok(())))
     }
 
-    fn prune(&mut self) {
-        if let Some(Err(error)) = self.file.real_path().map(|path| self.rotated.prune(&path)) {
-            self.warnings.warn(Task::Prune, &error);
-        }
+    /// Returns the log's own path, if it is one that may be rotated.
+    fn list_rotated_files(&mut self) -> Option<PathBuf> {
+        let path = self.file.real_path()?;
+        self.rotated.start_on(&path).unwrap_or_else(|error| self.warnings.warn(Task::Prune, &error, false));
+        Some(path)
     }
 
     fn sync(&mut self) {
@@ -181,7 +188,7 @@ impl<'a> LogWriter<'a> {
             match fsync(file) {
                 // EINVAL means a pipe or a terminal, which has nothing to sync.
                 Ok(()) | Err(Errno::EINVAL) => {}
-                Err(errno) => self.warnings.warn(Task::Sync, &errno.into()),
+                Err(errno) => self.warnings.warn(Task::Sync, &errno.into(), false),
             }
         }
     }

@@ -44,6 +44,14 @@ pub fn is_ready(file: BorrowedFd, events: PollFlags, patience: Duration) -> nix:
     Ok(poll(&mut [PollFd::new(file, events)], poll_timeout(patience))? > 0)
 }
 
+/// For a descriptor that someone who shares it has made non-blocking. A signal handler ends the wait.
+pub fn wait_for_room(file: BorrowedFd) -> nix::Result<()> {
+    match is_ready(file, PollFlags::POLLOUT, Duration::from_secs(60)) {
+        Ok(_) | Err(Errno::EINTR) => Ok(()),
+        Err(errno) => Err(errno),
+    }
+}
+
 /// One write. A SIGPIPE or SIGXFSZ that it raises while blocked is ours, and is thrown away so that
 /// it never reaches the command.
 pub fn write(file: impl AsFd, bytes: &[u8]) -> io::Result<usize> {

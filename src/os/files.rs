@@ -195,3 +195,8 @@ pub fn descriptor_named_by(path: &Path) -> Option<RawFd> {
 pub fn metadata_in(directory: BorrowedFd, name: &Path) -> io::Result<Metadata> {
     open_in(directory, name, OFlag::O_PATH | OFlag::O_NOFOLLOW, 0)?.metadata()
 }
+
+/// As `descriptor_named_by`, also through symlinks.
+pub fn descriptor_behind(path: &Path) -> Option<RawFd> {
+    symlink_chain(path).iter().find_map(|link| descriptor_named_by(link))
+}

@@ -9,6 +9,7 @@ use bstr::ByteSlice;
 use nix::fcntl::OFlag;
 
 use super::files;
+use super::text::words_of;
 use crate::os::processes::column;
 
 /// `None` without /proc.
@@ -30,4 +31,12 @@ pub fn differ(one: &Path, other: &Path) -> bool {
 
 pub fn is_mount_point(path: &Path) -> bool {
     !path.is_symlink() && differ(path, files::directory_of(path))
+}
+
+/// The options of the file system that has this file, such as `local_lock=all`.
+pub fn options_of(path: &Path) -> Option<Vec<Vec<u8>>> {
+    let id = id_of(path)?;
+    let line =
+        files::lines_of("/proc/self/mountinfo").ok()?.map_while(Result::ok).find(|line| column(line, 0) == id)?;
+    Some(words_of(&line).last()?.split_str(",").map(<[u8]>::to_vec).collect())
 }

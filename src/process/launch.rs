@@ -157,7 +157,11 @@ impl<'a> Launch<'a> {
         if !self.command.reset_sigchld {
             self.signals.restore_sigchld()?;
         }
-        self.signals.restore_mask()
+        if self.command.unblocks_signals {
+            self.signals.block_exactly(SignalSet::NONE)
+        } else {
+            self.signals.restore_mask()
+        }
     }
 
     fn enter_group(&self) -> nix::Result<()> {

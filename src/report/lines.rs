@@ -1,7 +1,7 @@
 //! The `tracing` subscriber, which turns each event into one line of text or JSON on stderr.
 
-use std::fmt;
 use std::time::SystemTime;
+use std::{fmt, iter};
 
 use serde_json::Value;
 use tracing::field::{Field, Visit};
@@ -14,6 +14,9 @@ use super::stderr::Stderr;
 use crate::os::clock::since_epoch;
 use crate::sys::signal_state::SignalState;
 
+/// A pipe takes a write of this size whole or not at all, and the kubelet reads no more of a termination log.
+const LONGEST_LINE: usize = libc::PIPE_BUF;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum MessageFormat {
     Text,
@@ -21,7 +24,7 @@ pub enum MessageFormat {
 }
 
 pub fn text_line(program: &str, message: &str) -> String {
-    format!("{program}: {}\n", escaped(message, MessageFormat::Text))
+    fitted(|limit| format!("{program}: {}\n", escaped(&shortened(message, limit), MessageFormat::Text)))
 }
 
 /// Escapes whatever could end a line, drive a terminal or reorder the text around it.
@@ -108,6 +111,26 @@ impl Visit for Fields {
 
 /// An object with its members in this order.
 pub fn json_line(members: &[(&str, Value)]) -> String {
-    let members: Vec<_> = members.iter().map(|(key, value)| format!("\"{key}\":{value}")).collect();
-    format!("{{{}}}\n", escaped(&members.join(","), MessageFormat::Json))
+    fitted(|limit| {
+        let short = |value: &Value| {
+            value.as_str().map_or_else(|| value.to_string(), |text| Value::from(shortened(text, limit)).to_string())
+        };
+        let members: Vec<_> = members.iter().map(|(key, value)| format!("\"{key}\":{}", short(value))).collect();
+        format!("{{{}}}\n", escaped(&members.join(","), MessageFormat::Json))
+    })
+}
+
+/// Makes the line with ever shorter values until it fits. Escapes make it hard to say beforehand how short.
+fn fitted(line_with: impl Fn(usize) -> String) -> String {
+    let limits = iter::successors(Some(LONGEST_LINE), |&limit| (limit > 0).then_some(limit * 3 / 4));
+    limits.map(line_with).find(|line| line.len() <= LONGEST_LINE).unwrap_or_default()
+}
+
+/// Cuts from the middle, since the cause comes last.
+fn shortened(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    format!("{}...{}", &text[..head], &text[tail..])
 }

@@ -31,16 +31,28 @@ impl Stderr {
         Self { patience: ERROR_PATIENCE, signals }
     }
 
-    pub fn write_unless_stalled(self, mut line: &[u8]) {
+    pub fn write_unless_stalled(self, line: &[u8]) {
+        /// A terminal or a socket may take only part of a line. The next one must not be glued to that.
+        static IS_WITHIN_LINE: AtomicBool = AtomicBool::new(false);
+        if IS_WITHIN_LINE.load(Ordering::Relaxed) && self.write_some(b"\n") == 0 {
+            return;
+        }
+        IS_WITHIN_LINE.store((1..line.len()).contains(&self.write_some(line)), Ordering::Relaxed);
+    }
+
+    /// Returns how much was written.
+    fn write_some(self, whole: &[u8]) -> usize {
+        let mut line = whole;
         let deadline = Instant::now() + self.patience;
         while !line.is_empty() && descriptors::is_ready(STDERR, PollFlags::POLLOUT, time_until(deadline)) != Ok(false) {
-            match self.write_briefly(&line[..line.len().min(libc::PIPE_BUF)]) {
+            match self.write_briefly(line) {
                 Ok(written) => line = &line[written..],
                 Err(error) if error.errno() == Errno::EINTR && Instant::now() < deadline => {}
                 // There is nowhere to report that stderr is broken.
-                Err(_) => return,
+                Err(_) => break,
             }
         }
+        whole.len() - line.len()
     }
 
     fn write_briefly(self, piece: &[u8]) -> io::Result<usize> {
@@ -78,3 +90,5 @@ impl io::Write for Stderr {
         Ok(())
     }
 }
+
+use std::sync::atomic::{AtomicBool, Ordering};

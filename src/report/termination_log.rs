@@ -12,8 +12,6 @@ use crate::os::errors::SystemError;
 use crate::os::text::show;
 use crate::os::{descriptors, executable, files, lock_holders};
 
-/// The kubelet reads no more than this.
-const LIMIT: usize = 4096;
 const KUBELETS_PATH: &str = "/dev/termination-log";
 
 pub struct TerminationLog {
@@ -33,9 +31,7 @@ impl TerminationLog {
         let written = match self.reason_to_spare(path, failure) {
             Some(reason) => Err(reason.to_owned()),
             None => files::open_at_once(path, OFlag::O_WRONLY | OFlag::O_TRUNC | creation, 0o644)
-                .and_then(|file| {
-                    descriptors::write_all(file.as_fd(), shortened(text_line("flockinit", message)).as_bytes())
-                })
+                .and_then(|file| descriptors::write_all(file.as_fd(), text_line("flockinit", message).as_bytes()))
                 .map_err(|error| error.text()),
         };
         match written {
@@ -69,14 +65,4 @@ impl TerminationLog {
             None
         }
     }
-}
-
-/// Cuts from the middle, since the cause comes last.
-fn shortened(line: String) -> String {
-    const KEPT: usize = (LIMIT - "...".len()) / 2;
-    if line.len() <= LIMIT {
-        return line;
-    }
-    let (head, tail) = (line.floor_char_boundary(KEPT), line.ceil_char_boundary(line.len() - KEPT));
-    format!("{}...{}", &line[..head], &line[tail..])
 }

@@ -181,7 +181,7 @@ impl Copier<'_> {
             return Ok(Route::Descriptor(number));
         }
         let Some((place, old)) = present_occupant(target, files)? else { return Ok(Route::Rename(None)) };
-        let descriptor = files::symlink_chain(target).iter().find_map(|link| files::descriptor_named_by(link));
+        let descriptor = files::descriptor_behind(target);
         let led_to = fs::metadata(target).ok().filter(|file| !file.is_file() && !file.is_dir());
         match (descriptor, led_to) {
             (None, None) if !old.is_dir() => self.lock.spare(&old).map(|()| Route::Rename(Some(old))),

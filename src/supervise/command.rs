@@ -110,6 +110,10 @@ impl<'a> SupervisedCommand<'a> {
 
     /// Stops us, so that the shell sees its job stop. The CONT that wakes us is forwarded as usual.
     pub fn suspend_with_it(&self, stop: Signal, asked: bool) {
+        // Stopping would throw away a CONT that has come already.
+        if signal::pending().is_ok_and(|pending| pending.contains(SIGCONT)) {
+            return;
+        }
         // `fg` sends no CONT to a running job, so the command finds out by touching the terminal.
         if matches!(stop, SIGTTIN | SIGTTOU) && self.terminal_to_pass_on().is_some() {
             return self.send(SIGCONT);

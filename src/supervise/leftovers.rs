@@ -85,7 +85,9 @@ impl Leftovers {
                 }
             }
         }
-        self.send(SIGCONT);
+        if self.policy.continues_stopped {
+            self.send(SIGCONT);
+        }
     }
 
     pub fn send(&mut self, signal: Signal) {

@@ -18,17 +18,17 @@ use self::command::{SupervisedCommand, finish_start_up};
 use self::driver::Driver;
 use crate::lock::{End, Held};
 use crate::log::{Pump, Tail};
-use crate::os::descriptors::close_inherited_channels;
+use crate::os::descriptors::{self, close_inherited_channels};
 use crate::os::errors::SystemError;
 use crate::os::process_name::OriginalName;
 use crate::os::terminal::{self, Terminal};
-use crate::plan::{Grouping, Log, Parentage, Supervision};
+use crate::plan::{Grouping, Log, Parentage, Pause, Supervision};
 use crate::process::{Family, Inbox, Launch};
 use crate::report::Result;
 use crate::sys::process::Ending;
 use crate::sys::signal::{self, Signal, SignalSet};
 use crate::sys::signal_state::SignalState;
-use crate::sys::{self};
+use crate::sys::{self, fd};
 
 /// Supervises the command to its end, and returns the status to exit with. All signals must be blocked.
 pub fn run(
@@ -73,17 +73,21 @@ pub fn run(
     Driver::new(command, policy, pump, lock, family, tail).drive()
 }
 
-/// `--pause`: runs nothing, and reaps. Returns when one of `stop_signals` comes.
-pub fn pause(stop_signals: SignalSet, lock: Option<&Held>, name: Option<OriginalName>) {
+/// `--pause`: runs nothing, and reaps. Returns when a stop signal comes.
+pub fn pause(policy: &Pause, lock: Option<&Held>, name: Option<OriginalName>) {
     let record = lock.and_then(|lock| lock.record.as_ref());
     record.inspect(|record| record.note_start());
-    close_inherited_channels();
+    if policy.closes_inherited_files {
+        descriptors::open_numbers().into_iter().for_each(|number| fd::close_if_inherited(number, |_| true));
+    } else {
+        close_inherited_channels();
+    }
     finish_start_up(name.as_ref());
     let mut inbox = Inbox::new(SignalSet::ALL);
     loop {
         // The usual error means that there are no children. After any other, the next signal brings a new try.
         while let Ok(Some(_)) = sys::process::next_change() {}
-        if inbox.next(None, None).is_some_and(|arrival| stop_signals.contains(arrival.signal)) {
+        if inbox.next(None, None).is_some_and(|arrival| policy.stop_signals.contains(arrival.signal)) {
             break;
         }
     }

@@ -4,6 +4,7 @@
 
 pub mod fd;
 pub mod process;
+pub mod resolver;
 pub mod signal;
 pub mod signal_state;
 pub mod start;

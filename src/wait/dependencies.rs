@@ -4,8 +4,9 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use super::endpoint::{self, TcpWatch};
+use super::http;
 use super::progress::Awaited;
-use super::waiter::{Obstacle, Waiter};
+use super::waiter::{LAST_LOOK, Obstacle, Waiter};
 use crate::os::clock::earlier;
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
@@ -29,7 +30,10 @@ pub fn wait_for_all(dependencies: &[Dependency], waiter: &mut Waiter) -> Result<
     for (index, dependency) in dependencies.iter().enumerate() {
         let (awaited, endpoint) = (Awaited::Dependency(index, dependency), &dependency.endpoint);
         let may_wait = waiter.deadline.allows_waiting();
-        if matches!(endpoint, Endpoint::File(_) | Endpoint::Unix(..) | Endpoint::Tcp(Server::Addresses(_))) {
+        if matches!(
+            endpoint,
+            Endpoint::File(_) | Endpoint::NonEmptyFile(_) | Endpoint::Unix(..) | Endpoint::Tcp(Server::Addresses(_))
+        ) {
             let (mut watch, answer_time) = (TcpWatch::default(), if may_wait { QUICK_PACE / 2 } else { ONLY_TRY });
             waiter.poll(awaited, QUICK_PACE, |_| match endpoint {
                 Endpoint::Tcp(Server::Addresses(addresses)) => {
@@ -54,9 +58,13 @@ pub fn probe(dependency: &Dependency, limit: Duration, waiter: &mut Waiter) -> R
 fn look(endpoint: &Endpoint) -> std::result::Result<(), String> {
     match endpoint {
         Endpoint::File(path) => fs::metadata(path).map(drop).map_err(|error| error.text()),
+        Endpoint::NonEmptyFile(path) => match fs::metadata(path).map_err(|error| error.text())?.len() {
+            0 => Err("it is empty".to_owned()),
+            _ => Ok(()),
+        },
         Endpoint::Unix(_, address) => endpoint::connect_unix(address).map_err(|error| error.text()),
-        Endpoint::Tcp(server) => endpoint::contact(server, None),
-        Endpoint::Http(server, request) => endpoint::contact(server, Some(request)),
+        Endpoint::Tcp(server) => endpoint::connect(server).map(drop),
+        Endpoint::Http(url) => http::get(url),
         Endpoint::Exec(_) => unreachable!("a helper is started, not looked at"),
     }
 }
@@ -70,7 +78,7 @@ fn try_in_child(
 ) -> Result<Obstacle> {
     waiter.signals.install_handlers()?;
     let started = Instant::now();
-    let end = earlier(Some(started + limit), waiter.deadline.moment());
+    let end = earlier(Some(started + limit), waiter.deadline.moment().map(|moment| moment.max(started + LAST_LOOK)));
     let signals = waiter.signals;
     signals.while_deferring_endings(|| {
         let mut child = start(endpoint, &signals)?;

@@ -1,13 +1,13 @@
 //! One look at whether a file exists, or a server answers.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, UnixAddr};
 
-use super::http;
+use super::names;
 use crate::os::errors::SystemError;
 use crate::os::sockets::{Connection, stream_socket};
 use crate::plan::Server;
@@ -60,26 +60,22 @@ impl TcpWatch {
     }
 }
 
-/// Looks the server up, connects, and sends the HTTP request if there is one. This can block without
-/// end, so it runs in a child.
-pub fn contact(server: &Server, request: Option<&[u8]>) -> Result<(), String> {
-    // A name may have several addresses, and one that never answers must leave time for the others.
+/// Looks the server up and connects. This can block without end, so it runs in a child.
+pub fn connect(server: &Server) -> Result<Connection, String> {
+    match server {
+        Server::Addresses(addresses) => connect_to_any(addresses),
+        Server::Named(name, port) => names::connect_to(name, |addresses| {
+            connect_to_any(&addresses.iter().map(|&address| (address, *port).into()).collect::<Vec<_>>())
+        }),
+    }
+}
+
+fn connect_to_any(addresses: &[SocketAddr]) -> Result<Connection, String> {
+    // An address that never answers must leave time for the others.
     const TURN: Duration = Duration::from_millis(250);
     const TURNS: usize = 8;
-    let addresses = match server {
-        Server::Addresses(addresses) => addresses,
-        Server::Named(host, port) => &look_up(host, *port)?,
-    };
     let mut watch = TcpWatch::default();
     let answer =
         (0..TURNS).map(|_| watch.look(addresses, TURN)).find(|answer| !matches!(answer, Err(Errno::ETIMEDOUT)));
-    let connection = answer.unwrap_or(Err(Errno::ETIMEDOUT)).map_err(|error| error.text())?;
-    request.map_or(Ok(()), |request| http::get(&connection, request))
-}
-
-fn look_up(host: &str, port: u16) -> Result<Vec<SocketAddr>, String> {
-    (host, port).to_socket_addrs().map(Vec::from_iter).map_err(|error| match error.get_ref() {
-        Some(resolvers_answer) => format!("{host}: {resolvers_answer}"),
-        None => format!("{host}: {}", error.text()),
-    })
+    answer.unwrap_or(Err(Errno::ETIMEDOUT)).map_err(|error| error.text())
 }

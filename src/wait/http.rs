@@ -1,55 +1,131 @@
-//! Sends one HTTP request, and judges the answer as the kubelet does. This blocks, so it runs in a child.
+//! Sends a GET, and judges the answer as the kubelet's prober does. This blocks, so it runs in a child.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::net::TcpStream;
 
+use bstr::ByteSlice;
+
+use super::endpoint;
 use crate::os::descriptors;
-use crate::os::errors::{SystemError, retry};
+use crate::os::errors::SystemError;
 use crate::os::sockets::Connection;
-use crate::os::text::{Shown, number, words_of};
+use crate::os::text::{Shown, number, split_while};
+use crate::plan::Url;
 
-/// How much we read while we look for the final status line.
-const LONGEST_ANSWER: usize = 16 * 1024;
+/// The kubelet's limits. The last of these requests must not be redirected again.
+const MOST_REQUESTS: usize = 10;
+const LONGEST_BODY: u64 = 10 * 1024;
+/// How much we read while we look for the end of the final answer's headers.
+const LONGEST_HEAD: u64 = 64 * 1024;
+const MOST_HEADERS: usize = 1024;
 
-pub fn get(connection: &Connection, request: &[u8]) -> Result<(), String> {
-    let socket = &connection.0;
-    socket
-        .set_nonblocking(false)
-        .and_then(|()| descriptors::write_all(socket, request))
-        .map_err(|error| error.text())?;
-    match read_status(socket)? {
-        200..400 => Ok(()),
-        status => Err(format!("the server answered with status {status}")),
+pub fn get(url: &Url) -> Result<(), String> {
+    let mut url = url.clone();
+    for _ in 0..MOST_REQUESTS {
+        let Connection(socket) = endpoint::connect(&url.server)?;
+        let sent =
+            socket.set_nonblocking(false).and_then(|()| descriptors::write_all(&socket, url.request().as_bytes()));
+        sent.map_err(|error| error.text())?;
+        let mut answer = BufReader::new(socket);
+        let head = Head::read(&mut answer)?;
+        let redirect = head.location.as_ref().filter(|_| matches!(head.status, 301..=303 | 307 | 308));
+        let next = redirect.map(|location| url.redirected_to(location)).transpose();
+        let next = next.map_err(|_| "the server redirected to a URL that is not valid")?.flatten();
+        // A server that writes its body in parts would log a broken pipe if we hung up now.
+        let body = head.read_body(&mut answer);
+        match (next, head.status) {
+            (Some(next), _) => url = next,
+            (None, 200..400) => {
+                return body.map_err(|error| format!("the server answered with status {}, but {error}", head.status));
+            }
+            (None, status) => return Err(format!("the server answered with status {status}")),
+        }
     }
+    Err(format!("stopped after {MOST_REQUESTS} redirects"))
 }
 
-fn read_status(mut socket: &TcpStream) -> Result<u64, String> {
-    let (mut answer, mut chunk) = (Vec::new(), [0; 1024]);
-    while answer.len() < LONGEST_ANSWER {
-        match retry(|| socket.read(&mut chunk)).map_err(|error| error.text())? {
-            0 => return Err("the server closed the connection without an HTTP answer".to_owned()),
-            length => answer.extend_from_slice(&chunk[..length]),
-        }
-        if let Some(status) = final_status(&answer)? {
-            return Ok(status);
-        }
-    }
-    Err("the server's answer has no final status in its first 16 KiB".to_owned())
+struct Head {
+    status: u16,
+    location: Option<Vec<u8>>,
+    length: Option<u64>,
+    is_chunked: bool,
 }
 
-/// `None` if more must be read. An interim answer, such as 103, is passed over with its headers.
-fn final_status(answer: &[u8]) -> Result<Option<u64>, String> {
-    let not_http = || format!("the answer is not HTTP: '{}'", Shown(answer[..answer.len().min(40)].trim_ascii()));
-    if !b"HTTP/".iter().zip(answer).all(|(expected, byte)| expected == byte) {
-        return Err(not_http());
-    }
-    let mut lines = answer.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
-    while let Some(line) = lines.next() {
-        let code = words_of(line).nth(1).filter(|code| line.starts_with(b"HTTP/") && code.len() == 3);
-        match code.and_then(|code| number(code, 10)).ok_or_else(not_http)? {
-            100 | 102..200 => drop(lines.find(|header| header.trim_ascii().is_empty())),
-            status => return Ok(Some(status)),
+impl Head {
+    /// An interim answer, such as 103, is passed over.
+    fn read(answer: &mut BufReader<TcpStream>) -> Result<Self, String> {
+        let (mut answer, mut text) = (answer.take(LONGEST_HEAD), Vec::new());
+        loop {
+            let part = answer.fill_buf().map_err(|error| error.text())?;
+            let line = &part[..part.find_byte(b'\n').map_or(part.len(), |end| end + 1)];
+            let length = line.len();
+            text.extend_from_slice(line);
+            answer.consume(length);
+            match length {
+                0 if answer.limit() == 0 => {
+                    return Err("the server's answer has no final status in its first 64 KiB".to_owned());
+                }
+                // A script that stands in for a server may hang up without the empty line.
+                0 if text.ends_with(b"\n") => text.push(b'\n'),
+                0 => return Err("the server closed the connection without an HTTP answer".to_owned()),
+                _ => {}
+            }
+            match Self::parse(&text)? {
+                Some(Self { status: 100 | 102..200, .. }) => text.clear(),
+                Some(head) => return Ok(head),
+                None if length == 0 => return Err("the server closed the connection without an HTTP answer".to_owned()),
+                None => {}
+            }
         }
     }
-    Ok(None)
+
+    /// `None` if more must be read.
+    fn parse(text: &[u8]) -> Result<Option<Self>, String> {
+        let mut headers = vec![httparse::EMPTY_HEADER; MOST_HEADERS];
+        let (mut response, mut parser) = (httparse::Response::new(&mut headers), httparse::ParserConfig::default());
+        parser.allow_multiple_spaces_in_response_status_delimiters(true).ignore_invalid_headers_in_responses(true);
+        let not_http = |_| format!("the answer is not HTTP: '{}'", Shown(text[..text.len().min(40)].trim_ascii()));
+        let is_complete = parser.parse_response(&mut response, text).map_err(not_http)?.is_complete();
+        let header =
+            |name: &str| Some(response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?.value);
+        Ok(response.code.filter(|_| is_complete).map(|status| Self {
+            status,
+            location: header("location").filter(|location| !location.is_empty()).map(<[u8]>::to_vec),
+            length: header("content-length").and_then(|length| number(length, 10)),
+            is_chunked: header("transfer-encoding").is_some_and(|coding| coding.eq_ignore_ascii_case(b"chunked")),
+        }))
+    }
+
+    fn read_body(&self, answer: &mut BufReader<TcpStream>) -> Result<(), &'static str> {
+        const CUT_SHORT: &str = "its body was cut short";
+        let skip = |answer: &mut BufReader<_>, most| {
+            answer.take(most).read_to_end(&mut Vec::new()).map(|length| length as u64).or(Err(CUT_SHORT))
+        };
+        let skip_exactly =
+            |answer: &mut BufReader<_>, length| if skip(answer, length)? == length { Ok(()) } else { Err(CUT_SHORT) };
+        let next_line = |answer: &mut BufReader<_>| {
+            answer.take(LONGEST_HEAD).split(b'\n').next().and_then(Result::ok).ok_or(CUT_SHORT)
+        };
+        match (self.status, self.is_chunked, self.length) {
+            (101 | 204 | 304, ..) => Ok(()),
+            (_, false, Some(length)) => skip_exactly(answer, length.min(LONGEST_BODY)),
+            (_, false, None) => skip(answer, LONGEST_BODY).map(drop),
+            (_, true, _) => {
+                let mut left = LONGEST_BODY;
+                loop {
+                    let size =
+                        number(split_while(&next_line(answer)?, u8::is_ascii_hexdigit).0, 16).ok_or(CUT_SHORT)?;
+                    skip_exactly(answer, size.min(left))?;
+                    if size >= left {
+                        return Ok(());
+                    }
+                    next_line(answer)?;
+                    if size == 0 {
+                        return Ok(());
+                    }
+                    left -= size;
+                }
+            }
+        }
+    }
 }

@@ -3,6 +3,7 @@
 pub mod dependencies;
 mod endpoint;
 mod http;
+mod names;
 pub mod port;
 mod progress;
 mod waiter;

@@ -8,7 +8,7 @@ use tracing::{Level, enabled, info};
 
 use crate::os::process_name::{OriginalName, Stage};
 use crate::os::sockets::Port;
-use crate::os::text::{Seconds, Shown, show};
+use crate::os::text::{Seconds, show};
 use crate::plan::Dependency;
 use crate::report::{Failure, Subject};
 
@@ -134,7 +134,7 @@ impl Awaited<'_> {
 impl Display for Awaited<'_> {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         match *self {
-            Self::Dependency(_, dependency) => Shown(&dependency.text).fmt(out),
+            Self::Dependency(_, dependency) => dependency.name.fmt(out),
             Self::Lock(path) => write!(out, "the lock {}", show(path)),
             Self::Port(port) => port.fmt(out),
             Self::Step(_, text) => write!(out, "the step {text}"),

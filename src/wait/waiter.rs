@@ -17,6 +17,9 @@ use crate::sys::signal_state::SignalState;
 /// What is in the way, or `None` if nothing is.
 pub type Obstacle = Option<String>;
 
+/// A look gets at least this long, even if it starts just before the deadline or at it.
+pub const LAST_LOOK: Duration = Duration::from_millis(500);
+
 pub type BeforeWaiting<'a> = &'a dyn Fn(Awaited, &SignalGate) -> Result<()>;
 
 pub struct Waiter<'a> {
@@ -86,13 +89,17 @@ impl Waiter<'_> {
         interval: Duration,
         mut look: impl FnMut(&mut Self) -> Result<Obstacle>,
     ) -> Result<bool> {
-        while let Some(obstacle) = look(self)? {
+        loop {
+            let (is_last_look, started) = (self.deadline.has_passed(), Instant::now());
+            let Some(obstacle) = look(self)? else { break };
+            let took = started.elapsed();
             self.begin(awaited, || obstacle.clone())?;
-            self.progress.note_obstacle(awaited, &obstacle);
-            nap(self.deadline.moment().map_or(interval, |moment| time_until(moment).min(interval)));
-            if self.deadline.has_passed() {
+            // A look that hung until the deadline has shown how things stand at it.
+            if is_last_look || (self.deadline.has_passed() && took >= LAST_LOOK) {
                 return Err(self.deadline.timeout(awaited, &obstacle));
             }
+            self.progress.note_obstacle(awaited, &obstacle);
+            nap(self.deadline.moment().map_or(interval, |moment| time_until(moment).min(interval)));
         }
         let has_waited = self.progress.is_waiting();
         if has_waited {

@@ -57,3 +57,28 @@ fn term_ends_an_install() {
     let outcome = sandbox.run("strace -o trace -e inject=fsync:signal=TERM flockinit --install copy");
     assert!(outcome.status == 143 && !sandbox.exists("copy"), "{outcome:?}");
 }
+
+#[test]
+fn an_upgrade_keeps_the_capabilities_and_the_label_or_warns() {
+    require!(is_root() && has_program("getfattr"), "root and attr");
+    let sandbox = Sandbox::new();
+    sandbox.write("new", std::fs::read(binary()).unwrap(), 0o755);
+    sandbox.write("installed", "old", 0o755);
+    sandbox.run("puppet set-capability:installed exec setfattr -n security.selinux -v bin_t installed").is(0, "");
+    let attributes = |name: &str| sandbox.run(&format!("getfattr -d -m ^security {name}")).stdout;
+    let before = attributes("installed");
+    sandbox.link("link", "installed");
+    sandbox.run("flockinit --install link").is(0, "");
+    sandbox.run("flockinit --install installed").is(0, "");
+    assert!(
+        before.contains("capability")
+            && before.contains("bin_t")
+            && attributes("installed") == before
+            && attributes("link").is_empty()
+    );
+    let outcome = sandbox.run("puppet unprivileged exec ~/new --install installed");
+    assert!(
+        outcome.status == 0 && outcome.stderr.contains("unable to keep the file capabilities of installed"),
+        "{outcome:?}"
+    );
+}

@@ -323,3 +323,28 @@ fn on_nfs_the_locks_directory_is_opened_once_the_lock_is_held() {
     sandbox.run("strace -o trace flockinit lock puppet").is(0, "");
     assert!(!opened_directory());
 }
+
+#[test]
+fn a_lock_on_fuse_admits_two_holders_and_draws_a_warning() {
+    require!(is_root() && has_program("bindfs") && std::path::Path::new("/dev/fuse").exists(), "root and bindfs");
+    let sandbox = Sandbox::new();
+    ["real", "one", "two"].into_iter().for_each(|name| sandbox.mkdir(name, 0o755));
+    sandbox.write(
+        "script",
+        "bindfs real one && bindfs real two && $1 -q one/lock $1 -n two/lock /bin/echo both",
+        0o644,
+    );
+    sandbox.run("puppet pid-1 exec /bin/sh script flockinit").warns(
+        0,
+        "both\n",
+        &["two/lock is on a FUSE file system"],
+    );
+}
+
+#[test]
+fn a_start_on_a_local_disk_does_not_read_the_mount_table() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    sandbox.run("strace -o trace flockinit --holder a lock puppet").is(0, "");
+    assert!(sandbox.read("trace").contains("fstatfs") && !sandbox.read("trace").contains("/proc/self/mount"));
+}

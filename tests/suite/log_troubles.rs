@@ -72,6 +72,7 @@ fn a_full_disk_is_pruned_and_the_log_goes_on() {
     let outcome = sandbox.run(&format!(
         "puppet private-mounts tmpfs:logs,size=16k {fill} exec {PUMPED} --log-file-age 300ms --redirect-stderr=false --also-stdout lock puppet {steps}"
     ));
+    let outcome = outcome.after("so we remove its oldest rotated files");
     assert!(outcome.stderr.as_bytes() == [numbered_lines(100, 100), b"\n".into()].concat(), "{outcome:?}");
 }
 

@@ -173,3 +173,159 @@ fn a_name_server_is_asked_and_a_silent_one_holds_up_neither_the_deadline_nor_a_s
     process.signal(SIGTERM);
     assert_eq!(process.status(), 143);
 }
+
+/// Answers each request by its target, in which PORT stands for the server's own.
+fn serve_redirects() -> (u16, Receiver<String>) {
+    let (listener, (sender, targets)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut connection in listener.incoming().map(Result::unwrap) {
+            let lines: Vec<_> =
+                BufReader::new(&connection).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let target = lines[0].split(' ').nth(1).unwrap().to_owned();
+            let (status, location) = match (target.split_once("?to="), target.strip_prefix("/hops/")) {
+                (Some((path, location)), _) => {
+                    (path.rsplit('/').next().unwrap(), location.replace("PORT", &port.to_string()))
+                }
+                (_, Some(left)) if left != "0" => ("302", (left.parse::<u32>().unwrap() - 1).to_string()),
+                _ => (if target.contains("sick") { "503" } else { "200" }, String::new()),
+            };
+            let _ = sender.send(target.clone());
+            let _ = write!(connection, "HTTP/1.1 {status} X\r\nLOCATION: {location}\r\nContent-Length: 0\r\n\r\n");
+        }
+    });
+    (port, targets)
+}
+
+#[test]
+fn redirects_are_followed_as_the_kubelet_follows_them() {
+    let (port, targets) = serve_redirects();
+    for (target, requests, last, reason) in [
+        ("/302?to=/sick", 2, "/sick", "status 503"),
+        ("/301?to=HTTP://127.0.0.1:PORT/sick?a", 2, "/sick?a", "status 503"),
+        ("/307?to=//127.0.0.1:PORT", 2, "/", ""),
+        ("/a/b/303?to=../c/./d", 2, "/a/c/d", ""),
+        ("/a/b/308?to=..", 2, "/a/", ""),
+        ("/a/302?to=?sick", 2, "/a/302?sick", "status 503"),
+        ("/302?to=http://localhost:PORT/sick", 1, "", ""),
+        ("/302?to=https://127.0.0.1:PORT/sick", 1, "", ""),
+        ("/300?to=/sick", 1, "", ""),
+        ("/302?to=", 1, "", ""),
+        ("/302?to=http://127.0.0.1:x/", 1, "", "not valid"),
+        ("/hops/9", 10, "/hops/0", ""),
+        ("/hops/10", 10, "/hops/1", "stopped after 10 redirects"),
+    ] {
+        let outcome = Sandbox::new().run(&format!("flockinit -w 20 --probe http://127.0.0.1:{port}{target}"));
+        if reason.is_empty() {
+            outcome.is(0, "")
+        } else {
+            outcome.fails(1, &[reason])
+        }
+        let seen: Vec<_> = targets.try_iter().collect();
+        assert!(seen.len() == requests && (requests == 1 || seen[requests - 1] == last), "{target}: {seen:?}");
+    }
+}
+
+#[test]
+fn a_body_in_parts_is_read_to_its_end_and_no_further() {
+    for (parts, closes) in [
+        (["Content-Length: 4\r\n\r\n", "ab", "c", "d"], false),
+        (["Transfer-Encoding: chunked\r\n\r\n", "2;x=y\r\nab\r\n", "1\r\nc\r\n0\r\n", "\r\n"], false),
+        (["\r\n", "ab", "c", "d"], true),
+    ] {
+        let (sender, results) = channel();
+        let (port, _) = serve(move |_, connection| {
+            let write = |part: &str| {
+                std::thread::sleep(Duration::from_millis(30));
+                (&*connection).write_all(part.as_bytes()).is_ok()
+            };
+            sender.send(write("HTTP/1.1 200 OK\r\n") && parts.into_iter().all(write)).unwrap();
+            if !closes {
+                let _ = std::io::read_to_string(connection);
+            }
+        });
+        Sandbox::new().run(&format!("flockinit -w 20 --probe http://127.0.0.1:{port}")).is(0, "");
+        assert!(results.recv().unwrap(), "{parts:?}");
+    }
+}
+
+#[test]
+fn an_endless_body_passes_and_a_stalled_or_short_one_fails() {
+    for (header, part) in
+        [("", "x"), ("Content-Length: 99999999999\r\n", "x"), ("Transfer-Encoding: chunked\r\n", "3\r\nabc\r\n")]
+    {
+        let (port, _) = serve(move |_, connection| {
+            write!(connection, "HTTP/1.1 200 OK\r\n{header}\r\n").unwrap();
+            while connection.write_all(part.repeat(100).as_bytes()).is_ok() {}
+        });
+        Sandbox::new().run(&format!("flockinit -w 20 --probe http://127.0.0.1:{port}")).is(0, "");
+    }
+    for (status, is_ready) in [("200 OK", false), ("204 No Content", true)] {
+        let (port, _) = serve(move |_, connection| {
+            write!(connection, "HTTP/1.1 {status}\r\n\r\n").unwrap();
+            let _ = std::io::read_to_string(connection);
+        });
+        let limit = if is_ready { "20" } else { "200ms" };
+        assert_eq!(
+            Sandbox::new().run(&format!("flockinit -w {limit} --probe http://127.0.0.1:{port}")).status == 0,
+            is_ready
+        );
+    }
+    probe_answered_with("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort")
+        .fails(1, &["status 200, but its body was cut short"]);
+}
+
+#[test]
+fn no_control_character_reaches_a_request() {
+    let (port, requests) = serve(|_, connection| drop(connection.write_all(b"HTTP/1.1 200 OK\r\n\r\n")));
+    Sandbox::new().run(&format!("flockinit -w 20 --probe 'http://localhost\t:{port}\r\n/a\nb\x7f\n'")).is(0, "");
+    let headers = "User-Agent: flockinit\nAccept: */*\nConnection: close";
+    assert_eq!(requests.recv().unwrap(), format!("GET /a%0ab%7f HTTP/1.1\nHost: localhost:{port}\n{headers}"));
+}
+
+#[test]
+fn a_try_gets_no_input_and_leaves_no_process() {
+    let sandbox = Sandbox::new();
+    sandbox.write("input", "payload\n", 0o644);
+    sandbox.run("puppet open:0,r,input exec flockinit --no-lock --wait-for exec:/bin/cat /bin/cat").is(0, "payload\n");
+    sandbox.write(
+        "try",
+        "#!/bin/sh\nsleep 100 & echo $! >>ids; setsid sleep 100 & echo $! >>ids; test $(wc -l <ids) = 6",
+        0o755,
+    );
+    let _process = sandbox.ready("flockinit --wait-for exec:~/try lock puppet say:ready hold");
+    assert!(sandbox.read("ids").lines().all(|pid| proc::state(pid.parse().unwrap()).is_none()));
+}
+
+#[test]
+fn a_last_look_comes_before_a_timeout() {
+    let sandbox = Sandbox::new();
+    // The deadline comes before the second try is due.
+    for (second_try, status, reason) in
+        [("exit 0", 0, "got exec:"), ("echo fresh; exit 1", 1, "status 1: fresh; see to that")]
+    {
+        sandbox.write(
+            "try",
+            format!("#!/bin/sh\nif rm tried 2>/dev/null; then {second_try}; fi; : >tried; exit 1"),
+            0o755,
+        );
+        let outcome = sandbox.run("flockinit -w 240ms --wait-for exec:~/try --no-command");
+        assert!(outcome.status == status && outcome.stderr.contains(reason), "{outcome:?}");
+    }
+}
+
+#[test]
+fn nonempty_waits_for_content_as_test_does() {
+    let sandbox = Sandbox::new();
+    sandbox.write("env", "", 0o644);
+    for name in ["env", "absent", "flock"] {
+        assert_eq!(
+            sandbox.run(&format!("flockinit --probe nonempty:{name}")).status,
+            sandbox.run(&format!("test -s {name}")).status
+        );
+    }
+    let mut process = sandbox.waiting("flockinit --wait-for nonempty:env --env-file env lock puppet variable:A");
+    process.stderr.expect("nonempty:env: it is empty");
+    sandbox.write("env", "A=1\n", 0o644);
+    assert_eq!(process.finish().stdout, "A=1\n");
+}

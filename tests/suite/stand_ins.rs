@@ -1,5 +1,6 @@
 //! Under the names of tini, dumb-init, catatonit and go-runner. Each check runs against ours and
-//! against the original, which checks the check. FLOCKINIT_REFERENCE_GO_RUNNER names a kube-log-runner.
+//! against the original, which checks the check. FLOCKINIT_REFERENCE_GO_RUNNER names a kube-log-runner,
+//! and FLOCKINIT_REFERENCE_MUSL_TINI a tini that is linked against musl.
 
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -22,7 +23,11 @@ fn stage(name: &str, program: PathBuf) -> Sandbox {
 }
 
 fn original(name: &str) -> Option<PathBuf> {
-    if name == "go-runner" { reference_in("FLOCKINIT_REFERENCE_GO_RUNNER") } else { find_program(name) }
+    match name {
+        "go-runner" | "kube-log-runner" => reference_in("FLOCKINIT_REFERENCE_GO_RUNNER"),
+        "tini-muslc-amd64" => reference_in("FLOCKINIT_REFERENCE_MUSL_TINI"),
+        _ => find_program(name),
+    }
 }
 
 /// Makes two tests of a check: one of ours, and one of the original.
@@ -53,7 +58,11 @@ on_both! {
     catatonits_lines: "catatonit",
     catatonits_signals_and_orphans: "catatonit",
     go_runners_lines: "go-runner",
-    go_runners_logs: "go-runner",
+    kube_log_runners_logs: "kube-log-runner",
+    tini_on_musl_leaves_the_commands_options_alone: "tini-muslc-amd64",
+    tini_never_takes_a_missing_program_for_a_lock: "tini",
+    catatonits_pause_closes_every_descriptor: "catatonit",
+    dumb_init_unblocks_signals_suspends_and_sends_no_cont: "dumb-init",
 }
 
 /// Each row is a line, its status, and its output. The original's usage text does not count as output.
@@ -245,7 +254,7 @@ fn go_runners_lines(sandbox: &Sandbox) {
     );
 }
 
-fn go_runners_logs(sandbox: &Sandbox) {
+fn kube_log_runners_logs(sandbox: &Sandbox) {
     let (expired, foreign) = ("logs/app-20200131-235959.log", "logs/other-20200131-235959.log");
     for name in [expired, foreign] {
         sandbox.write(name, "", 0o644);
@@ -255,14 +264,17 @@ fn go_runners_logs(sandbox: &Sandbox) {
             .unwrap();
     }
     sandbox.write("logs/app.log", "x".repeat(200), 0o644);
-    let line = "~/go-runner -log-file=logs/app.log -log-file-size=100 -log-file-age=1h bin/act say:out linger";
+    let line = "~/kube-log-runner -log-file=logs/app.log -log-file-size=100 -log-file-age=1h bin/act say:out linger";
     let process = sandbox.start(line);
     eventually("the old file is pruned", || !sandbox.exists(expired));
     assert!(sandbox.exists(foreign));
     drop(process);
 
     // A process that still holds the pipe keeps it running.
-    assert_eq!(sandbox.run("~/go-runner -log-file=late bin/act child:2 nap:300 say:late complain:early").status, 0);
+    assert_eq!(
+        sandbox.run("~/kube-log-runner -log-file=late bin/act child:2 nap:300 say:late complain:early").status,
+        0
+    );
     assert_eq!(sandbox.read("late"), "early\nlate\n");
 }
 
@@ -334,4 +346,105 @@ fn native_lines_keep_working_under_the_new_names() {
         let outcome = run("-- ~/missing.sh puppet say:ran");
         assert!(outcome.status != 0 && outcome.stdout.is_empty() && !sandbox.exists("missing.sh"));
     }
+}
+
+fn tini_on_musl_leaves_the_commands_options_alone(sandbox: &Sandbox) {
+    assert_table(sandbox, &[("~/tini-muslc-amd64 -s app -g off -- -v", 0, "app -g off -- -v\n")]);
+}
+
+#[test]
+fn the_roots_loaders_say_whether_options_are_taken_from_among_the_commands() {
+    require!(has_namespaces(), NAMESPACES);
+    let (musl, glibc) = ("lib/ld-musl-x86_64.so.1", "lib64/ld-linux-x86-64.so.2");
+    for (files, links_glibcs_name, keeps_option) in [
+        (&[musl][..], false, true),
+        (&[musl], true, true),
+        (&[musl, glibc, "lib/libgcompat.so.0"], false, true),
+        (&[musl, glibc], false, false),
+        (&[], false, false),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.copy_programs("root");
+        sandbox.mkdir("root/lib64", 0o755);
+        files.iter().for_each(|name| sandbox.write(&format!("root/{name}"), "", 0o755));
+        if links_glibcs_name {
+            sandbox.link(&format!("root/{glibc}"), format!("/{musl}"));
+        }
+        for name in ["tini", "catatonit"] {
+            sandbox.link(&format!("root/{name}"), "init");
+            // The inner flockinit refuses -g with -F, so its status shows whether it got that word.
+            let status = sandbox
+                .run(&format!("puppet private-mounts chroot:root exec /{name} /init -g -- -F --no-lock /init -V"))
+                .status;
+            assert_eq!(status == 64, keeps_option, "{name} with {files:?}");
+        }
+    }
+}
+
+fn tini_never_takes_a_missing_program_for_a_lock(sandbox: &Sandbox) {
+    sandbox.mkdir("tools", 0o755);
+    for name in ["start.sh", "run.PY", "docker-entrypoint", "bin/start", "tools/start"] {
+        let outcome = sandbox.run(&format!("PATH=~/tools ~/tini -s ~/{name} ~/bin/app"));
+        assert_eq!((outcome.status, outcome.stdout.as_str(), sandbox.exists(name)), (127, "", false), "{name}");
+    }
+}
+
+#[test]
+fn what_can_be_a_lock_still_is_one_under_tinis_name() {
+    let sandbox = stage("tini", binary());
+    for name in ["state", "entrypoint.lock", "bin/app.lock"] {
+        sandbox.run(&format!("~/tini ~/{name} ~/bin/app")).warns(0, "app\n", &["is not a program"]);
+    }
+}
+
+fn assert_pause_closes_every_descriptor(sandbox: &Sandbox, program: &str) {
+    let process =
+        sandbox.ready(&format!("puppet broken-pipe:40 open:41,w,file open:42,r,. say:ready exec {program} -P"));
+    let is_closed = |target: &String| !target.starts_with('/');
+    eventually("only the standard pipes are left", || {
+        let open = proc::descriptors(process.pid());
+        open.iter().filter(|target| target.starts_with("pipe:")).count() == 3 && open.iter().all(is_closed)
+    });
+    process.signal(SIGTERM);
+    assert_eq!(process.status(), 0);
+}
+
+fn catatonits_pause_closes_every_descriptor(sandbox: &Sandbox) {
+    assert_pause_closes_every_descriptor(sandbox, "~/catatonit");
+}
+
+#[test]
+fn catatonits_pause_is_ours_under_our_own_name_too() {
+    assert_pause_closes_every_descriptor(&Sandbox::new(), "flockinit");
+    Sandbox::new().run("flockinit -P lock puppet").fails(64, &["unknown option"]);
+}
+
+fn dumb_init_unblocks_signals_suspends_and_sends_no_cont(sandbox: &Sandbox) {
+    assert!(
+        sandbox
+            .run("puppet block:10,15 exec ~/dumb-init puppet signal-state")
+            .stdout
+            .contains("SigBlk:\t0000000000000000")
+    );
+    for rewritten in [SIGUSR1, SIGTERM] {
+        let mut process = sandbox
+            .ready(&format!("~/dumb-init -r {SIGTSTP}:{rewritten} puppet block:{rewritten} say:ready report-until:64"));
+        process.signal(SIGTSTP);
+        process.stdout.expect(&format!("signal {rewritten}\n"));
+        eventually("it has stopped", || proc::state(process.pid()) == Some('T'));
+    }
+    let mut process = sandbox.start("~/dumb-init puppet block:all child:2 pid report-until:64 hold");
+    let leftover = process.stdout.pid();
+    process.release();
+    process.status();
+    send_signal(leftover, 64);
+    assert_eq!(process.stdout.expect("signal 64"), "signal 15\n");
+}
+
+#[test]
+fn go_runner_waits_for_what_is_left_only_if_it_has_a_pipe() {
+    let sandbox = stage("go-runner", binary());
+    assert_eq!(sandbox.start("~/go-runner --log-file log puppet child:1 linger say:direct").status(), 0);
+    sandbox.run("~/go-runner --log-file log --also-stdout puppet child:2 nap:300 say:late").is(0, "late\n");
+    assert_eq!(sandbox.read("log"), "direct\nlate\n");
 }

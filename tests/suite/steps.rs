@@ -94,7 +94,10 @@ fn a_failed_step_is_named_and_stops_the_start() {
         (&failing_helper, 42, "status 42"),
     ] {
         let outcome = sandbox.run(&format!("flockinit --termination-log why {step} --touch later lock puppet say:ran"));
-        outcome.fails(status, &[&format!("the step {} failed", step.replace('\'', "")), cause]);
+        outcome.fails(
+            status,
+            &[&format!("the step {} failed", step.replace('\'', "").split(" --puppet").next().unwrap()), cause],
+        );
         assert!(sandbox.read("why") == outcome.stderr && !sandbox.exists("later") && !sandbox.exists("new"));
     }
 }

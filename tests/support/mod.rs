@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, dead_code)]
 
+mod name_server;
 pub mod proc;
 mod process;
 mod puppet;

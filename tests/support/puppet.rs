@@ -7,13 +7,15 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs;
 use std::io::Write;
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::net::TcpListener;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::ptr::{null, null_mut};
 
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{self, ForkResult, Gid, Uid};
+
+use super::name_server;
 
 /// The status with which a puppet says that it could not make its namespaces.
 pub const UNSUPPORTED: i32 = 99;
@@ -102,7 +104,10 @@ fn perform(name: &CStr, mut steps: &[&CStr]) -> ! {
                     exit(98);
                 }
             },
-            "name-server" => start_name_server(argument.parse().ok()),
+            "name-server" => {
+                name_server::start((argument != "silent").then(|| format!("* A {argument}\n* AAAA empty")))
+            }
+            "zone" => name_server::start(Some(fs::read_to_string(argument).unwrap())),
             "unlisten" => drop(listener.take()),
             "keep-listener" => check(unsafe { libc::fcntl(listener.take().unwrap().into_raw_fd(), libc::F_SETFD, 0) }),
             _ if speak(verb, argument, &numbers)
@@ -110,27 +115,6 @@ fn perform(name: &CStr, mut steps: &[&CStr]) -> ! {
                 || confine(verb, argument, &numbers) => {}
             _ => panic!("unknown step {step}"),
         }
-    }
-    exit(0)
-}
-
-/// Forks a DNS server on loopback that gives every name this address, or that never answers.
-fn start_name_server(address: Option<Ipv4Addr>) {
-    let socket = UdpSocket::bind("127.0.0.1:53").unwrap();
-    if unsafe { unistd::fork() }.unwrap().is_parent() {
-        return;
-    }
-    let mut query = [0; 512];
-    while let Ok((length, client)) = socket.recv_from(&mut query) {
-        let Some(address) = address else { continue };
-        // The query comes back marked as an answer. One for an IPv4 address gets a record too.
-        let mut answer = query[..length].to_vec();
-        (answer[2], answer[3]) = (0x81, 0x80);
-        if answer.ends_with(&[0, 1, 0, 1]) {
-            answer[7] = 1;
-            answer.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4].into_iter().chain(address.octets()));
-        }
-        socket.send_to(&answer, client).unwrap();
     }
     exit(0)
 }

@@ -10,7 +10,6 @@ use crate::cli::grammar::Need;
 use crate::cli::reader::{Given, Reading};
 use crate::cli::values::{self, Parsed};
 use crate::os::sockets::Port;
-use crate::os::text::Shown;
 use crate::plan::{
     Command, CopyCondition, Dependency, Endpoint, EnvSource, Grouping, LockKind, PumpOptions, Step, StepAction,
     Supervision,
@@ -108,7 +107,7 @@ impl Choices {
     fn apply(&mut self, given: &Given<Key>) -> Parsed<()> {
         let (value, supervision, pump) = (&given.value[..], &mut self.supervision, &mut self.pump_options);
         let mut add_step = |action: StepAction| {
-            self.steps.push(Step { text: format!("{} {}", given.name(), Shown(value)), action });
+            self.steps.push(Step { text: format!("{} {}", given.name(), values::quoted(given.name(), value)), action });
         };
         if value.starts_with(b"--") {
             return Err("that is an option, so the value is missing");

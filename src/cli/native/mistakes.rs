@@ -15,11 +15,16 @@ use crate::diagnose::{is_executable, suspect_forgotten_lock};
 use crate::os::environment::{Candidates, Environment};
 use crate::os::files::{self, bytes_of, path_of};
 use crate::os::text::{Seconds, Shown, show, split_while};
-use crate::plan::Plan;
+use crate::plan::{Plan, Redacted};
 use crate::report::{Failure, Result, Subject};
 use crate::sys;
 
 const SPLIT_IT: &str = "make each word a list item of its own";
+
+/// A word that is out of place may be a helper or a URL.
+fn quote(word: impl AsRef<OsStr>) -> Redacted {
+    Redacted::word(word.as_ref().as_bytes())
+}
 
 fn has_several_words(word: &[u8]) -> bool {
     word.trim_ascii().iter().any(u8::is_ascii_whitespace)
@@ -32,7 +37,7 @@ pub fn rejected_option(rejection: &Rejection) -> Failure {
     if has_several_words(word) {
         failure.with_hint(format!("{SPLIT_IT}, or join an option and its value with ="))
     } else if TABLE.find(&[b"--", name].concat()).is_some() {
-        failure.with_hint(format!("write it with two dashes: -{}", Shown(word)))
+        failure.with_hint(format!("write it with two dashes: -{}", Redacted::word(word)))
     } else {
         failure.with_hint("see --help, and put COMMAND's options after COMMAND")
     }
@@ -67,7 +72,7 @@ pub fn check_detached_boolean(last_option: Option<&OsString>, first_operand: Opt
 
 pub fn missing_command(lock: Option<&Path>) -> Failure {
     let Some(lock) = lock else { return Failure::usage("missing COMMAND; see --help") };
-    let failure = Failure::usage(format!("missing COMMAND after the lock '{}'", show(lock)));
+    let failure = Failure::usage(format!("missing COMMAND after the lock '{}'", quote(lock)));
     if has_several_words(bytes_of(lock)) {
         failure.with_hint(format!("that is a whole command line in one argument; {SPLIT_IT}"))
     } else {
@@ -78,8 +83,8 @@ pub fn missing_command(lock: Option<&Path>) -> Failure {
 pub fn option_after_lock(word: &OsStr, lock: &Path) -> Failure {
     let failure = Failure::usage(format!(
         "'{}' stands where COMMAND should; our options go before LOCK '{}'",
-        show(word),
-        show(lock)
+        quote(word),
+        quote(lock)
     ));
     if is_executable(lock) {
         suspect_forgotten_lock(failure, Some(lock))
@@ -89,7 +94,7 @@ pub fn option_after_lock(word: &OsStr, lock: &Path) -> Failure {
 }
 
 pub fn not_absolute(name: &OsStr, lock: Option<&Path>) -> Failure {
-    let failure = Failure::usage(format!("COMMAND must be an absolute path, not '{}'", show(name)));
+    let failure = Failure::usage(format!("COMMAND must be an absolute path, not '{}'", quote(name)));
     let failure = if has_several_words(name.as_bytes()) {
         failure.with_hint(format!("if that is a whole command line, {SPLIT_IT}"))
     } else if let Some(path) = real_program(name) {
@@ -123,7 +128,7 @@ fn about_lock(last_option: Option<&Given<Key>>, plan: &Plan) -> Option<(Subject,
         Some(given) => &format!("looks like a value; write {}={}", given.name(), Shown(text)),
         None => oddity_in(text)?,
     };
-    Some((Subject::Lock(path.into()), format!("the lock path '{}' {oddity}", Shown(text))))
+    Some((Subject::Lock(path.into()), format!("the lock path '{}' {oddity}", Redacted::word(text))))
 }
 
 fn about_option(given: &Given<Key>) -> Option<(Subject, String)> {
@@ -144,7 +149,7 @@ fn about_option(given: &Given<Key>) -> Option<(Subject, String)> {
         Key::WaitFor if !value.to_ascii_lowercase().contains_str("exec:") => (Subject::Nothing, oddity_in(value)?),
         _ => return None,
     };
-    Some((subject, format!("{name} '{}' {oddity}", Shown(value))))
+    Some((subject, format!("{name} '{}' {oddity}", values::quoted(name, value))))
 }
 
 /// Such a path is legal, but nobody means it.

@@ -19,8 +19,9 @@ use super::reader::{Invocation, Reading};
 use super::{about, values};
 use crate::os::environment::Environment;
 use crate::os::files::path_of;
-use crate::os::text::show;
-use crate::plan::{Command, Creation, Job, Lock, LockTarget, Log, Plan, Request, Supervision, WaitSignals, Waiting};
+use crate::plan::{
+    Command, Creation, Job, Lock, LockTarget, Log, Pause, Plan, Redacted, Request, Supervision, WaitSignals, Waiting,
+};
 use crate::report::{Failure, Reporting, Result, TerminationLog, Verdict};
 
 pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
@@ -90,7 +91,7 @@ fn expect_none(operands: &[OsString]) -> Result<()> {
     match operands.first() {
         Some(extra) => Err(Failure::usage(format!(
             "unexpected argument '{}': this form runs no command, and its options go first",
-            show(extra)
+            Redacted::word(extra.as_bytes())
         ))),
         None => Ok(()),
     }
@@ -152,7 +153,15 @@ fn job(choices: &mut Choices, words: &[OsString], lock: Option<&Path>) -> Result
     if !choices.runs_command() {
         expect_none(words)?;
         let policy = &choices.supervision;
-        return Ok(if choices.pauses { Job::Pause(policy.parentage, policy.stop_signals()) } else { Job::Nothing });
+        return Ok(if choices.pauses {
+            Job::Pause(Pause {
+                parentage: policy.parentage,
+                stop_signals: policy.stop_signals(),
+                closes_inherited_files: false,
+            })
+        } else {
+            Job::Nothing
+        });
     }
     let command = command(choices, words, lock)?;
     if choices.execs {

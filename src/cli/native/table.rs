@@ -96,7 +96,7 @@ flockinit --check COMMAND | --started | --probe WHAT | --status LOCK | --install
         row(Key::Nonblock, &["-n", "--nonblock"], "", &[Run], "Fail at once instead of waiting"),
         row(Key::Timeout, &["-w", "--timeout", "--wait"], "DURATION", &[Run], "Give up waiting after this long"),
         row(Key::ConflictExitCode, &["-E", "--conflict-exit-code"], "N", &[Run], "Status on conflict or timeout (default 1)"),
-        row(Key::WaitFor, &["--wait-for"], "WHAT", &[Run], "Wait for file:, unix:, tcp:, http:// or exec:"),
+        row(Key::WaitFor, &["--wait-for"], "WHAT", &[Run], "Wait for file:, nonempty:, unix:, tcp:, http:// or exec:"),
         row(Key::WaitPortFree, &["--wait-port-free"], "PORT,...", &[Run], "With the lock, wait until TCP ports are free"),
     ]),
     ("Steps, in the order given, with the lock held", &[

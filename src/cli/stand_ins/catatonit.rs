@@ -10,7 +10,7 @@ use crate::cli::grammar::{Table, row};
 use crate::cli::reader::{Invocation, Reading};
 use crate::os::environment::Environment;
 use crate::os::processes::is_init;
-use crate::plan::{Grouping, Job, Request, STOP_SIGNALS};
+use crate::plan::{Grouping, Job, Pause, Request, STOP_SIGNALS};
 use crate::report::{Reporting, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,7 +59,11 @@ fn request(reading: &Reading<Key>) -> Result<Request> {
         }
     }
     if reading.has(Key::Pause) && reading.operands.is_ok() {
-        return Ok(run(Job::Pause(supervision.parentage, STOP_SIGNALS)));
+        return Ok(run(Job::Pause(Pause {
+            parentage: supervision.parentage,
+            stop_signals: STOP_SIGNALS,
+            closes_inherited_files: true,
+        })));
     }
     supervise(&reading.operands, supervision)
 }

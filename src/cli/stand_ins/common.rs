@@ -2,17 +2,20 @@
 
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use bstr::ByteSlice;
 
 use crate::cli::grammar::Table;
 use crate::cli::native;
 use crate::cli::reader::{Invocation, Reading, Rejection, is_option};
 use crate::os::environment::{Candidates, Environment};
 use crate::os::executable;
-use crate::os::files::bytes_of;
-use crate::os::text::show;
+use crate::os::files::{self, bytes_of};
+use crate::os::text::{file_name, show};
 use crate::plan::{Command, DrainPolicy, Grouping, Job, Plan, Request, Supervision};
 use crate::report::{Failure, Kind, Result, Subject, Verdict};
 
@@ -23,7 +26,7 @@ const BRIEF_DRAIN: DrainPolicy =
 
 pub struct StandIn<Key: 'static> {
     pub table: &'static Table<Key>,
-    /// Whether it takes its own options from among the command's, as glibc's getopt does.
+    /// Whether it takes its own options from among the command's, as glibc's getopt does and musl's does not.
     pub permutes: bool,
     pub interpret: fn(&Reading<Key>, &Environment) -> Invocation,
 }
@@ -39,6 +42,7 @@ impl<Key: PartialEq> StandIn<Key> {
         let has_later_option = reading.operands.iter().flatten().any(|word| is_option(word) || word == "--");
         if may_permute
             && has_later_option
+            && !is_on_musl()
             && let Some(invocation) = self.parse_permuted(words, environment)
         {
             return invocation;
@@ -75,7 +79,10 @@ impl<Key: PartialEq> StandIn<Key> {
             }
         };
         // After `--`, a missing file is far more likely to be a missing entrypoint, which must not be skipped.
-        if is_program(first, environment) || (follows_double_dash && !looks_like_lock(first)) {
+        if is_program(first, environment)
+            || is_missing_program(first, environment)
+            || (follows_double_dash && !looks_like_lock(first))
+        {
             return None;
         }
         let mut invocation = native::parse(words, environment);
@@ -124,6 +131,35 @@ fn is_program(name: &Path, environment: &Environment) -> bool {
     Candidates::find(name, environment)
         .paths()
         .any(|path| executable::looks_executable(path) || executable::is_program(path))
+}
+
+/// Taking it for a lock would create it, skip it, and run its first argument.
+fn is_missing_program(path: &Path, environment: &Environment) -> bool {
+    const SCRIPT_SUFFIXES: [&str; 9] = ["sh", "bash", "ash", "zsh", "py", "pl", "rb", "js", "php"];
+    let (name, directory) = (file_name(bytes_of(path)).to_ascii_lowercase(), path.parent().unwrap_or(path));
+    let is_script = name
+        .rsplit_once_str(".")
+        .is_some_and(|(_, suffix)| SCRIPT_SUFFIXES.iter().any(|known| known.as_bytes() == suffix));
+    let is_among_programs = ["bin", "sbin", "libexec"].iter().any(|known| directory.ends_with(known))
+        || (directory.is_absolute() && environment.search_path().any(|known| known == directory));
+    !path.exists() && !name.ends_with(b".lock") && (is_script || name.contains_str("entrypoint") || is_among_programs)
+}
+
+/// Whether the program that we replace was built against musl, as far as this root's loaders tell.
+fn is_on_musl() -> bool {
+    let libraries = ["/lib", "/lib64"]
+        .map(Path::new)
+        .into_iter()
+        .flat_map(|directory| files::names_in(directory).into_iter().flatten().map(|name| directory.join(name)));
+    let names: Vec<_> =
+        libraries.filter(|path| path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld"))).collect();
+    // Alpine's compatibility packages give glibc's names to musl's loader, or to a stub that runs it.
+    let is_musl =
+        |path: &PathBuf| files::symlink_chain(path).iter().any(|link| file_name(bytes_of(link)).contains_str("musl"));
+    let is_glibc = |path: &PathBuf| {
+        !is_musl(path) && (bytes_of(path).contains_str("/ld-linux") || bytes_of(path).contains_str("/ld64.so"))
+    };
+    names.iter().any(is_musl) && (!names.iter().any(is_glibc) || Path::new("/lib/libgcompat.so.0").exists())
 }
 
 fn looks_like_lock(name: &Path) -> bool {

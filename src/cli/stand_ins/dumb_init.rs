@@ -6,14 +6,14 @@ use bstr::ByteSlice;
 use libc::{SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
 use tracing::Level;
 
-use super::common::{StandIn, plain_supervision, supervise, verdict_with};
+use super::common::{StandIn, command_in, plain_supervision, run, verdict_with};
 use crate::cli::about;
 use crate::cli::grammar::{Table, row};
 use crate::cli::reader::{Invocation, Reading};
 use crate::cli::values::{self, Parsed};
 use crate::os::environment::Environment;
 use crate::os::signal_names;
-use crate::plan::{Grouping, Request, Suspension};
+use crate::plan::{Command, Grouping, Job, Request, Suspension};
 use crate::report::{Failure, Kind, Reporting, Result, Verdict};
 use crate::sys::signal::Signal;
 
@@ -54,7 +54,7 @@ fn interpret(reading: &Reading<Key>, environment: &Environment) -> Invocation {
 
 fn request(reading: &Reading<Key>, environment: &Environment) -> Result<Request> {
     let mut supervision = plain_supervision(Grouping::Shared);
-    supervision.suspension = Suspension::OnSignal;
+    (supervision.suspension, supervision.drain.continues_stopped) = (Suspension::OnSignal, false);
     if !reading.has(Key::SingleChild) && environment.get("DUMB_INIT_SETSID") != Some(b"0") {
         (supervision.grouping, supervision.drain.terminates_group) = (Grouping::SignalledSession, true);
         // The kernel ignores these three in a session that has no shell to undo them.
@@ -68,7 +68,7 @@ fn request(reading: &Reading<Key>, environment: &Environment) -> Result<Request>
             Key::Version => return Ok(Request::Print(format!("dumb-init v{}_flockinit\n", about::VERSION))),
         }
     }
-    supervise(&reading.operands, supervision)
+    Ok(run(Job::Supervise(Command { unblocks_signals: true, ..command_in(&reading.operands)? }, supervision)))
 }
 
 /// dumb-init accepts a rule for a signal that it can never forward.

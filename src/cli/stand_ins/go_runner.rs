@@ -1,4 +1,4 @@
-//! go-runner, which Kubernetes also builds as kube-log-runner.
+//! go-runner, and kube-log-runner, which Kubernetes has grown from it.
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -43,14 +43,20 @@ const TABLE: Table<Key> = Table {
 };
 
 pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
+    let interpret = |reading: &Reading<Key>, _: &Environment| invocation(reading, false);
     StandIn { table: &TABLE, permutes: false, interpret }.parse(words, environment)
 }
 
-fn interpret(reading: &Reading<Key>, _: &Environment) -> Invocation {
-    Invocation::new(Reporting::new("go-runner", Level::WARN, verdict), request(reading))
+pub fn parse_as_kube_log_runner(words: &[OsString], environment: &Environment) -> Invocation {
+    let interpret = |reading: &Reading<Key>, _: &Environment| invocation(reading, true);
+    StandIn { table: &TABLE, permutes: false, interpret }.parse(words, environment)
 }
 
-fn request(reading: &Reading<Key>) -> Result<Request> {
+fn invocation(reading: &Reading<Key>, always_uses_pipe: bool) -> Invocation {
+    Invocation::new(Reporting::new("go-runner", Level::WARN, verdict), request(reading, always_uses_pipe))
+}
+
+fn request(reading: &Reading<Key>, always_uses_pipe: bool) -> Result<Request> {
     let (mut path, mut stderr_joins_stdout) = (None, true);
     let mut pump = PumpOptions { prunes_dashed_names: true, ..PumpOptions::default() };
     for given in &reading.options {
@@ -67,9 +73,13 @@ fn request(reading: &Reading<Key>) -> Result<Request> {
     let command =
         Command { shell_fallback: false, stdin_is_empty: true, stderr_joins_stdout, ..command_in(&reading.operands)? };
     let mut supervision = plain_supervision(Grouping::Shared);
-    supervision.log = path.clone().map(|path| Log { path, pump: Some(pump) });
-    // go-runner goes on for as long as any process holds its pipe, which keeps a daemon's container alive.
-    supervision.drain.awaits_end_of_output = path.is_some();
+    // go-runner hands the file itself to the command if it can. The last three options are only kube-log-runner's.
+    let uses_pipe = always_uses_pipe
+        || pump.also_stdout
+        || [Key::LogFileSize, Key::LogFileAge, Key::FlushInterval].into_iter().any(|key| reading.has(key));
+    // Both go on for as long as any process holds their pipe, which keeps a daemon's container alive.
+    supervision.drain.awaits_end_of_output = uses_pipe && path.is_some();
+    supervision.log = path.map(|path| Log { path, pump: uses_pipe.then_some(pump) });
     Ok(run(Job::Supervise(command, supervision)))
 }
 

@@ -61,6 +61,10 @@ pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
     StandIn { table: &TABLE, permutes: true, interpret }.parse(words, environment)
 }
 
+pub fn parse_as_on_musl(words: &[OsString], environment: &Environment) -> Invocation {
+    StandIn { table: &TABLE, permutes: false, interpret }.parse(words, environment)
+}
+
 fn interpret(reading: &Reading<Key>, environment: &Environment) -> Invocation {
     let level = match environment.get("TINI_VERBOSITY").map(|text| number(text, 10)) {
         Some(None | Some(0)) => Level::ERROR,

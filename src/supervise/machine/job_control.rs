@@ -38,13 +38,16 @@ impl JobControl {
         Self { suspension, command: CommandState::Running, wish: Wish::Nothing }
     }
 
+    /// What follows the forwarding of this signal, whatever it was rewritten to.
+    pub fn after_forwarding(&self, received: Signal) -> Option<Action> {
+        (self.suspension == Suspension::OnSignal && suspends(received))
+            .then_some(Action::Suspend { signal: SIGSTOP, asked: true })
+    }
+
     /// `sent` is `None` for a signal that is dropped.
-    pub fn note_signal(&mut self, received: Signal, sent: Option<Signal>) {
-        let suspends = |signal| matches!(signal, SIGTSTP | SIGTTIN | SIGTTOU);
-        let asks_for_suspension = match self.suspension {
-            Suspension::OnSignal => suspends(received),
-            Suspension::WithCommand => sent.is_some_and(suspends) && self.wish != Wish::WakeUp,
-        };
+    pub fn note_signal(&mut self, sent: Option<Signal>) {
+        let asks_for_suspension =
+            self.suspension == Suspension::WithCommand && sent.is_some_and(suspends) && self.wish != Wish::WakeUp;
         if sent == Some(SIGCONT) {
             self.note_running();
         } else if asks_for_suspension {
@@ -78,7 +81,7 @@ impl JobControl {
     pub fn due_suspension(&self) -> Option<Signal> {
         let asked = self.wish == Wish::Suspension;
         match (self.suspension, self.command) {
-            (Suspension::OnSignal, _) => asked.then_some(SIGSTOP),
+            (Suspension::OnSignal, _) => None,
             // Some programs answer Ctrl-Z by tidying up and sending themselves STOP. We use TSTP for
             // that, because the kernel ignores it where no shell could continue us.
             (_, CommandState::Stopped { signal: SIGSTOP, on_terminal }) => (on_terminal && asked).then_some(SIGTSTP),
@@ -95,4 +98,8 @@ impl JobControl {
         self.wish = Wish::Nothing;
         Some(action)
     }
+}
+
+fn suspends(signal: Signal) -> bool {
+    matches!(signal, SIGTSTP | SIGTTIN | SIGTTOU)
 }

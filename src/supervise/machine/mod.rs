@@ -103,7 +103,8 @@ impl<'a> Machine<'a> {
             }
             (Some(_), _) | (None, Event::Remaining { .. }) => {}
             (None, Event::Signal { signal, reached_command }) => {
-                self.receive(signal, reached_command, now, &mut actions)
+                self.receive(signal, reached_command, now, &mut actions);
+                actions.extend(self.job_control.after_forwarding(signal));
             }
             (None, Event::Stopped { signal, on_terminal }) => {
                 actions.extend(self.job_control.note_stopped(signal, on_terminal));
@@ -147,7 +148,7 @@ impl<'a> Machine<'a> {
         now: Instant,
         actions: &mut Vec<Action>,
     ) {
-        self.job_control.note_signal(received, sent);
+        self.job_control.note_signal(sent);
         let Some(sent) = sent else { return };
         if self.policy.is_stop_request(received) || self.policy.stop_signals().contains(sent) {
             self.stop.note_passed_on(self.policy.kill_after, now);

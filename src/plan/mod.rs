@@ -1,7 +1,9 @@
 //! What a command line asks for, as plain data. Nothing here says which command line it was.
 
+mod redacted;
+mod url;
+
 use std::ffi::OsString;
-use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,6 +14,9 @@ use nix::sys::socket::UnixAddr;
 use crate::os::sockets::Port;
 use crate::report::MessageFormat;
 use crate::sys::signal::{Signal, SignalSet};
+
+pub use redacted::Redacted;
+pub use url::{Server, Url, address_in, port_number, split_port};
 
 /// The signals that always ask for a stop.
 pub const STOP_SIGNALS: SignalSet = SignalSet::of(SIGTERM).with(SIGINT);
@@ -98,31 +103,23 @@ impl WaitSignals {
 }
 
 pub struct Dependency {
-    /// As the user wrote it.
-    pub text: Vec<u8>,
+    pub name: Redacted,
     pub endpoint: Endpoint,
 }
 
 pub enum Endpoint {
     File(PathBuf),
+    NonEmptyFile(PathBuf),
     Unix(PathBuf, Box<UnixAddr>),
     Tcp(Server),
-    /// A server, and the whole GET request to send to it.
-    Http(Server, Vec<u8>),
+    Http(Url),
     Exec(Command),
 }
 
 impl Endpoint {
     pub fn path(&self) -> Option<&Path> {
-        if let Self::File(path) | Self::Unix(path, _) = self { Some(path) } else { None }
+        if let Self::File(path) | Self::NonEmptyFile(path) | Self::Unix(path, _) = self { Some(path) } else { None }
     }
-}
-
-pub enum Server {
-    /// Any one of these.
-    Addresses(Vec<SocketAddr>),
-    /// A host name, which is looked up at each try, and a port.
-    Named(String, u16),
 }
 
 pub struct Lock {
@@ -173,7 +170,7 @@ pub struct ByteRange {
 
 /// Something to do with the lock held, before the command starts.
 pub struct Step {
-    /// The option and its value, which name the step in messages.
+    /// The option and its value, less a helper's arguments.
     pub text: String,
     pub action: StepAction,
 }
@@ -218,8 +215,7 @@ pub enum EnvSource {
 pub enum Job {
     /// Exit 0. A lock on a descriptor that our caller shares with us stays with the caller.
     Nothing,
-    /// Reap until one of these signals comes.
-    Pause(Parentage, SignalSet),
+    Pause(Pause),
     /// Become the command, with its output appended to this log.
     Exec(Command, Option<PathBuf>),
     /// Start the command and wait for it, without the duties of an init.
@@ -227,10 +223,18 @@ pub enum Job {
     Supervise(Command, Box<Supervision>),
 }
 
+/// Reap until a stop signal comes.
+pub struct Pause {
+    pub parentage: Parentage,
+    pub stop_signals: SignalSet,
+    /// Whether to close the files that we were started with too, and not only the sockets and pipes.
+    pub closes_inherited_files: bool,
+}
+
 impl Job {
     pub fn parentage(&self) -> Parentage {
         match self {
-            Self::Pause(parentage, _) => *parentage,
+            Self::Pause(pause) => pause.parentage,
             Self::Supervise(_, supervision) => supervision.parentage,
             Self::Nothing | Self::Exec(..) | Self::Await(_) => Parentage::default(),
         }
@@ -267,6 +271,8 @@ pub struct Command {
     pub shell_fallback: bool,
     /// Start it with SIGCHLD's default action, even if we were started with it ignored.
     pub reset_sigchld: bool,
+    /// Start it with no signal blocked, whatever mask we were started with.
+    pub unblocks_signals: bool,
     pub stdin_is_empty: bool,
     pub stderr_joins_stdout: bool,
     pub env_files: Vec<EnvSource>,
@@ -404,6 +410,8 @@ pub struct DrainPolicy {
     pub announces_kill: bool,
     /// The command's group gets TERM even if we are not PID 1.
     pub terminates_group: bool,
+    /// TERM is followed by CONT, since a stopped process would not act on it.
+    pub continues_stopped: bool,
     /// The drain begins only once they have closed the log's pipe, or a stop is requested.
     pub awaits_end_of_output: bool,
 }
@@ -413,6 +421,7 @@ impl DrainPolicy {
         timeout: Duration::from_secs(5),
         announces_kill: true,
         terminates_group: false,
+        continues_stopped: true,
         awaits_end_of_output: false,
     };
 }

@@ -1,0 +1,57 @@
+//! Looks a host name up as Go and glibc do. musl makes the queries, but its own search gives up too soon.
+
+use std::net::IpAddr;
+
+use crate::os::files;
+use crate::os::text::{split_while, words_of};
+use crate::sys::resolver;
+
+/// Calls `connect` with the name's addresses, one family at a time, until it succeeds.
+pub fn connect_to<T>(name: &str, connect: impl Fn(&[IpAddr]) -> Result<T, String>) -> Result<T, String> {
+    let explain = |error| format!("{name}: {error}");
+    if is_in_hosts(name) {
+        return connect(&resolver::addresses_of(name, libc::AF_UNSPEC).map_err(explain)?);
+    }
+    let mut lookup_error = String::new();
+    for full_name in full_names(name) {
+        let mut refusal = None;
+        // Asked for together, a failure for one family would hide the other's answer.
+        for family in [libc::AF_INET, libc::AF_INET6] {
+            match resolver::addresses_of(&full_name, family).map(|addresses| connect(&addresses)) {
+                Ok(Ok(connection)) => return Ok(connection),
+                Ok(Err(error)) => drop(refusal.get_or_insert(error)),
+                Err(error) => lookup_error = error,
+            }
+        }
+        // The first name that has an address is the one that was meant.
+        refusal.map_or(Ok(()), Err)?;
+    }
+    Err(explain(lookup_error))
+}
+
+/// The C library looks there only for the name as it is, and we ask it for names with a final dot.
+fn is_in_hosts(name: &str) -> bool {
+    let has_name = |line: &[u8]| {
+        words_of(split_while(line, |&byte| byte != b'#').0)
+            .skip(1)
+            .any(|known| known.eq_ignore_ascii_case(name.as_bytes()))
+    };
+    files::read("/etc/hosts").is_ok_and(|hosts| hosts.split(|&byte| byte == b'\n').any(has_name))
+}
+
+/// The names to ask for, in order. Each ends in a dot, which turns the C library's own search off.
+fn full_names(name: &str) -> Vec<String> {
+    if name.ends_with('.') {
+        return vec![name.to_owned()];
+    }
+    // As for the C library, a line that makes no sense is passed over.
+    let (settings, _) = resolv_conf::Config::parse_with_errors(&files::read("/etc/resolv.conf").unwrap_or_default());
+    let domains = settings
+        .get_last_search_or_domain()
+        .map(|domain| domain.trim_end_matches('.'))
+        .filter(|domain| !domain.is_empty());
+    let mut names: Vec<_> = domains.map(|domain| format!("{name}.{domain}.")).collect();
+    let has_enough_dots = name.matches('.').count() >= settings.ndots as usize;
+    names.insert(if has_enough_dots { 0 } else { names.len() }, format!("{name}."));
+    names
+}
