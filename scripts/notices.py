@@ -51,7 +51,10 @@ def main(work: Path, musl_copyright: Path, rust_licences: Path) -> None:
     texts += section("The Rust standard library", (rust_licences / "MIT.txt").read_text())
     texts += section("Its Unicode tables", (rust_licences / "Unicode-3.0.txt").read_text())
     texts += section("musl, as Debian describes it", musl_copyright.read_text())
-    (work / "licences.txt").write_text(f"{summary}\nNOTICES.txt, in each release, has the texts of these licences.\n")
+    mit = (rust_licences / "MIT.txt").read_text()
+    permission = mit[mit.index("Permission is hereby granted") :].strip()
+    closing = "NOTICES.txt, in each release, has the texts of the other licences."
+    (work / "licences.txt").write_text(f"{summary}\nThe MIT licence:\n\n{permission}\n\n{closing}\n")
     (work / "NOTICES.txt").write_text(summary + texts)
 
 

@@ -20,7 +20,7 @@ mod wait;
 use std::ffi::OsString;
 
 use cli::Invocation;
-use commands::{check, dry_run, install, probe, run, started, status};
+use commands::{check, dry_run, export, install, probe, run, started, status};
 use os::environment::Environment;
 use plan::Request;
 use report::{Failure, Result};
@@ -55,6 +55,7 @@ fn serve(request: Request, words: &[OsString], signals: SignalState) -> Result<u
         Request::Started => started::probe(&interruptible()?),
         Request::Status(lock, format) => interruptible().and_then(|_| status::report_holder(&lock, format)),
         Request::Install(destination) => install::copy_self(&destination, &interruptible()?).map(|()| 0),
+        Request::Export(export) => export::fill(&export, &interruptible()?),
         Request::Print(text) => interruptible().and_then(|_| report::print(&text)).map(|()| 0),
     }
 }

@@ -19,6 +19,7 @@ use stand_ins::{catatonit, dumb_init, go_runner, tini};
 use crate::os::environment::Environment;
 use crate::os::text::file_name;
 
+pub use about::LICENCES;
 pub use reader::Invocation;
 
 /// The file name selects the command line.

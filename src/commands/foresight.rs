@@ -139,7 +139,7 @@ impl<'a> Foresight<'a> {
 
     fn complaint_about(&self, binary: &Binary, environment: &Environment) -> Result<Option<(String, Certainty)>> {
         let Some(loader) = binary.loader.as_deref().map(path_of) else { return Ok(None) };
-        match Libraries::of(&binary.path, loader, environment, self.signals) {
+        match Libraries::checked(&binary.path, loader, environment, self.signals) {
             Err(failure) if matches!(failure.kind, Kind::Stopped(_)) => Err(failure),
             Err(failure) => Ok(Some((format!("unable to ask for its libraries: {failure}"), Certainty::Unknown))),
             Ok(libraries) => {

@@ -50,7 +50,7 @@ fn install(target: &Path, signals: &SignalGate) -> Result<()> {
     copy(&source, target, signals).map_err(|error| error.explain(target))
 }
 
-fn open_self() -> io::Result<File> {
+pub fn open_self() -> io::Result<File> {
     files::open(Path::new("/proc/self/exe"), OFlag::O_RDONLY, 0)
         .or_else(|_| files::open(&start::executed_path().ok_or(Errno::ENOENT)?, OFlag::O_RDONLY, 0))
 }
@@ -62,7 +62,7 @@ fn copy(source: &File, target: &Path, signals: &SignalGate) -> Done {
     file.set_permissions(Permissions::from_mode(0o755))?;
     // Those of the file behind a symlink, such as busybox, are not meant for us.
     if !target.is_symlink() {
-        steps::keep_attribute(target, &file, c"security.capability", "file capabilities");
+        steps::keep_attribute(target, &file, steps::CAPABILITIES, "file capabilities");
         steps::keep_attribute(target, &file, steps::SELINUX_LABEL, "SELinux label");
     }
     file.sync_all()?;

@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod dry_run;
+pub mod export;
 mod foresight;
 pub mod install;
 pub mod probe;

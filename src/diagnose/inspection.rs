@@ -105,7 +105,7 @@ fn inspect_nested(path: &Path, files: &Forecast, depth: u32) -> Result<Binary, F
     let loader = match executable::format_of(&content).ok() {
         // We may execute it but not read it, or a file server holds a lease on it.
         None => None,
-        Some(FileFormat::Elf { architecture, loader }) => {
+        Some(FileFormat::Elf { architecture, loader, .. }) => {
             check_architecture(architecture)?;
             loader
         }
@@ -140,7 +140,7 @@ fn inspect_nested(path: &Path, files: &Forecast, depth: u32) -> Result<Binary, F
                 fault,
                 "ELF loader",
                 loader,
-                "link the program statically, or add the loader and libraries to the image",
+                "link the program statically, or add the loader and libraries to the image with flockinit --export",
             )
         })?;
     }
@@ -160,7 +160,7 @@ fn blame(fault: Fault, role: &str, needed: &[u8], remedy: &str) -> Fault {
     Fault { text, ..fault }
 }
 
-fn check_architecture(architecture: Architecture) -> Result<(), Fault> {
+pub fn check_architecture(architecture: Architecture) -> Result<(), Fault> {
     // The second is a 32-bit relative that this kernel may run too.
     let runnable = match std::env::consts::ARCH {
         "x86_64" => ["amd64", "386"],

@@ -8,5 +8,5 @@ pub mod path;
 mod program;
 
 pub use forecast::{Forecast, Foreseen};
-pub use inspection::{Binary, is_executable, loader_of};
+pub use inspection::{Binary, check_architecture, is_executable, loader_of};
 pub use program::{Prediction, Program, suspect_forgotten_lock};

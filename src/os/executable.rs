@@ -1,10 +1,12 @@
 //! Reads the start of a program as the kernel would: an ELF header, or a `#!` line.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use nix::fcntl::OFlag;
@@ -23,6 +25,8 @@ pub enum FileFormat {
     Elf {
         architecture: Architecture,
         loader: Option<Vec<u8>>,
+        /// Whether it has no loader and yet needs libraries, as a plug-in does.
+        is_plug_in: bool,
     },
     /// An ELF file that is cut short, garbled, or not a program.
     BrokenElf,
@@ -75,6 +79,23 @@ pub fn format_of(path: &Path) -> io::Result<FileFormat> {
         return Ok(FileFormat::Unknown { has_byte_order_mark: false });
     }
     Ok(read(&files::open_at_once(path, OFlag::O_RDONLY, 0)?))
+}
+
+/// The loaders of glibc and musl that this root has, sorted.
+pub fn installed_loaders() -> Vec<PathBuf> {
+    let is_loader = |name: &OsString| {
+        [&b"ld-linux"[..], b"ld64.so", b"ld-musl-"].iter().any(|start| name.as_bytes().starts_with(start))
+    };
+    let in_directory = |directory: &'static str| {
+        files::names_in(Path::new(directory))
+            .into_iter()
+            .flatten()
+            .filter(is_loader)
+            .map(move |name| Path::new(directory).join(name))
+    };
+    let mut loaders: Vec<_> = ["/lib", "/lib64"].into_iter().flat_map(in_directory).collect();
+    loaders.sort_unstable();
+    loaders
 }
 
 pub fn is_elf(path: &Path) -> bool {
@@ -159,7 +180,9 @@ fn trim_blanks(mut text: &[u8]) -> &[u8] {
 fn read_elf(header: &[u8], source: &impl Source) -> Option<FileFormat> {
     const PROGRAM_TYPES: [u64; 2] = [2, 3];
     const LOADED_SEGMENT: u64 = 1;
+    const DYNAMIC_SEGMENT: u64 = 2;
     const LOADER_SEGMENT: u64 = 3;
+    const NEEDED_LIBRARY: u64 = 1;
 
     let (is_64_bit, is_big_endian) = (*header.get(4)? == 2, *header.get(5)? == 2);
     let field = |bytes: &[u8], offset: usize, size: usize| {
@@ -183,11 +206,12 @@ fn read_elf(header: &[u8], source: &impl Source) -> Option<FileFormat> {
         (source.read_at(offset, &mut bytes) == bytes.len()).then_some(bytes)
     };
     let length = source.length();
-    let mut loader = None;
+    let (mut loader, mut dynamic_segment) = (None, None);
     for entry in read_exactly(table, count * entry_size)?.chunks(entry_size as usize) {
         let (offset, size) = (field(entry, word, word)?, field(entry, 4 * word, word)?);
         match field(entry, 0, 4)? {
             LOADED_SEGMENT if size > 0 && offset.checked_add(size)? > length => return None,
+            DYNAMIC_SEGMENT => dynamic_segment = Some((offset, size.min(LARGEST_TABLE))),
             LOADER_SEGMENT if loader.is_none() => {
                 let path = read_exactly(offset, Some(size).filter(|size| (2..=LONGEST_PATH).contains(size))?)?;
                 loader = Some(split_while(&path, |&byte| byte != 0).0.to_vec());
@@ -195,7 +219,10 @@ fn read_elf(header: &[u8], source: &impl Source) -> Option<FileFormat> {
             _ => {}
         }
     }
-    Some(FileFormat::Elf { architecture, loader })
+    let tags = dynamic_segment.filter(|_| loader.is_none()).and_then(|(offset, size)| read_exactly(offset, size));
+    let is_plug_in =
+        tags.is_some_and(|tags| tags.chunks(2 * word).any(|tag| field(tag, 0, word) == Some(NEEDED_LIBRARY)));
+    Some(FileFormat::Elf { architecture, loader, is_plug_in })
 }
 
 impl Source for File {
@@ -236,7 +263,7 @@ mod tests {
     fn read_bounded(bytes: Vec<u8>) -> FileFormat {
         let source = Counted(bytes, Cell::new(0));
         let format = read(&source);
-        assert!(source.1.get() <= HEAD_SIZE + (LARGEST_TABLE + LONGEST_PATH) as usize);
+        assert!(source.1.get() <= HEAD_SIZE + (2 * LARGEST_TABLE + LONGEST_PATH) as usize);
         format
     }
 
@@ -283,7 +310,7 @@ mod tests {
 
         #[test]
         fn a_whole_elf_file_gives_its_machine_and_loader(architecture in architectures(), loader in vec(1..=255_u8, 1..300)) {
-            prop_assert_eq!(read_bounded(elf(architecture, &loader)), FileFormat::Elf { architecture, loader: Some(loader) });
+            prop_assert_eq!(read_bounded(elf(architecture, &loader)), FileFormat::Elf { architecture, loader: Some(loader), is_plug_in: false });
         }
 
         #[test]

@@ -32,7 +32,15 @@ pub enum Request {
     /// Say who holds this lock.
     Status(PathBuf, MessageFormat),
     Install(PathBuf),
+    Export(Export),
     Print(String),
+}
+
+/// Fill a directory with a root in which these files work.
+pub struct Export {
+    pub directory: PathBuf,
+    pub paths: Vec<PathBuf>,
+    pub format: MessageFormat,
 }
 
 pub struct Plan {

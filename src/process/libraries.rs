@@ -20,32 +20,34 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Libraries {
-    /// Each as the loader found it, with the name that was asked for.
+    /// Each under the path by which the loader found it.
     pub found: Vec<PathBuf>,
     pub missing: Vec<String>,
     /// Whatever else the loader objects to.
-    problem: Option<String>,
+    pub problem: Option<String>,
     undefined_symbols: Vec<String>,
-    pub is_from_glibc: bool,
+    is_from_glibc: bool,
     last_line: String,
 }
 
 impl Libraries {
-    /// `file` is a program or a shared object.
-    pub fn of(file: &Path, loader: &Path, environment: &Environment, signals: &SignalGate) -> Result<Self> {
-        // $ORIGIN means the directory of the real file.
-        let file = OsString::from(fs::canonicalize(file).unwrap_or(file.into()));
-        let listed = Self::ask(vec![loader.into(), "--list".into(), file.clone()], environment.clone(), signals)?;
+    /// `file` is a program or a shared object. glibc's list ends at the first missing library, and looks at no symbol.
+    pub fn listed(file: &Path, loader: &Path, environment: &Environment, signals: &SignalGate) -> Result<Self> {
+        Self::ask(vec![loader.into(), "--list".into(), real_name(file)], environment.clone(), signals)
+    }
+
+    /// As `listed`, but with all that is missing.
+    pub fn checked(file: &Path, loader: &Path, environment: &Environment, signals: &SignalGate) -> Result<Self> {
+        let listed = Self::listed(file, loader, environment, signals)?;
+        // Any other loader would ignore these variables and run the program.
         if !listed.is_from_glibc {
             return Ok(listed);
         }
-        // glibc's --list stops at the first missing library and looks at no symbol. Its trace mode does better, but
-        // any other loader would ignore the variables and run the program.
         let mut environment = environment.clone();
         for name in ["LD_TRACE_LOADED_OBJECTS", "LD_WARN", "LD_BIND_NOW"] {
             environment.set(name, "1");
         }
-        Ok(Self { is_from_glibc: true, ..Self::ask(vec![loader.into(), file], environment, signals)? })
+        Self::ask(vec![loader.into(), real_name(file)], environment, signals)
     }
 
     /// What would keep the program from running.
@@ -54,7 +56,7 @@ impl Libraries {
         if !self.missing.is_empty() {
             let names = self.missing.join(" ");
             return Some(format!(
-                "these shared libraries are missing: {names}; add them to the image, or link it statically"
+                "these shared libraries are missing: {names}; add them to the image with flockinit --export, or link it statically"
             ));
         }
         let symbols = &self.undefined_symbols[..self.undefined_symbols.len().min(MOST_NAMED)];
@@ -114,4 +116,9 @@ fn add_once(names: &mut Vec<String>, name: &[u8]) {
     if names.len() < MOST && !names.contains(&name) {
         names.push(name);
     }
+}
+
+/// $ORIGIN means the directory of the real file.
+fn real_name(file: &Path) -> OsString {
+    fs::canonicalize(file).unwrap_or(file.into()).into()
 }

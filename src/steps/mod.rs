@@ -26,8 +26,8 @@ use crate::report::{Failure, Kind, Result, Subject};
 use crate::wait::{Awaited, Waiter};
 
 pub use copy::copy_content;
-pub use permissions::{SELINUX_LABEL, keep_attribute};
-pub use place::Done;
+pub use permissions::{CAPABILITIES, SELINUX_LABEL, keep_attribute};
+pub use place::{Done, refuse};
 
 /// A step that takes longer is named.
 const SLOW: Duration = Duration::from_millis(1500);

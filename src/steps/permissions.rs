@@ -15,6 +15,7 @@ use crate::os::text::show;
 use crate::sys::fd;
 
 const ACL: &CStr = c"system.posix_acl_access";
+pub const CAPABILITIES: &CStr = c"security.capability";
 pub const SELINUX_LABEL: &CStr = c"security.selinux";
 
 /// The file that a copy replaces.

@@ -14,6 +14,7 @@ mod drain;
 mod dry_run;
 mod ending;
 mod environment;
+mod export;
 mod flock;
 mod flock_properties;
 mod holder;

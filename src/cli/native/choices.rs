@@ -23,6 +23,7 @@ pub enum Form {
     Probe(Dependency),
     Status(PathBuf),
     Install(PathBuf),
+    Export(PathBuf),
 }
 
 pub struct Choices {
@@ -182,6 +183,7 @@ impl Choices {
             Key::Probe => self.form = Some(Form::Probe(targets::dependency(value, self.searches_path)?)),
             Key::Status => self.form = Some(Form::Status(values::path(value)?)),
             Key::Install => self.form = Some(Form::Install(values::path(value)?)),
+            Key::Export => self.form = Some(Form::Export(values::path(value)?)),
 
             // These have been dealt with before any value was read.
             Key::DryRun
@@ -200,7 +202,7 @@ impl Choices {
 /// Checks that each option has what its row says it needs. One that would silently do nothing is an error.
 pub fn check_needs(reading: &Reading<Key>, choices: &Choices, operands: &[OsString]) -> Result<()> {
     let is_form = |given: &&Given<Key>| {
-        matches!(given.row.key, Key::Check | Key::Started | Key::Probe | Key::Status | Key::Install)
+        matches!(given.row.key, Key::Check | Key::Started | Key::Probe | Key::Status | Key::Install | Key::Export)
     };
     let form = reading.options.iter().find(is_form);
     for given in reading.options.iter().filter(|given| !given.row.needs.is_empty()) {

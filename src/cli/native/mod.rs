@@ -20,7 +20,8 @@ use super::{about, values};
 use crate::os::environment::Environment;
 use crate::os::files::path_of;
 use crate::plan::{
-    Command, Creation, Job, Lock, LockTarget, Log, Pause, Plan, Redacted, Request, Supervision, WaitSignals, Waiting,
+    Command, Creation, Export, Job, Lock, LockTarget, Log, Pause, Plan, Redacted, Request, Supervision, WaitSignals,
+    Waiting,
 };
 use crate::report::{Failure, Reporting, Result, TerminationLog, Verdict};
 
@@ -61,6 +62,18 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
         }
         Some(Form::Check) => {
             return command(&mut choices, operands, None).map(Request::Check);
+        }
+        Some(Form::Export(_)) if operands.is_empty() || operands.iter().any(|path| path.is_empty()) => {
+            return Err(Failure::usage(
+                "missing PATH; give --export a directory to fill, and then the programs and files for it",
+            ));
+        }
+        Some(Form::Export(directory)) => {
+            return Ok(Request::Export(Export {
+                directory,
+                paths: operands.iter().map(PathBuf::from).collect(),
+                format: choices.format,
+            }));
         }
         Some(Form::Started) => Request::Started,
         Some(Form::Probe(dependency)) => {
@@ -208,7 +221,7 @@ fn choose_reporting(reading: &Reading<Key>, environment: &Environment) -> (Repor
             Key::LoggingFormat => reporting.format = values::format(&given.value).unwrap_or(reporting.format),
             Key::TerminationLog if !given.value.starts_with(b"--") => path = Some(absolute(path_of(&given.value))),
             Key::LogFile => log = Some(absolute(path_of(&given.value))),
-            Key::DryRun | Key::Started | Key::Probe | Key::Status => is_probe = true,
+            Key::DryRun | Key::Export | Key::Started | Key::Probe | Key::Status => is_probe = true,
             _ => {}
         }
     }

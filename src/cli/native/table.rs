@@ -61,6 +61,7 @@ pub enum Key {
     Probe,
     Status,
     Install,
+    Export,
     ShortHelp,
     Help,
     Version,
@@ -80,6 +81,7 @@ flockinit [OPTIONS] LOCK [--] COMMAND [ARG...]
 flockinit [OPTIONS] --no-lock [--] COMMAND [ARG...]
 flockinit [OPTIONS] --pause [LOCK]
 flockinit [OPTIONS] --no-command [LOCK]
+flockinit --export DIR PATH...
 flockinit --check COMMAND | --started | --probe WHAT | --status LOCK | --install PATH",
     allows_abbreviations: false,
     one_dash_prefixes: &["-log-file", "-also-stdout", "-redirect-stderr"],
@@ -157,6 +159,7 @@ flockinit --check COMMAND | --started | --probe WHAT | --status LOCK | --install
         row(Key::Probe, &["--probe"], "WHAT", &[Run], "Try once what --wait-for would wait for"),
         row(Key::Status, &["--status"], "LOCK", &[Run], "Say who holds LOCK"),
         row(Key::Install, &["--install"], "PATH", &[Run], "Copy this program to PATH"),
+        row(Key::Export, &["--export"], "DIR", &[Run], "Fill DIR with each PATH and all that it needs"),
         row(Key::ShortHelp, &["-h"], "", &[], "Print a summary"),
         row(Key::Help, &["--help"], "", &[], "Print it with examples and exit statuses"),
         row(Key::Version, &["-V", "--version"], "", &[], "Print the version"),
@@ -179,7 +182,8 @@ FLOCKINIT_LOG      error, warn, info (default) or debug",
 flockinit /run/flockinit/etcd.lock /usr/local/bin/etcd --data-dir=/data
 flockinit -F --timeout=30s /run/job.lock /usr/local/bin/job
 flockinit --no-lock --log-file=/var/log/app.log --also-stdout /app
-flockinit --probe http://localhost:2381/health",
+flockinit --probe http://localhost:2381/health
+flockinit --export /out /usr/sbin/haproxy /etc/haproxy",
     ),
     (
         "Exit status",

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -147,19 +146,11 @@ fn is_missing_program(path: &Path, environment: &Environment) -> bool {
 
 /// Whether the program that we replace was built against musl, as far as this root's loaders tell.
 fn is_on_musl() -> bool {
-    let libraries = ["/lib", "/lib64"]
-        .map(Path::new)
-        .into_iter()
-        .flat_map(|directory| files::names_in(directory).into_iter().flatten().map(|name| directory.join(name)));
-    let names: Vec<_> =
-        libraries.filter(|path| path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld"))).collect();
+    let loaders = executable::installed_loaders();
     // Alpine's compatibility packages give glibc's names to musl's loader, or to a stub that runs it.
     let is_musl =
         |path: &PathBuf| files::symlink_chain(path).iter().any(|link| file_name(bytes_of(link)).contains_str("musl"));
-    let is_glibc = |path: &PathBuf| {
-        !is_musl(path) && (bytes_of(path).contains_str("/ld-linux") || bytes_of(path).contains_str("/ld64.so"))
-    };
-    names.iter().any(is_musl) && (!names.iter().any(is_glibc) || Path::new("/lib/libgcompat.so.0").exists())
+    loaders.iter().any(is_musl) && (loaders.iter().all(is_musl) || Path::new("/lib/libgcompat.so.0").exists())
 }
 
 fn looks_like_lock(name: &Path) -> bool {

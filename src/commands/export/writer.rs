@@ -1,0 +1,164 @@
+//! Writes an inventory into a directory. Each directory stays open while we fill it and no symlink is followed, so
+//! nothing is written outside.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata, Permissions};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag};
+use nix::sys::stat::{Mode, UtimensatFlags, mkdirat, utimensat};
+use nix::sys::time::TimeSpec;
+use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, fchownat, linkat, symlinkat, unlinkat};
+
+use super::inventory::{Content, Entry, Inventory};
+use crate::commands::install;
+use crate::diagnose;
+use crate::os::clock::since_epoch;
+use crate::os::descriptors;
+use crate::os::errors::SystemError;
+use crate::os::files::{self, bytes_of, path_of};
+use crate::os::text::{file_name, show};
+use crate::report::{Kind, Result};
+use crate::steps::{self, Done, refuse};
+
+struct Writer<'a> {
+    root: &'a File,
+    /// The directories above the next entry, from the top.
+    open: Vec<(&'a Path, &'a Content, File)>,
+    /// Where each file with several names went first, by its device and inode.
+    first_names: BTreeMap<(u64, u64), &'a Path>,
+    size: u64,
+}
+
+/// Returns the size of the files' content. `root` is `directory`, open.
+pub fn write(inventory: &Inventory, root: &File, directory: &Path) -> Result<u64> {
+    let mut writer = Writer { root, open: Vec::new(), first_names: BTreeMap::new(), size: 0 };
+    for (path, entry) in &inventory.entries {
+        let written = writer.leave_all_but(path).map_err(Into::into).and_then(|()| writer.write(path, entry));
+        written.map_err(|error| error.explain(&directory.join(relative(path))).during(show(path)))?;
+    }
+    let finished = writer.leave_all_but(Path::new("/"));
+    finished.map(|()| writer.size).map_err(|error| diagnose::path::failure(Kind::Write, directory, error))
+}
+
+impl<'a> Writer<'a> {
+    /// A directory gets its mode and its time once it is filled.
+    fn leave_all_but(&mut self, next: &Path) -> io::Result<()> {
+        while let Some((_, content, directory)) = self.open.pop_if(|(path, ..)| !next.starts_with(path)) {
+            set_details(&directory, content)?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, path: &'a Path, entry: &'a Entry) -> Done {
+        let (parent, name) =
+            (self.open.last().map_or(self.root, |(.., directory)| directory), path_of(file_name(bytes_of(path))));
+        if entry.is_directory() {
+            let directory = enter(parent, name, &entry.content)?;
+            self.open.push((path, &entry.content, directory));
+            return Ok(());
+        }
+        // Writing into what is there could reach a file outside, through a link.
+        match unlinkat(parent, name, UnlinkatFlags::NoRemoveDir) {
+            Ok(()) | Err(Errno::ENOENT) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        if let Content::Copy(original) = &entry.content {
+            if original.is_symlink() {
+                return Ok(copy_symlink(path, original, parent, name)?);
+            }
+            let first_name = (original.nlink() > 1)
+                .then(|| *self.first_names.entry((original.dev(), original.ino())).or_insert(path));
+            // If the file system has no hard links, a second copy does as well.
+            if first_name.is_some_and(|first| {
+                first != path && linkat(self.root, relative(first), parent, name, AtFlags::empty()).is_ok()
+            }) {
+                return Ok(());
+            }
+        }
+        let file = files::open_in(parent.as_fd(), name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL, 0o600)?;
+        self.size += fill(&file, path, &entry.content)?;
+        set_details(&file, &entry.content)?;
+        // Writing and a change of owner both drop these.
+        if matches!(&entry.content, Content::Copy(original) if original.mode() & 0o111 != 0) {
+            steps::keep_attribute(path, &file, steps::CAPABILITIES, "file capabilities");
+        }
+        Ok(())
+    }
+}
+
+fn relative(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}
+
+fn enter(parent: &File, name: &Path, content: &Content) -> Done<File> {
+    match mkdirat(parent, name, Mode::S_IRWXU) {
+        Ok(()) | Err(Errno::EEXIST) => {}
+        Err(errno) => return Err(errno.into()),
+    }
+    let directory = match files::open_in(parent.as_fd(), name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW, 0) {
+        Err(error) if matches!(error.errno(), Errno::ENOTDIR | Errno::ELOOP) => {
+            return refuse(
+                "it is a directory in this stage, but a symlink or a file has its place; export to an empty directory",
+            );
+        }
+        opened => opened?,
+    };
+    let found = directory.metadata()?;
+    if matches!(content, Content::Copy(original) if files::is_same(original, &found)) {
+        return refuse("the stage's own directory is mounted in its place");
+    }
+    // An earlier export may have left it read-only.
+    if found.mode() & 0o700 != 0o700 {
+        directory.set_permissions(Permissions::from_mode(0o700))?;
+    }
+    Ok(directory)
+}
+
+/// Returns the size.
+fn fill(file: &File, path: &Path, content: &Content) -> Done<u64> {
+    let source = match content {
+        Content::Text(text) => return Ok(descriptors::write_all(file, text).map(|()| text.len() as u64)?),
+        Content::Ourselves => install::open_self(),
+        Content::Copy(_) | Content::Directory(_) => files::open_at_once(path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0),
+    };
+    let source = source.map_err(|error| diagnose::path::failure(Kind::Open, path, error))?;
+    steps::copy_content(&source, file, &|| Ok(()))?;
+    Ok(source.metadata()?.len())
+}
+
+/// What we make has no time of its own, so that two exports are the same.
+fn set_details(file: &File, content: &Content) -> io::Result<()> {
+    let (mode, time) = match content {
+        Content::Copy(original) => {
+            let has_owner =
+                fchown(file, Some(Uid::from_raw(original.uid())), Some(Gid::from_raw(original.gid()))).is_ok();
+            // With us as its owner, a set-ID program would lend our rights.
+            (original.mode() & if has_owner || original.is_dir() { 0o7777 } else { 0o777 }, original.modified()?)
+        }
+        Content::Directory(mode) => (*mode, UNIX_EPOCH),
+        Content::Text(_) => (0o644, UNIX_EPOCH),
+        Content::Ourselves => (0o755, UNIX_EPOCH),
+    };
+    file.set_permissions(Permissions::from_mode(mode))?;
+    file.set_modified(time)
+}
+
+fn copy_symlink(path: &Path, original: &Metadata, parent: &File, name: &Path) -> io::Result<()> {
+    symlinkat(&fs::read_link(path)?, parent, name)?;
+    // The owner is kept where that is permitted.
+    let _ = fchownat(
+        parent,
+        name,
+        Some(Uid::from_raw(original.uid())),
+        Some(Gid::from_raw(original.gid())),
+        AtFlags::AT_SYMLINK_NOFOLLOW,
+    );
+    let time = TimeSpec::from(since_epoch(original.modified()?));
+    Ok(utimensat(parent, name, &time, &time, UtimensatFlags::NoFollowSymlink)?)
+}
