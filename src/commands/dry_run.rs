@@ -30,7 +30,7 @@ pub fn report(plan: &Plan, words: &[OsString], signals: &SignalGate) -> Result<u
     if let Some(command) = plan.job.command() {
         Program::find(command, &environment).warn_of_lost_capabilities();
     }
-    let status = foresight.faults().next().map(|failure| failure.kind.status());
+    let status = foresight.faults().next().map(|failure| failure.kind().status());
     if status.is_none() {
         info!("the dry run found nothing that would stop the start");
     }

@@ -140,7 +140,7 @@ impl<'a> Foresight<'a> {
     fn complaint_about(&self, binary: &Binary, environment: &Environment) -> Result<Option<(String, Certainty)>> {
         let Some(loader) = binary.loader.as_deref().map(path_of) else { return Ok(None) };
         match Libraries::checked(&binary.path, loader, environment, self.signals) {
-            Err(failure) if matches!(failure.kind, Kind::Stopped(_)) => Err(failure),
+            Err(failure) if failure.is_stop_request() => Err(failure),
             Err(failure) => Ok(Some((format!("unable to ask for its libraries: {failure}"), Certainty::Unknown))),
             Ok(libraries) => {
                 let is_replaced = libraries.found.iter().any(|library| self.files.changes(library));
@@ -167,8 +167,8 @@ impl<'a> Foresight<'a> {
 
     /// A helper may make a file or open it to us. Whoever makes an awaited file may make others beside it.
     fn may_be_mended(&self, failure: &Failure) -> bool {
-        let (Kind::Open(error) | Kind::Write(error) | Kind::Exec(error)) = &failure.kind else { return false };
-        let (Subject::Lock(path) | Subject::Command(path) | Subject::File(path)) = &failure.subject else {
+        let (Kind::Open(error) | Kind::Write(error) | Kind::Exec(error)) = failure.kind() else { return false };
+        let (Subject::Lock(path) | Subject::Command(path) | Subject::File(path)) = failure.subject() else {
             return false;
         };
         let path = absolute(path).unwrap_or_default();
@@ -184,7 +184,7 @@ impl<'a> Foresight<'a> {
 
     /// Whether the plan waits for the very file that this is about.
     pub fn awaits_subject_of(&self, failure: &Failure) -> bool {
-        let (Subject::Command(path) | Subject::File(path)) = &failure.subject else { return false };
+        let (Subject::Command(path) | Subject::File(path)) = failure.subject() else { return false };
         absolute(path).is_ok_and(|path| self.awaited.contains(&path))
     }
 }

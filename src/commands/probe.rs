@@ -21,7 +21,7 @@ pub fn probe(dependency: &Dependency, limit: Duration, signals: SignalState) -> 
     {
         Ok(None) => return Ok(()),
         Ok(Some(obstacle)) => obstacle,
-        Err(failure) if matches!(failure.kind, Kind::Stopped(_)) => return Err(failure),
+        Err(failure) if failure.is_stop_request() => return Err(failure),
         Err(failure) => failure.to_string(),
     };
     let awaited = Awaited::Dependency(0, dependency);

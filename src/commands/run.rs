@@ -16,7 +16,7 @@ use crate::os::environment::Environment;
 use crate::os::files;
 use crate::plan::{Command, Job, Lock, Plan};
 use crate::process::{Launch, SignalGate, env_file};
-use crate::report::{self, Kind, Result};
+use crate::report::{self, Result};
 use crate::sys::fd::STDOUT;
 use crate::sys::process::Ending;
 use crate::sys::signal_state::SignalState;
@@ -44,8 +44,8 @@ pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u
     let lock = plan.lock.as_ref().map(|lock| take_lock(lock, plan.job.command(), &mut waiter)).transpose()?;
     let outcome = go_on_with_lock(plan, lock.as_ref(), waiter);
     if let (Err(failure), Some(record)) = (&outcome, lock.as_ref().and_then(|lock| lock.record.as_ref())) {
-        let was_requested = matches!(failure.kind, Kind::Stopped(_));
-        record.note_end(End { ending: Ending::Exited(failure.kind.status()), was_requested });
+        let was_requested = failure.is_stop_request();
+        record.note_end(End { ending: Ending::Exited(failure.kind().status()), was_requested });
     }
     outcome
 }

@@ -22,10 +22,10 @@ use crate::os::process_name::OriginalName;
 use crate::os::text::show;
 use crate::plan::PumpOptions;
 use crate::report::{Failure, Result};
+use crate::sys;
 use crate::sys::fd::STDOUT;
 use crate::sys::signal::{self, Disposition, SignalSet};
 use crate::sys::signal_state::SignalState;
-use crate::sys::{self};
 
 /// A pump that keeps dying is started no more often than this.
 const RESTART_INTERVAL: Duration = Duration::from_millis(250);

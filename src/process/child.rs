@@ -24,9 +24,9 @@ use crate::os::processes::is_init;
 use crate::os::text::Shown;
 use crate::plan::DrainPolicy;
 use crate::report::{Failure, Result};
+use crate::sys;
 use crate::sys::process::{Change, Ending};
 use crate::sys::signal::{self, Arrival};
-use crate::sys::{self};
 
 /// How much of the end of its output we keep, at least.
 const KEPT_OUTPUT: usize = 256 * 1024;

@@ -9,8 +9,8 @@ use nix::unistd::{Pid, getpid};
 
 use crate::os::clock::nap;
 use crate::os::processes::{self, Process, is_init};
+use crate::sys;
 use crate::sys::signal::{self, Signal};
-use crate::sys::{self};
 
 /// How often we look again for processes that were forked while we killed the others.
 const MOST_KILL_ROUNDS: usize = 200;

@@ -21,10 +21,10 @@ use crate::os::text::show;
 use crate::os::{descriptors, executable, files, processes};
 use crate::plan::{Command, Grouping};
 use crate::report::{Failure, Result};
+use crate::sys;
 use crate::sys::fd::{self, STDERR, STDOUT};
 use crate::sys::signal::SignalSet;
 use crate::sys::signal_state::SignalState;
-use crate::sys::{self};
 
 /// systemd's variables that say which process its sockets and its watchdog are meant for.
 const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];

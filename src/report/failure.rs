@@ -90,17 +90,20 @@ impl Kind {
     }
 }
 
-/// Reads "ATTEMPT: CAUSE", where the attempt is usually "unable to ...".
-pub struct Failure {
-    pub kind: Kind,
-    pub subject: Subject,
+/// Reads "ATTEMPT: CAUSE", where the attempt is usually "unable to ...". It is boxed, since nearly every function
+/// returns one.
+pub struct Failure(Box<Details>);
+
+struct Details {
+    kind: Kind,
+    subject: Subject,
     attempt: Option<String>,
-    pub cause: String,
+    cause: String,
 }
 
 impl Failure {
     pub fn new(kind: Kind, cause: impl Display) -> Self {
-        Self { kind, subject: Subject::Nothing, attempt: None, cause: cause.to_string() }
+        Self(Box::new(Details { kind, subject: Subject::Nothing, attempt: None, cause: cause.to_string() }))
     }
 
     pub fn usage(problem: impl Display) -> Self {
@@ -124,35 +127,56 @@ impl Failure {
     }
 
     /// Puts what we were doing before the whole message.
-    pub fn during(self, attempt: impl Display) -> Self {
-        Self { cause: self.to_string(), attempt: Some(attempt.to_string()), ..self }
+    pub fn during(mut self, attempt: impl Display) -> Self {
+        self.0.cause = self.to_string();
+        self.0.attempt = Some(attempt.to_string());
+        self
     }
 
-    pub fn about(self, subject: Subject) -> Self {
-        Self { subject, ..self }
+    pub fn about(mut self, subject: Subject) -> Self {
+        self.0.subject = subject;
+        self
     }
 
     pub fn about_file(self, path: &Path) -> Self {
         self.about(Subject::File(path.into()))
     }
 
-    pub fn with_hint(self, hint: impl Display) -> Self {
-        Self { cause: format!("{}; {hint}", self.cause), ..self }
+    pub fn with_hint(mut self, hint: impl Display) -> Self {
+        self.0.cause = format!("{}; {hint}", self.0.cause);
+        self
     }
 
-    pub fn with_kind(self, kind: Kind) -> Self {
-        Self { kind, ..self }
+    pub fn with_kind(mut self, kind: Kind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.0.kind
+    }
+
+    pub fn subject(&self) -> &Subject {
+        &self.0.subject
+    }
+
+    pub fn cause(&self) -> &str {
+        &self.0.cause
+    }
+
+    pub fn is_stop_request(&self) -> bool {
+        matches!(self.kind(), Kind::Stopped(_))
     }
 
     /// Reports a failure that we can live with, and what follows from it.
     pub fn warn(&self, consequence: &str) {
-        self.subject.warn(format!("{consequence}: {self}"));
+        self.subject().warn(format!("{consequence}: {self}"));
     }
 
     /// Reports it as an error. `message` may be worded differently from the failure itself.
     pub fn report_as(&self, message: impl Display) {
-        let Self { subject, cause, .. } = self;
-        let waited = if let Kind::Timeout(_, waited) = self.kind { Some(Seconds(waited).number()) } else { None };
+        let Details { kind, subject, cause, .. } = &*self.0;
+        let waited = if let Kind::Timeout(_, waited) = *kind { Some(Seconds(waited).number()) } else { None };
         error!(
             lock = subject.lock(),
             command = subject.command(),
@@ -166,9 +190,9 @@ impl Failure {
 
 impl Display for Failure {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        match &self.attempt {
-            Some(attempt) => write!(out, "{attempt}: {}", self.cause),
-            None => out.write_str(&self.cause),
+        match &self.0.attempt {
+            Some(attempt) => write!(out, "{attempt}: {}", self.0.cause),
+            None => out.write_str(self.cause()),
         }
     }
 }

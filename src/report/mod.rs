@@ -40,8 +40,8 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn usual(failure: &Failure) -> Self {
-        let is_silent = matches!(failure.kind, Kind::Stopped(_));
-        Self { message: (!is_silent).then(|| failure.to_string()), status: failure.kind.status() }
+        let is_silent = failure.is_stop_request();
+        Self { message: (!is_silent).then(|| failure.to_string()), status: failure.kind().status() }
     }
 }
 
@@ -60,7 +60,7 @@ impl Reporting {
     pub fn conclude(&self, failure: Failure) -> u8 {
         let Verdict { message, status } = (self.verdict)(&failure);
         if let Some(mut message) = message {
-            if let Some(Err(reason)) = self.termination_log.as_ref().map(|log| log.write(&message, &failure.kind)) {
+            if let Some(Err(reason)) = self.termination_log.as_ref().map(|log| log.write(&message, failure.kind())) {
                 message = format!("{message}; {reason}");
             }
             failure.report_as(message);

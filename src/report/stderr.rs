@@ -1,6 +1,7 @@
 //! Writes to stderr. A stalled reader must not hold back a signal or a hand-over, so it costs the message.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -90,5 +91,3 @@ impl io::Write for Stderr {
         Ok(())
     }
 }
-
-use std::sync::atomic::{AtomicBool, Ordering};

@@ -99,7 +99,7 @@ pub fn predict(step: &Step, lock: Option<&Lock>, files: &mut Forecast) -> Result
 
 /// Names the step in its failure.
 pub fn blame(step: &Step, failure: Failure) -> Failure {
-    match failure.kind {
+    match failure.kind() {
         Kind::Timeout(..) | Kind::Stopped(_) => failure,
         _ => failure.during(format!("the step {} failed", step.text)),
     }

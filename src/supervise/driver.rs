@@ -21,9 +21,9 @@ use crate::os::text::Seconds;
 use crate::plan::Supervision;
 use crate::process::{Family, Inbox};
 use crate::report::{Failure, Result};
+use crate::sys;
 use crate::sys::process::{Change, Ending};
 use crate::sys::signal::{self, Arrival, Signal, SignalSet};
-use crate::sys::{self};
 
 /// After this many failures in a row, the command's status is not to be had.
 const MOST_WAIT_FAILURES: u32 = 100;
@@ -168,7 +168,7 @@ impl<'a> Driver<'a> {
         }
         self.handle(Event::Ended { status, by_ctrl_c });
         if let Some(record) = self.record {
-            let own_status = self.command.start_failure.as_ref().map(|failure| failure.kind.status());
+            let own_status = self.command.start_failure.as_ref().map(|failure| failure.kind().status());
             let final_status = own_status.unwrap_or(self.machine.final_status(status));
             record.note_end(End {
                 ending: if final_status == status { ending } else { Ending::Exited(final_status) },

@@ -10,6 +10,7 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
 
 use nix::errno::Errno;
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{ForkResult, Pid};
 
 use super::signal::Signal;
@@ -187,5 +188,3 @@ pub fn set_io_priority(class: u8, level: u8) -> nix::Result<()> {
     // SAFETY: ioprio_set takes integers and touches no memory.
     Errno::result(unsafe { libc::syscall(libc::SYS_ioprio_set, ONE_PROCESS, 0, priority) }).map(drop)
 }
-
-use nix::sys::wait::{Id, WaitPidFlag, waitid};

@@ -2,15 +2,17 @@
 
 use std::net::IpAddr;
 
+use bstr::ByteSlice;
+
 use crate::os::files;
-use crate::os::text::{split_while, words_of};
+use crate::os::text::{Shown, split_while, words_of};
 use crate::sys::resolver;
 
 /// Calls `connect` with the name's addresses, one family at a time, until it succeeds.
 pub fn connect_to<T>(name: &str, connect: impl Fn(&[IpAddr]) -> Result<T, String>) -> Result<T, String> {
     let explain = |error| format!("{name}: {error}");
-    if is_in_hosts(name) {
-        return connect(&resolver::addresses_of(name, libc::AF_UNSPEC).map_err(explain)?);
+    if let Some(listed) = as_listed_in_hosts(name) {
+        return connect(&resolver::addresses_of(&listed, libc::AF_UNSPEC).map_err(explain)?);
     }
     let mut lookup_error = String::new();
     for full_name in full_names(name) {
@@ -29,14 +31,11 @@ pub fn connect_to<T>(name: &str, connect: impl Fn(&[IpAddr]) -> Result<T, String
     Err(explain(lookup_error))
 }
 
-/// The C library looks there only for the name as it is, and we ask it for names with a final dot.
-fn is_in_hosts(name: &str) -> bool {
-    let has_name = |line: &[u8]| {
-        words_of(split_while(line, |&byte| byte != b'#').0)
-            .skip(1)
-            .any(|known| known.eq_ignore_ascii_case(name.as_bytes()))
-    };
-    files::read("/etc/hosts").is_ok_and(|hosts| hosts.split(|&byte| byte == b'\n').any(has_name))
+/// musl looks there only for the name as it is spelt there, and we ask it for names with a final dot.
+fn as_listed_in_hosts(name: &str) -> Option<String> {
+    let hosts = files::read("/etc/hosts").ok()?;
+    let mut names = hosts.lines().flat_map(|line| words_of(split_while(line, |&byte| byte != b'#').0).skip(1));
+    names.find(|listed| listed.eq_ignore_ascii_case(name.as_bytes())).map(|listed| Shown(listed).to_string())
 }
 
 /// The names to ask for, in order. Each ends in a dot, which turns the C library's own search off.

@@ -12,25 +12,25 @@ use crate::report::{Failure, Kind, Subject, Verdict};
 /// Without `--verbose`, a conflict is silent.
 pub fn verdict(failure: &Failure) -> Verdict {
     let verdict = verbose_verdict(failure);
-    let is_conflict = matches!(failure.kind, Kind::Conflict(_) | Kind::Timeout(..));
+    let is_conflict = matches!(failure.kind(), Kind::Conflict(_) | Kind::Timeout(..));
     Verdict { message: verdict.message.filter(|_| !is_conflict), ..verdict }
 }
 
 pub fn verbose_verdict(failure: &Failure) -> Verdict {
-    let message = match (&failure.kind, &failure.subject) {
+    let message = match (failure.kind(), failure.subject()) {
         (Kind::Conflict(_), _) => "failed to get lock".to_owned(),
         (Kind::Timeout(..), _) => "timeout while waiting to get lock".to_owned(),
         (Kind::Open(error), Subject::Lock(path)) => format!("cannot open lock file {}: {}", show(path), error.text()),
         (Kind::Lock(error), Subject::Lock(path)) => format!("{}: {}", show(path), error.text()),
-        (Kind::Exec(error), Subject::Command(name)) if failure.cause.starts_with(&error.text()) => {
-            format!("failed to execute {}: {}", show(name), failure.cause)
+        (Kind::Exec(error), Subject::Command(name)) if failure.cause().starts_with(&error.text()) => {
+            format!("failed to execute {}: {}", show(name), failure.cause())
         }
         (Kind::Exec(error), Subject::Command(name)) => {
-            format!("failed to execute {}: {}: {}", show(name), error.text(), failure.cause)
+            format!("failed to execute {}: {}: {}", show(name), error.text(), failure.cause())
         }
         _ => return Verdict::usual(failure),
     };
-    let status = match &failure.kind {
+    let status = match failure.kind() {
         Kind::Exec(error) if error.errno() != Errno::ENOMEM => 69,
         Kind::Open(error) if error.errno() == Errno::EDQUOT => 66,
         kind => kind.status(),

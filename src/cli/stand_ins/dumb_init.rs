@@ -79,5 +79,5 @@ fn rewrite(text: &[u8]) -> Parsed<(Signal, Signal)> {
 }
 
 fn verdict(failure: &Failure) -> Verdict {
-    verdict_with(if matches!(failure.kind, Kind::Exec(_)) { 2 } else { 1 }, failure)
+    verdict_with(if matches!(failure.kind(), Kind::Exec(_)) { 2 } else { 1 }, failure)
 }

@@ -102,5 +102,5 @@ fn interval(text: &[u8]) -> Parsed<Option<Duration>> {
 }
 
 fn verdict(failure: &Failure) -> Verdict {
-    verdict_with(if matches!(failure.kind, Kind::Usage) { 2 } else { 1 }, failure)
+    verdict_with(if matches!(failure.kind(), Kind::Usage) { 2 } else { 1 }, failure)
 }

@@ -99,7 +99,7 @@ fn request(reading: &Reading<Key>, environment: &Environment) -> Result<Request>
 }
 
 fn verdict(failure: &Failure) -> Verdict {
-    let status = match &failure.kind {
+    let status = match failure.kind() {
         Kind::Exec(error) if error.errno() == Errno::ENOENT => 127,
         Kind::Exec(error) if error.errno() == Errno::EACCES => 126,
         _ => 1,

@@ -56,7 +56,7 @@ pub fn fill(export: &Export, signals: &SignalGate) -> Result<u8> {
         fault.report_as(fault);
     }
     if let Some(first) = inventory.faults.first() {
-        return Ok(first.kind.status());
+        return Ok(first.kind().status());
     }
 
     for path in SMALL_THINGS {

@@ -45,7 +45,7 @@ pub fn add_needs(inventory: &mut Inventory, signals: &SignalGate) -> Result<()> 
         }
         seen.insert(path.clone(), is_essential);
         match needs.add_for(&path, is_essential) {
-            Err(failure) if matches!(failure.kind, Kind::Stopped(_)) => return Err(failure),
+            Err(failure) if failure.is_stop_request() => return Err(failure),
             Err(failure) if is_essential => needs
                 .inventory
                 .faults
@@ -107,7 +107,7 @@ impl Needs<'_> {
         for loader in loaders {
             match self.ask(file, loader) {
                 Ok(libraries) => return self.add_found(file, loader, &libraries),
-                Err(failure) if matches!(failure.kind, Kind::Stopped(_)) => return Err(failure),
+                Err(failure) if failure.is_stop_request() => return Err(failure),
                 Err(failure) => first_failure.get_or_insert(failure),
             };
         }
