@@ -28,6 +28,22 @@ build_image() {
   buildah build --quiet --pull-never --network none "$@" >/dev/null
 }
 
+# Builds a Debian root with some servers once, and prints where it is. Its apt has no sources, so it asks no network.
+debian_with_servers() {
+  local prefix=$tools/debian-with-servers
+  if [[ ! -e $prefix/complete ]]; then
+    need_debian mmdebstrap
+    rm -rf --one-file-system "$prefix"
+    mkdir -p "$prefix"
+    unshare --mount --pid --fork mmdebstrap --quiet --variant apt \
+      --include ca-certificates,etcd-server,haproxy,musl,nginx,redis-server bookworm "$prefix/root" >&2 ||
+      die "unable to build a Debian root"
+    rm "$prefix/root/etc/apt/sources.list"
+    touch "$prefix/complete"
+  fi
+  echo "$prefix/root"
+}
+
 # expect WHAT WANTED GOT
 expect() {
   [[ $3 == "$2" ]] || die "FAILED: $1: wanted '$2', got '$3'"
