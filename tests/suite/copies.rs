@@ -65,6 +65,36 @@ fn a_copy_keeps_the_acl_and_the_label_and_gains_no_acl() {
 }
 
 #[test]
+fn a_copy_gives_only_the_access_that_both_files_gave() {
+    require!(has_program("setfacl"), "acl");
+    let sandbox = with_programs();
+    let user = ownership(&sandbox, "source").0;
+    let share = |name: &str| sandbox.run(&format!("setfacl -m u:{user}:r {name}")).is(0, "");
+    for (source, has_acl, old, expected) in [
+        (0o755, false, 0o640, 0o750),
+        (0o777, false, 0o611, 0o711),
+        (0o666, false, 0o604, 0o604),
+        (0o4750, false, 0o777, 0o750),
+        // With an ACL, the group's bits do not say what the group may do.
+        (0o640, true, 0o666, 0o600),
+        (0o765, true, 0o777, 0o744),
+        (0o646, true, 0o666, 0o644),
+    ] {
+        std::fs::remove_file(sandbox.path("source")).unwrap();
+        sandbox.write("source", "new", source);
+        has_acl.then(|| share("source"));
+        sandbox.write("file", "old", old);
+        copy(&sandbox, "", "source:file").is(0, "");
+        assert_eq!(sandbox.mode("file"), expected, "{source:o} over {old:o}");
+    }
+    share("file");
+    copy(&sandbox, "", "bin/init:file").is(0, "");
+    sandbox
+        .run("getfacl -cEn file")
+        .is(0, &format!("user::rwx\nuser:{user}:r--\ngroup::r--\nmask::r-x\nother::r-x\n\n"));
+}
+
+#[test]
 fn where_no_rename_can_work_the_copy_is_made_in_place_with_a_warning() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = with_programs();

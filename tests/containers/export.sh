@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2154
+# Part of scripts/test-containers: Debian's servers go to scratch with --export, and serve there.
+
+# serve NAME IMAGE [PODMAN_ARG...]
+serve() {
+  podman run --detach --name "$1" --network container:pod "${@:3}" "localhost/exported-$2" >/dev/null
+}
+
+get() {
+  in_pod curl --silent --fail --max-time 2 "$1"
+}
+
+# Prints the image's size for docs/export.md.
+has_no_shell() {
+  local files
+  files=$(podman image mount "localhost/exported-$1")
+  expect "$1's image of $(du --summarize --apparent-size --block-size=1M "$files" | cut -f1) MiB has no shell" "" \
+    "$(find "$files" -regextype egrep -regex '.*/((ba|da|a)?sh|busybox)')"
+  podman image unmount "localhost/exported-$1" >/dev/null
+}
+
+debian=$(debian_with_servers)
+tar --create --numeric-owner -C "$debian" . | podman import --quiet - localhost/debian >/dev/null
+for name in etcd haproxy nginx redis; do
+  build_image --layers --build-arg BASE=localhost/debian --target "$name" -t "localhost/exported-$name" \
+    -f "$root/deploy/examples/export.Dockerfile" "$root/deploy/examples"
+  has_no_shell "$name"
+done
+mkdir "$work"/{hello,haproxy-lock,etcd-data}
+musl-gcc -o "$work/hello/hello" "$root/tests/containers/hello.c"
+build_image -f "$root/tests/containers/hello.Dockerfile" -t localhost/exported-hello "$work/hello"
+has_no_shell hello
+
+serve nginx nginx
+wait_for 30 get http://127.0.0.1/
+expect "nginx serves its page" "$(<"$debian/var/www/html/index.nginx-debian.html")" "$(get http://127.0.0.1/)"
+echo 127.0.0.1 web >"$work/hosts"
+serve haproxy haproxy --volume "$work/haproxy-lock:/run/flockinit" --volume "$work/hosts:/etc/hosts"
+wait_for 30 get http://127.0.0.1:8080/
+expect "haproxy finds nginx by its host name" "$(get http://127.0.0.1/)" "$(get http://127.0.0.1:8080/)"
+
+serve redis redis
+redis_cli=(in_pod chroot "$debian" redis-cli)
+wait_for 30 "${redis_cli[@]}" ping
+expect "redis saves to its own directory" OK "$("${redis_cli[@]}" save)"
+expect "it runs as its own user" "$(chroot "$debian" id -u redis)" "$(ps -p "$(child_of redis redis-server)" -o uid= | xargs)"
+
+serve hello hello
+wait_for 30 get http://127.0.0.1:8081/
+expect "the musl program knows its user" "hello from nobody" "$(get http://127.0.0.1:8081/)"
+
+serve old-etcd etcd --volume "$work/etcd-data:/var/lib/etcd"
+wait_for 30 etcdctl put writer old-etcd
+serve new-etcd etcd --volume "$work/etcd-data:/var/lib/etcd"
+wait_for 30 logged new-etcd "waiting for the lock"
+podman stop --time 60 old-etcd >/dev/null
+wait_for 30 etcdctl endpoint health
+expect "Debian's etcd hands over" old-etcd "$(etcdctl get --print-value-only writer)"
+podman stop --time 60 nginx haproxy redis hello new-etcd >/dev/null

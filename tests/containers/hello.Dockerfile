@@ -1,0 +1,10 @@
+# A program that is linked against musl.
+FROM localhost/debian AS build
+COPY --from=localhost/flockinit /flockinit /flockinit
+COPY hello /usr/local/bin/
+RUN ["/flockinit", "--export", "/out", "/usr/local/bin/hello"]
+
+FROM scratch
+COPY --from=build /out /
+USER nobody
+ENTRYPOINT ["/flockinit", "--no-lock", "/usr/local/bin/hello"]
