@@ -10,7 +10,8 @@ jobs:
     container:
       image: rust:1.95.0-bookworm
       # The scripts make namespaces and containers, whose store cannot be on an overlay.
-      options: --privileged --volume /tmp
+      # In a cgroup v2 namespace of its own, the job would be at the root, and could give no controller to a container.
+      options: --privileged --cgroupns=host --volume /tmp
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2

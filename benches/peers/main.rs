@@ -1,6 +1,7 @@
 //! Measures flockinit beside its peers. scripts/bench runs this, and docs/performance.md explains it.
 //!
-//! usage: peers DIRECTORY CHART, where DIRECTORY holds `flockinit`, `floor`, `workload` and `kube-log-runner`.
+//! usage: peers DIRECTORY CHART, where DIRECTORY holds `flockinit`, `floor`, `workload`, `kube-apiserver`
+//! and `kube-log-runner`.
 
 mod chart;
 mod measure;
@@ -154,6 +155,14 @@ fn main() -> std::process::ExitCode {
             501,
             measure::hand_over,
             &[OURS, FLOCK, TINI_FLOCK, OURS_EXEC, FLOCK_EXEC, FLOOR],
+        ),
+        compare(
+            "From the holder's exit to the end of kube-apiserver --version, with a cold page cache",
+            "ms",
+            Some(1.0),
+            15,
+            measure::cold_hand_over,
+            &[OURS, FLOCK],
         ),
         compare("1 GiB of lines to a file and to stdout", "ms", Some(1.1), 7, measure::logging, &[OURS_LOGGING, TEE]),
         compare(

@@ -8,6 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::time::{ClockId, clock_gettime};
 
 use crate::proc;
@@ -42,6 +43,11 @@ fn next_stamp(child: &mut Child) -> i64 {
     let mut bytes = [0; 8];
     child.stdout.as_mut().unwrap().read_exact(&mut bytes).unwrap();
     i64::from_ne_bytes(bytes)
+}
+
+/// The clock of the stamps, in nanoseconds.
+fn now() -> i64 {
+    Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap()).as_nanos() as i64
 }
 
 fn family(child: &Child) -> Vec<i32> {
@@ -83,6 +89,27 @@ pub fn hand_over(wrapper: &[&str]) -> f64 {
     finish(holder);
     finish(successor);
     (started - ended) as f64 / 1e3
+}
+
+/// Milliseconds from the last act of the holder's command to the end of the successor's `kube-apiserver --version`.
+/// That file is not in the page cache when the successor begins its wait of a second.
+pub fn cold_hand_over(wrapper: &[&str]) -> f64 {
+    let program = fs::canonicalize("kube-apiserver").unwrap();
+    let file = fs::File::open(&program).unwrap();
+    file.sync_all().unwrap();
+    posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
+
+    let mut holder = start_stamping(wrapper);
+    next_stamp(&mut holder);
+    let words = [wrapper, &[program.to_str().unwrap(), "--version"]].concat();
+    let successor = command(&words).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    std::thread::sleep(Duration::from_secs(1));
+    drop(holder.stdin.take());
+    finish(successor);
+    let finished = now();
+    let ended = next_stamp(&mut holder);
+    finish(holder);
+    (finished - ended) as f64 / 1e6
 }
 
 /// Milliseconds to put 1 GiB into the file `log` and onto stdout. A wrapper that ends in `|` reads
@@ -137,7 +164,6 @@ fn size(path: &str) -> f64 {
 /// The command outlives the wrapper's set-up, as a server does.
 pub fn start_and_exit(wrapper: &[&str]) -> f64 {
     let mut command = command(&[wrapper, &[WORKLOAD.as_str(), "outlive"]].concat());
-    let now = || Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap()).as_nanos() as i64;
     let spawned = now();
     let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
     assert!(child.wait().unwrap().success());
