@@ -121,15 +121,14 @@ fn enter(parent: &File, name: &Path, content: &Content) -> Done<File> {
 }
 
 /// Returns the size.
-fn fill(file: &File, path: &Path, content: &Content) -> Done<u64> {
+fn fill(mut file: &File, path: &Path, content: &Content) -> Done<u64> {
     let source = match content {
         Content::Text(text) => return Ok(descriptors::write_all(file, text).map(|()| text.len() as u64)?),
         Content::Ourselves => install::open_self(),
         Content::Copy(_) | Content::Directory(_) => files::open_at_once(path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0),
     };
-    let source = source.map_err(|error| diagnose::path::failure(Kind::Open, path, error))?;
-    steps::copy_content(&source, file, &|| Ok(()))?;
-    Ok(source.metadata()?.len())
+    let mut source = source.map_err(|error| diagnose::path::failure(Kind::Open, path, error))?;
+    Ok(io::copy(&mut source, &mut file)?)
 }
 
 /// What we make has no time of its own, so that two exports are the same.
