@@ -126,14 +126,25 @@ class TakingOverTheApiServer(ClusterTest):
         second = self.add_waiting("kube-apiserver-r2")
         self.assertIn("held by kube-apiserver-r1-node1 (/usr/local/bin/kube-apiserver on node1) for ", second.log())
         self.assertIn("kube-apiserver-r1-node1", run(SHIPPED_BINARY, "--status", "/run/flockinit/kube-apiserver.lock"))
+        holder = json.loads(run(SHIPPED_BINARY, "--logging-format=json", "--status", "/run/flockinit/kube-apiserver.lock"))
+        self.assertEqual((holder["pid"], f"containerd://{holder['container']}"), (first.pid(), first.status()["containerID"]))
+        self.assertTrue(Path(f"/var/log/pods/kube-system_{first.name}-node1_{holder['pod_uid']}").is_dir())
 
-        def failed_probes():
+        def failed_probes(pod, text):
             events = json.loads(
-                kubectl("get", "events", "--field-selector", f"involvedObject.name={second.name}-node1", "-o", "json")
+                kubectl("get", "events", "--field-selector", f"involvedObject.name={pod.name}-node1", "-o", "json")
             )
-            return sum(event["count"] for event in events["items"] if "held by kube-apiserver-r1" in event["message"])
+            return sum(event["count"] for event in events["items"] if text in event["message"])
 
-        wait_until("its startup probe has failed several times", lambda: failed_probes() > 3)
+        definition = revision("kube-apiserver-broken")[0]
+        container_of(definition)["args"].insert(0, "--env-file=/nope")
+        broken = self.add(definition)
+        fault = "its start will fail: unable to read the env file /nope"
+        wait_until("a broken revision's probe names its fault", lambda: failed_probes(broken, fault))
+        broken.remove_and_wait()
+
+        wait_until("the sound one's has failed several times", lambda: failed_probes(second, "held by kube-apiserver-r1") > 3)
+        self.assertEqual(failed_probes(second, "will fail"), 0)
         self.assertEqual((second.status()["ready"], second.status()["restartCount"]), (False, 0))
 
         assert_clean_shutdown = self.trace_signals(first)

@@ -1,8 +1,5 @@
 //! The file steps beside cp, chmod, rm and touch. Each case runs on both, from the same files.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-
 use crate::support::*;
 
 /// Our step, and the shell's line.
@@ -75,19 +72,6 @@ const DIFFERENT: &[(&str, &str, &str)] = &[
     ("--copy map:new", "cp -RL map new", "mkdir new; cp -L map/key new"),
 ];
 
-fn describe(directory: &Path, prefix: &str) -> Vec<String> {
-    let mut lines = Vec::new();
-    for entry in std::fs::read_dir(directory).unwrap().map(Result::unwrap) {
-        let (name, file) = (format!("{prefix}/{}", entry.file_name().display()), entry.metadata().unwrap());
-        lines.push(format!("{name} {:o} {:?}", file.mode(), std::fs::read_to_string(entry.path()).ok()));
-        if file.is_dir() {
-            lines.extend(describe(&entry.path(), &name));
-        }
-    }
-    lines.sort();
-    lines
-}
-
 fn fixture() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.chmod(".", 0o755);
@@ -127,7 +111,7 @@ fn fixture() -> Sandbox {
 fn result_of(line: &str, script: Option<&str>) -> (bool, String, Vec<String>) {
     let sandbox = fixture();
     let outcome = spawn(sandbox.command(line).args(script)).finish();
-    (outcome.status == 0, outcome.stdout, describe(&sandbox.path("."), ""))
+    (outcome.status == 0, outcome.stdout, sandbox.snapshot())
 }
 
 #[test]
@@ -166,9 +150,9 @@ fn a_dry_run_of_each_case_changes_nothing_and_foresees_its_status() {
     let pairs = (0..150).map(|_| format!("{} {}", random.choice(&steps).unwrap(), random.choice(later).unwrap()));
     for line in pairs.chain(steps.iter().map(|step| step.to_string())) {
         let sandbox = fixture();
-        let before = describe(&sandbox.path("."), "");
+        let before = sandbox.snapshot();
         let dry = sandbox.run(&format!("flockinit --dry-run --no-command {line}"));
-        assert_eq!((describe(&sandbox.path("."), ""), dry.stdout.as_str()), (before, ""), "{line}");
+        assert_eq!((sandbox.snapshot(), dry.stdout.as_str()), (before, ""), "{line}");
         let real = sandbox.run(&format!("flockinit --no-command {line}"));
         assert_eq!(dry.status, real.status, "{line}: {dry:?} {real:?}");
     }

@@ -1,11 +1,11 @@
-//! Runs our lines in docs/recipes.md, with their paths moved into the sandbox.
+//! Runs each recipe in docs/recipes.md beside its shell line, with their paths moved into the sandbox.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use crate::support::*;
 
-const APP: &str = "#!/bin/sh\necho app $* $GREETING\n[ -z \"$GREETING\" ] || { umask; nice; }\n";
+const APP: &str = "#!/bin/sh\necho app $* $GREETING $PASSWORD; umask; nice; ionice\n";
 
 /// Answers every request with 200 until the tests end, and returns its port.
 fn serve_health() -> u16 {
@@ -20,39 +20,66 @@ fn serve_health() -> u16 {
     port
 }
 
-#[test]
-fn each_recipe_does_what_it_says() {
+fn fixture() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("usr/bin/app", APP, 0o755);
-    sandbox.write("etc/app/ca.crt", "certificate", 0o644);
-    sandbox.write("etc/app/app.env", "export GREETING='hello'\n", 0o644);
-    sandbox.write("run/app/app.sock", "", 0o644);
-    let (health, port) = (serve_health().to_string(), free_port().to_string());
-    let recipes = include_str!("../../docs/recipes.md").lines().filter(|line| line.starts_with("    flockinit "));
-    let lines: Vec<_> = recipes
-        .map(|line| line.replace("2381", &health).replace("6443", &port))
-        .map(|line| {
-            ["/etc/", "/run/", "/usr/", "/var/"].iter().fold(line, |line, top| line.replace(top, &format!("~{top}")))
-        })
-        .collect();
-
-    let niceness = sandbox.run("nice").stdout.trim().parse::<i32>().unwrap() + 5;
-    let with_variables = format!("app hello\n0077\n{}\n", niceness.min(19));
-    let outputs = ["app\n", "app\n", "app migrate\napp serve\n", &with_variables, "app\n", "", "", "app backup\n"];
-    assert_eq!(lines.len(), outputs.len());
-    for (line, output) in lines.iter().zip(outputs) {
-        sandbox.run(line).is(0, output);
+    for (name, content) in [
+        ("etc/app/ca.crt", "certificate"),
+        ("etc/app/peer.crt", "another"),
+        ("etc/app/app.env", "export GREETING='hello'\n"),
+        ("etc/app/password", "s3cret\n"),
+        ("run/app/app.sock", ""),
+        ("run/app/lock", ""),
+        ("run/app/backup.lock", ""),
+    ] {
+        sandbox.write(name, content, 0o644);
     }
-    assert_eq!(
-        (sandbox.mode("var/log/app"), sandbox.list("var/log/app")),
-        (0o700, vec!["app.log".into(), "old".into()])
-    );
-    assert_eq!(sandbox.list("run/app"), ["backup.lock", "data", "lock", "trust.pem"]);
-    assert_eq!(["run/app/trust.pem", "run/app/data/ready"].map(|name| sandbox.read(name)), ["certificate", ""]);
+    sandbox.mkdir("var/log/app", 0o755);
+    sandbox
+}
 
-    let backup = lines.last().unwrap();
-    sandbox.write("usr/bin/app", "#!/bin/sh\nexec sleep 100\n", 0o755);
-    sandbox.run(&backup.replace("1h", "10ms")).warns(124, "", &["--max-runtime"]);
-    let _held = sandbox.hold("run/app/backup.lock");
-    sandbox.run(backup).fails(1, &["at once"]);
+/// Each shell line, and ours.
+fn recipes() -> Vec<(&'static str, &'static str)> {
+    let lines: Vec<_> =
+        include_str!("../../docs/recipes.md").lines().filter_map(|line| line.strip_prefix("    ")).collect();
+    lines.windows(2).filter(|pair| pair[1].starts_with("flockinit ")).map(|pair| (pair[0], pair[1])).collect()
+}
+
+fn run_in(sandbox: &Sandbox, line: &str) -> Outcome {
+    let into_sandbox = |line: String, top: &str| line.replace(&format!("/{top}/"), &format!("~/{top}/"));
+    let line = ["etc", "run", "usr", "var"].into_iter().fold(line.to_owned(), into_sandbox);
+    let line = line.replace("~/", sandbox.path("").to_str().unwrap());
+    let line = line.replace("flockinit ", &format!("{} ", binary().display()));
+    spawn(sandbox.command("/bin/sh -c").arg(line)).finish()
+}
+
+#[test]
+fn each_recipe_does_what_its_shell_line_does() {
+    let (health, port) = (serve_health().to_string(), free_port().to_string());
+    // What it printed, and the files afterwards.
+    let result_of = |line: &str| {
+        let sandbox = fixture();
+        let outcome = run_in(&sandbox, &line.replace("2381", &health).replace("6443", &port));
+        assert_eq!(outcome.status, 0, "{line}: {}", outcome.stderr);
+        (outcome.stdout, sandbox.snapshot())
+    };
+    assert_eq!(recipes().len(), 13);
+    for (original, ours) in recipes() {
+        if ["curl", "ss"].iter().all(|tool| !original.contains(&format!("{tool} -")) || has_program(tool)) {
+            assert_eq!(result_of(ours), result_of(original), "{ours}");
+        }
+    }
+}
+
+#[test]
+fn a_backup_neither_overruns_nor_overlaps() {
+    let (original, ours) = recipes().pop().unwrap();
+    for line in [original, ours] {
+        let sandbox = fixture();
+        sandbox.write("usr/bin/app", "#!/bin/sh\nsleep 100 & wait\n", 0o755);
+        assert_eq!(run_in(&sandbox, &line.replace("1h", "0.2s")).status, 124, "{line}");
+        eventually("the lock is free", || !sandbox.is_locked("run/app/backup.lock"));
+        let _held = sandbox.hold("run/app/backup.lock");
+        assert_eq!(run_in(&sandbox, line).status, 1, "{line}");
+    }
 }

@@ -274,6 +274,11 @@ impl Sandbox {
     }
 
     /// The names in a directory, sorted.
+    /// Each file's name, mode and content.
+    pub fn snapshot(&self) -> Vec<String> {
+        describe(self.0.path(), "")
+    }
+
     pub fn list(&self, name: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(name)).unwrap();
         let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
@@ -287,6 +292,19 @@ impl Sandbox {
             self.write(&format!("{directory}/{name}"), fs::read(source).unwrap(), 0o755);
         }
     }
+}
+
+fn describe(directory: &Path, prefix: &str) -> Vec<String> {
+    let mut lines = Vec::new();
+    for entry in fs::read_dir(directory).unwrap().map(Result::unwrap) {
+        let (name, file) = (format!("{prefix}/{}", entry.file_name().display()), entry.metadata().unwrap());
+        lines.push(format!("{name} {:o} {:?}", file.permissions().mode(), fs::read_to_string(entry.path()).ok()));
+        if file.is_dir() {
+            lines.extend(describe(&entry.path(), &name));
+        }
+    }
+    lines.sort();
+    lines
 }
 
 pub fn spawn(command: &mut Command) -> Process {
