@@ -273,12 +273,12 @@ impl Sandbox {
         fs::metadata(self.path(name)).unwrap().permissions().mode() & 0o7777
     }
 
-    /// The names in a directory, sorted.
     /// Each file's name, mode and content.
     pub fn snapshot(&self) -> Vec<String> {
         describe(self.0.path(), "")
     }
 
+    /// The names in a directory, sorted.
     pub fn list(&self, name: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(name)).unwrap();
         let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
