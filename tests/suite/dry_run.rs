@@ -1,5 +1,7 @@
 //! `--dry-run`, and the same check by a waiter and by `--started`.
 
+use std::os::unix::net::UnixListener;
+
 use crate::require;
 use crate::support::*;
 
@@ -26,6 +28,7 @@ fn a_dry_run_gives_the_status_and_the_message_of_the_start() {
         "text/lock puppet",
         "dangling puppet",
         "new/ puppet",
+        "socket puppet",
         "lock /nope",
         "lock ~/text",
         "no/lock /nope",
@@ -51,8 +54,9 @@ fn a_dry_run_gives_the_status_and_the_message_of_the_start() {
         sandbox.write("text", "not a program\n", 0o644);
         sandbox.write("script", "#!/bin/sh\n", 0o755);
         sandbox.link("dangling", "nowhere");
+        drop(UnixListener::bind(sandbox.path("socket")).unwrap());
         let dry = sandbox.run(&format!("flockinit --termination-log why --dry-run {line}"));
-        assert_eq!(sandbox.list("."), ["dangling", "flock", "script", "text"], "{line}");
+        assert_eq!(sandbox.list("."), ["dangling", "flock", "script", "socket", "text"], "{line}");
         let real = sandbox.run(&format!("flockinit {line}"));
         assert_eq!((dry.status, dry.stderr.lines().next()), (real.status, real.stderr.lines().next()), "{line}");
         assert_ne!(dry.status, 0, "{line}");

@@ -59,9 +59,12 @@ fn the_directory_is_read_once_and_the_count_holds_at_each_rotation() {
     sandbox.run(&format!("strace -f --seccomp-bpf -y -o trace -e trace=getdents64,/^rename,/^unlink {line}")).is(0, "");
     let trace = sandbox.read("trace");
     let (_, rotating) = trace.split_once("rename").unwrap();
+    // strace prints a call in two parts if another process does something meanwhile.
+    let calls = rotating.lines().filter(|line| !line.contains(" resumed>")).collect::<String>();
     assert!(
-        !rotating.contains("/logs>")
-            && rotating.split(" rename").all(|after_rotation| after_rotation.matches(" unlink").count() == 1)
+        !calls.contains("/logs>")
+            && calls.split(" rename").all(|after_rotation| after_rotation.matches(" unlink").count() == 1),
+        "{rotating}"
     );
     assert_eq!(sandbox.list("logs").len(), 4);
 }

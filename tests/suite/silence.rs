@@ -34,12 +34,12 @@ fn a_wait_says_when_its_reason_changes_and_never_floods() {
     std::fs::rename(sandbox.path("next"), sandbox.path("reason")).unwrap();
     assert!(process.stderr.expect("status 1: recovering\n").contains("still waiting for exec:"));
 
-    let lines_in_3s = |script: &str| {
+    let lines_in_2s = |script: &str| {
         sandbox.write("other", format!("#!/bin/sh\n{script}; exit 1\n"), 0o755);
-        sandbox.run("flockinit -w 3 --wait-for exec:~/other --no-command").stderr.matches("still waiting").count()
+        sandbox.run("flockinit -w 2 --wait-for exec:~/other --no-command").stderr.matches("still waiting").count()
     };
-    assert!((1..=3).contains(&lines_in_3s("echo $$")));
-    assert_eq!(lines_in_3s("echo same"), 0);
+    assert!((1..=3).contains(&lines_in_2s("echo $$")));
+    assert_eq!(lines_in_2s("echo same"), 0);
 }
 
 #[test]

@@ -136,6 +136,7 @@ fn we_sleep_until_something_is_due() {
     assert_eq!(patience_after(&[IDLE]), None);
     assert_eq!(patience_after(&[signal(SIGTERM)]), Some(GRACE));
     assert_eq!(patience_after(&[stopped(SIGTSTP, true)]), Some(Duration::ZERO));
+    assert_eq!(patience_after(&[ENDED]), Some(TICK));
 }
 
 #[test]
@@ -143,11 +144,12 @@ fn the_end_is_remapped_and_counts_as_requested_unless_the_time_ran_out() {
     let policy = Supervision { max_runtime: Some(GRACE), successful_statuses: vec![3], ..Supervision::default() };
     let mut machine = Machine::new(&policy, true, *START);
     let verdicts = |machine: &Machine| {
-        (machine.final_status(3), [SIGTERM, SIGUSR1].map(|signal| machine.is_request_from_outside(signal)))
+        let are_requests = [SIGTERM, SIGUSR1].map(|signal| machine.is_request_from_outside(signal));
+        (machine.has_run_out_of_time(), machine.final_status(3), are_requests)
     };
-    assert_eq!(verdicts(&machine), (0, [true, false]));
+    assert_eq!(verdicts(&machine), (false, 0, [true, false]));
     machine.step(IDLE, *START + GRACE);
-    assert_eq!(verdicts(&machine), (124, [false, false]));
+    assert_eq!(verdicts(&machine), (true, 124, [false, false]));
     assert!(!machine.command_has_ended());
     machine.step(ENDED, *START + GRACE);
     assert!(machine.command_has_ended());
