@@ -126,8 +126,12 @@ class TakingOverTheApiServer(ClusterTest):
         second = self.add_waiting("kube-apiserver-r2")
         self.assertIn("held by kube-apiserver-r1-node1 (/usr/local/bin/kube-apiserver on node1) for ", second.log())
         self.assertIn("kube-apiserver-r1-node1", run(SHIPPED_BINARY, "--status", "/run/flockinit/kube-apiserver.lock"))
-        holder = json.loads(run(SHIPPED_BINARY, "--logging-format=json", "--status", "/run/flockinit/kube-apiserver.lock"))
-        self.assertEqual((holder["pid"], f"containerd://{holder['container']}"), (first.pid(), first.status()["containerID"]))
+        holder = json.loads(
+            run(SHIPPED_BINARY, "--logging-format=json", "--status", "/run/flockinit/kube-apiserver.lock")
+        )
+        self.assertEqual(
+            (holder["pid"], f"containerd://{holder['container']}"), (first.pid(), first.status()["containerID"])
+        )
         self.assertTrue(Path(f"/var/log/pods/kube-system_{first.name}-node1_{holder['pod_uid']}").is_dir())
 
         def failed_probes(pod, text):
@@ -143,7 +147,9 @@ class TakingOverTheApiServer(ClusterTest):
         wait_until("a broken revision's probe names its fault", lambda: failed_probes(broken, fault))
         broken.remove_and_wait()
 
-        wait_until("the sound one's has failed several times", lambda: failed_probes(second, "held by kube-apiserver-r1") > 3)
+        wait_until(
+            "the sound one's has failed several times", lambda: failed_probes(second, "held by kube-apiserver-r1") > 3
+        )
         self.assertEqual(failed_probes(second, "will fail"), 0)
         self.assertEqual((second.status()["ready"], second.status()["restartCount"]), (False, 0))
 
