@@ -1,4 +1,4 @@
-"""Locks on a real NFS 4.2 server, through two clients. This runs in the guest."""
+"""Locks on a real NFS server, through two clients. This runs in the guest."""
 
 import subprocess
 import unittest
@@ -26,7 +26,7 @@ class Nfs(unittest.TestCase):
             cls.mount_as_a_client(place, server=f"198.51.100.{4 * number + 1}", client=f"198.51.100.{4 * number + 2}")
 
     @classmethod
-    def mount_as_a_client(cls, place, server, client, options=""):
+    def mount_as_a_client(cls, place, server, client, options="vers=4.2", export="/"):
         """The server tells its clients apart by their network namespaces and host names."""
         name = place.name
         place.mkdir(exist_ok=True)
@@ -38,7 +38,7 @@ class Nfs(unittest.TestCase):
             ip -n {name} address add {client}/30 dev wire
             ip -n {name} link set wire up
             hostname {name}
-            nsenter --net=/run/netns/{name} mount -t nfs -o vers=4.2{options} {server}:/ {place}
+            nsenter --net=/run/netns/{name} mount -t nfs -o {options} {server}:{export} {place}
         """
         run("unshare", "--uts", "sh", "-ec", script)
         cls.addClassCleanup(run, "umount", place)
@@ -80,9 +80,10 @@ class Nfs(unittest.TestCase):
 
     def test_a_mount_that_keeps_locks_local_admits_two_and_draws_a_warning(self):
         local = Path("/mnt/local")
-        self.mount_as_a_client(local, server="198.51.100.9", client="198.51.100.10", options=",local_lock=flock")
+        # NFS 4 ignores the options that keep locks local.
+        self.mount_as_a_client(local, "198.51.100.9", "198.51.100.10", options="vers=3,nolock", export=EXPORT)
         self.assertEqual(self.start(ONE / "local.lock").stdout.readline(), "in\n")
         second = try_at_once(local / "local.lock")
-        self.assertEqual(second.returncode, 0)
-        self.assertIn("the option local_lock=flock", second.stderr)
+        self.assertEqual(second.returncode, 0, second.stderr)
+        self.assertIn("the option nolock", second.stderr)
         self.assertNotIn("the option", try_at_once(TWO / "local.lock").stderr)
