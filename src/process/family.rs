@@ -45,7 +45,8 @@ impl Family {
         self.head = Some(head);
     }
 
-    /// The living members but the head. `spared` is a child of ours that is none. Without /proc there are none.
+    /// The living members but the head, oldest first. `spared` is a child of ours that is none. Without /proc there
+    /// are none.
     pub fn descendants(&mut self, spared: Option<Pid>) -> Vec<Pid> {
         if !self.has_proc || (self.adopts_orphans && !sys::process::has_children()) {
             return Vec::new();
@@ -68,6 +69,8 @@ impl Family {
                 living.extend((!member.is_dead() && Some(member.pid) != self.head).then_some(member.pid));
             }
         }
+        // A script that is signalled after its child would see that end, and go on.
+        living.sort_unstable_by_key(|pid| (self.known[pid], *pid));
         living
     }
 

@@ -198,6 +198,7 @@ impl<'a> Driver<'a> {
                     self.requests.known_signals = self.requests.known_signals.with(signal);
                     self.command.send(signal);
                 }
+                Action::FindDescendants => self.leftovers.find_descendants(),
                 Action::SendToDescendants(signal) => {
                     self.leftovers.send_to_descendants(signal, self.policy.grouping.signals_group())
                 }

@@ -21,6 +21,8 @@ pub struct Leftovers {
     /// We have this if we may have to end the command.
     family: Option<Family>,
     has_ended_command: bool,
+    /// The descendants that are about to get a signal.
+    found: Vec<Pid>,
     /// The log pump is our child too.
     pub pump: Option<Pid>,
     /// Those that have had TERM along with the command.
@@ -30,7 +32,15 @@ pub struct Leftovers {
 impl Leftovers {
     pub fn new(policy: DrainPolicy, command: Pid, mut family: Option<Family>) -> Self {
         family.iter_mut().for_each(|family| family.set_head(command));
-        Self { policy, group: command, family, has_ended_command: false, pump: None, terminated: None }
+        Self {
+            policy,
+            group: command,
+            family,
+            has_ended_command: false,
+            found: Vec::new(),
+            pump: None,
+            terminated: None,
+        }
     }
 
     /// The family, if that is what is left.
@@ -44,11 +54,16 @@ impl Leftovers {
         self.family().map_or_else(|| signal::send_to_namespace(0).is_ok(), |family| family.exists(pump))
     }
 
-    /// Call this just before the command gets the signal. `group_gets_it` says that its group will too.
-    pub fn send_to_descendants(&mut self, signal: Signal, group_gets_it: bool) {
+    /// Call this just before the command gets the signal, since a parent that dies hides whose children they were.
+    pub fn find_descendants(&mut self) {
         self.has_ended_command = true;
-        let descendants = self.family.as_mut().map(|family| family.descendants(self.pump)).unwrap_or_default();
-        for &pid in descendants.iter().filter(|&&pid| !group_gets_it || getpgid(Some(pid)) != Ok(self.group)) {
+        self.found = self.family.as_mut().map(|family| family.descendants(self.pump)).unwrap_or_default();
+    }
+
+    /// `group_has_it` says that the command's whole group has had the signal.
+    pub fn send_to_descendants(&mut self, signal: Signal, group_has_it: bool) {
+        let descendants = std::mem::take(&mut self.found);
+        for &pid in descendants.iter().filter(|&&pid| !group_has_it || getpgid(Some(pid)) != Ok(self.group)) {
             warn_if_refused(signal, signal::send(pid, signal));
         }
         if signal == SIGTERM && !descendants.is_empty() {

@@ -57,6 +57,20 @@ fn kill_after_kills_the_descendants_too() {
 }
 
 #[test]
+fn a_script_is_ended_before_its_children_so_that_it_cannot_go_on() {
+    require!(has_strace(), "strace");
+    for (trap, line, status) in [
+        (":", "--max-runtime 0.3 lock ~/job", 124),
+        ("trap '' TERM", "--max-runtime 0.3 --kill-after 50ms lock ~/job", 124),
+        (":", "-w 0.3 --run-before ~/job lock puppet", 1),
+    ] {
+        let sandbox = sandbox_with(&format!("{trap}; (sleep 100; echo inner); echo outer"));
+        let outcome = sandbox.run(&format!("strace -o trace -e inject=kill:delay_exit=50ms flockinit {line}"));
+        assert_eq!((outcome.status, outcome.stdout.as_str()), (status, ""), "{line}");
+    }
+}
+
+#[test]
 fn a_helper_is_ended_whole_by_the_timeout_and_by_a_stop_request() {
     for job in JOBS {
         let sandbox = sandbox_with(job);

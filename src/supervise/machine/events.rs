@@ -39,7 +39,9 @@ pub enum Event {
 pub enum Action {
     /// To the command, or to its group.
     Send(Signal),
-    /// We are ending the command ourselves. From now on, its descendants are the left-over processes.
+    /// We are about to end the command ourselves. From now on, its descendants are the left-over processes.
+    FindDescendants,
+    /// To those that were found. It follows `Send`, or a script would see its child end, and go on.
     SendToDescendants(Signal),
     /// The command is about to be asked to stop, so its port may come free.
     WatchPort,
@@ -51,7 +53,7 @@ pub enum Action {
     },
     /// Send TERM and CONT to the left-over processes that have not had TERM from us.
     TerminateLeftovers,
-    /// This and the next are asked for only of PID 1, or after `SendToDescendants`.
+    /// This and the next are asked for only of PID 1, or after `FindDescendants`.
     SendToLeftovers(Signal),
     KillLeftovers,
     HurryPump,

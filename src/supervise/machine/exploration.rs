@@ -140,6 +140,12 @@ impl World<'_> {
         let reaches_descendants = actions.iter().any(|action| matches!(action, Action::SendToDescendants(_)));
         let we_end_it = must_kill || self.is_out_of_time != was_out_of_time;
         self.promise(reaches_descendants == we_end_it, "what we end, and only that, we end whole");
+        for (index, action) in actions.iter().enumerate() {
+            if let Action::SendToDescendants(signal) = *action {
+                let mut since_search = actions[..index].iter().skip_while(|&&action| action != Action::FindDescendants);
+                self.promise(since_search.any(|&action| action == Action::Send(signal)), "the command is ended first");
+            }
+        }
 
         let is_running = matches!(event, Event::Continued) || must_kill || actions.contains(&Action::Send(SIGCONT));
         self.is_stopped = (self.is_stopped || matches!(event, Event::Stopped { .. })) && !is_running;
@@ -148,7 +154,8 @@ impl World<'_> {
         for action in actions {
             match action {
                 Action::Suspend { .. } => self.promise(follows_command, "we stop only with the command"),
-                Action::SendToDescendants(_) | Action::Send(_) | Action::WatchPort | Action::Announce(_) => {}
+                Action::FindDescendants | Action::SendToDescendants(_) => {}
+                Action::Send(_) | Action::WatchPort | Action::Announce(_) => {}
                 _ => self.promise(false, "nothing is drained while the command runs"),
             }
         }
@@ -175,7 +182,11 @@ impl World<'_> {
         let owns_leftovers = self.is_init || self.is_out_of_time || self.was_killed;
         for &action in actions {
             match action {
-                Action::SendToDescendants(_) | Action::Send(_) | Action::Suspend { .. } | Action::WatchPort => {
+                Action::FindDescendants
+                | Action::SendToDescendants(_)
+                | Action::Send(_)
+                | Action::Suspend { .. }
+                | Action::WatchPort => {
                     self.promise(false, "a reaped PID is never signalled");
                 }
                 Action::TerminateLeftovers => {

@@ -168,8 +168,9 @@ impl<'a> Machine<'a> {
             (self.runtime, self.owns_leftovers) = (Runtime::Exceeded, true);
             // `--rewrite TERM:0` drops the requests of others, and not our own.
             let signal = self.policy.rewrite(SIGTERM).unwrap_or(SIGTERM);
-            actions.extend([Action::Announce(Notice::RuntimeOver), Action::SendToDescendants(signal)]);
+            actions.extend([Action::Announce(Notice::RuntimeOver), Action::FindDescendants]);
             self.forward(SIGTERM, Some(signal), false, now, actions);
+            actions.push(Action::SendToDescendants(signal));
         } else if let Stop::Delayed { signal, until } = self.stop
             && now >= until
         {
@@ -179,8 +180,9 @@ impl<'a> Machine<'a> {
             self.owns_leftovers = true;
             actions.extend([
                 Action::Announce(Notice::CommandOverdue),
-                Action::SendToDescendants(SIGKILL),
+                Action::FindDescendants,
                 Action::Send(SIGKILL),
+                Action::SendToDescendants(SIGKILL),
             ]);
             self.job_control.note_running();
         }
