@@ -105,3 +105,25 @@ fn with_mode(mut acl: Vec<u8>, mode: u32) -> Vec<u8> {
     }
     acl
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // Only root can see these from outside, or only for a moment.
+    #[test]
+    fn the_group_matters_only_if_it_has_a_right_that_others_lack() {
+        assert_eq!([0o640, 0o616, 0o775].map(group_has_more_than_others), [true; 3]);
+        assert_eq!([0o600, 0o644, 0o607, 0o777].map(group_has_more_than_others), [false; 4]);
+    }
+
+    #[test]
+    fn an_acl_takes_the_mode_and_keeps_its_named_entries() {
+        let acl = |rights: [u8; 5]| {
+            let entries = [0x01, 0x02, 0x04, 0x10, 0x20].into_iter().zip(rights);
+            [2, 0, 0, 0].into_iter().chain(entries.flat_map(|(tag, rights)| [tag, 0, rights, 0, 9, 9, 0, 0])).collect()
+        };
+        let expected: Vec<u8> = acl([6, 7, 7, 4, 1]);
+        assert_eq!(with_mode(acl([7; 5]), 0o641), expected);
+    }
+}

@@ -67,7 +67,6 @@ impl Head {
                 }
                 // A script that stands in for a server may hang up without the empty line.
                 0 if text.ends_with(b"\n") => text.push(b'\n'),
-                0 => return Err("the server closed the connection without an HTTP answer".to_owned()),
                 _ => {}
             }
             match Self::parse(&text)? {

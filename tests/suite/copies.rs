@@ -50,6 +50,15 @@ fn a_copy_keeps_the_owner_and_opens_nothing_up() {
 }
 
 #[test]
+fn our_own_file_in_a_public_directory_stays_private() {
+    let sandbox = with_programs();
+    sandbox.write("tmp/file", "", 0o600);
+    sandbox.chmod("tmp", 0o1777);
+    copy(&sandbox, "", "source:tmp/file").is(0, "");
+    assert_eq!(sandbox.mode("tmp/file"), 0o600);
+}
+
+#[test]
 fn a_copy_keeps_the_acl_and_the_label_and_gains_no_acl() {
     require!(has_program("setfacl") && has_program("setfattr") && is_root(), "root, acl and attr");
     let sandbox = with_programs();
@@ -106,6 +115,7 @@ fn where_no_rename_can_work_the_copy_is_made_in_place_with_a_warning() {
         copy(&sandbox, &format!("private-mounts {setup}"), "source:etc/file --dry-run").fails(0, &["found nothing"]);
         copy(&sandbox, &format!("private-mounts {setup}"), "source:etc/file").warns(0, "", &["not atomic", reason]);
         assert_eq!((sandbox.read("volume"), sandbox.list("etc")), ("new".into(), vec!["file".into()]));
+        assert_eq!(sandbox.mode("volume"), 0o644);
     }
     sandbox.chmod("source", 0o600);
     copy(&sandbox, "private-mounts bind:volume,etc/file", "source:etc/file").warns(0, "", &["not atomic"]);

@@ -52,6 +52,7 @@ const SAME: &[(&str, &str)] = &[
     ("--copy-if-absent tree:out", "[ -e out ] || cp -RL tree out"),
     ("--copy-if-absent *.crt:out", "cp -n *.crt out || true"),
     ("--copy-if-absent tree/.:out", "cp -RLn tree/. out || true"),
+    ("--mkdir out/run --copy-if-absent tree/.:out", "mkdir out/run; cp -RL tree/..two-dots tree/[als]* out"),
 ];
 
 /// The intended differences: our step, the original's line, and a line that does what we do.
@@ -85,6 +86,7 @@ fn fixture() -> Sandbox {
         "out/b.crt",
         "out/.dot",
         "tree/.dot",
+        "tree/..two-dots",
         "tree/sub/file",
         "map/..2026/key",
         "loop/a",

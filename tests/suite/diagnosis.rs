@@ -121,6 +121,21 @@ fn check_names_every_missing_library() {
 }
 
 #[test]
+fn check_finds_a_missing_library_among_many_that_are_there() {
+    let sandbox = Sandbox::new();
+    require!(compile(&sandbox, "libgone.so", "-shared -fPIC"), "a C compiler");
+    let mut flags = "-L. -Wl,--no-as-needed -lgone".to_owned();
+    for number in 0..20 {
+        let name = format!("{number:0200}.so");
+        sandbox.write(&name, std::fs::read(sandbox.path("libgone.so")).unwrap(), 0o755);
+        flags += &format!(" -l:{name}");
+    }
+    assert!(compile(&sandbox, "app", &flags));
+    std::fs::remove_file(sandbox.path("libgone.so")).unwrap();
+    sandbox.run("LD_LIBRARY_PATH=. flockinit --check ~/app").fails(127, &["missing: libgone.so;"]);
+}
+
+#[test]
 fn check_follows_env_and_passes_a_crlf_line_that_runs() {
     let sandbox = Sandbox::new();
     let check = |first_line: &str| {

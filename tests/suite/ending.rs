@@ -92,6 +92,9 @@ fn a_descendant_gets_one_term_and_time_to_act_on_it() {
     let counter = "trap 'echo term' TERM; i=0; while [ $i -lt 8 ]; do sleep 0.1 & wait; i=$((i+1)); done; echo done";
     let sandbox = sandbox_with(&format!("({counter}) & wait"));
     sandbox.run("flockinit --max-runtime 0.3 lock ~/job").warns(124, "term\ndone\n", &["--max-runtime"]);
+    // This command outlasts TERM, so it ends only if its child gets one at the same time.
+    let sandbox = sandbox_with("trap : TERM; sleep 100; echo child ended with $?");
+    sandbox.run("flockinit --max-runtime 0.3 lock ~/job").warns(124, "child ended with 143\n", &["--max-runtime"]);
 }
 
 #[test]

@@ -41,10 +41,12 @@ fn http_passes_on_200_to_399_only() {
     }
     for (answer, reason) in [
         ("HTTP/1.1 400 Bad Request\r\n\r\n", "400"),
-        ("HTTP/1.1 503 Unavailable\r\n\r\n", "503"),
+        ("HTTP/1.1 503 Unavailable\r\n\r\n", "ready: the server answered with status 503"),
         ("HTTP/1.1 101 Switching\r\n\r\n", "101"),
         ("HTTP/1.1 2000 OK\r\n\r\n", "not HTTP"),
         ("HTTP/1.1 200", "closed the connection"),
+        ("HTTP/1.1 2", "closed the connection"),
+        ("\r\n", "closed the connection"),
         ("", "closed the connection"),
         ("\x15\x03\x01rubbish", r"not HTTP: '\x15\x03\x01rubbish'"),
     ] {
@@ -271,8 +273,16 @@ fn an_endless_body_passes_and_a_stalled_or_short_one_fails() {
             is_ready
         );
     }
-    probe_answered_with("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort")
-        .fails(1, &["status 200, but its body was cut short"]);
+}
+
+#[test]
+fn a_body_must_be_whole_for_its_first_10_kib() {
+    for (header, part) in [("Content-Length: 99999", "ab"), ("Transfer-Encoding: chunked", "2\r\nab\r\n")] {
+        let probe =
+            |parts| probe_answered_with(format!("HTTP/1.1 200 OK\r\n{header}\r\n\r\n{}", part.repeat(parts)).leak());
+        probe(5120).is(0, "");
+        probe(5119).fails(1, &["status 200, but its body was cut short"]);
+    }
 }
 
 #[test]
@@ -312,6 +322,16 @@ fn a_last_look_comes_before_a_timeout() {
         let outcome = sandbox.run("flockinit -w 240ms --wait-for exec:~/try --no-command");
         assert!(outcome.status == status && outcome.stderr.contains(reason), "{outcome:?}");
     }
+}
+
+#[test]
+fn a_slow_try_is_repeated_unless_it_lasted_until_the_timeout() {
+    let sandbox = Sandbox::new();
+    sandbox.write("slow", "#!/bin/sh\nrm tried 2>/dev/null && exit; : >tried; sleep 0.6; exit 1", 0o755);
+    sandbox.run("flockinit -q -w 1h --wait-for exec:~/slow --no-command").is(0, "");
+    sandbox.write("hung", "#!/bin/sh\necho try >>tries; exec sleep 100", 0o755);
+    assert_eq!(sandbox.run("flockinit -w 1 --wait-for exec:~/hung --no-command").status, 1);
+    assert_eq!(sandbox.read("tries"), "try\n");
 }
 
 #[test]

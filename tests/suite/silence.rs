@@ -74,8 +74,10 @@ fn the_log_is_not_shown_when_nobody_needs_or_wants_it() {
     process.signal(libc::SIGTERM);
     process.finish().is(3, "");
     sandbox.write("secret", "secret\n", 0o600);
-    sandbox.write("swap", "#!/bin/sh\nln -sf secret log; exit 3\n", 0o755);
-    sandbox.run("flockinit --log-file log lock ~/swap").warns(3, "", &["its log is"]);
+    for link in ["ln", "ln -s"] {
+        sandbox.write("swap", format!("#!/bin/sh\n{link} -f secret log; exit 3\n"), 0o755);
+        sandbox.run("flockinit --remove log --log-file log lock ~/swap").warns(3, "", &["its log is"]);
+    }
 }
 
 #[test]

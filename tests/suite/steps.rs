@@ -75,7 +75,7 @@ fn a_copy_replaces_a_running_program_and_drops_set_user_id() {
 fn a_failed_step_is_named_and_stops_the_start() {
     let sandbox = Sandbox::new();
     sandbox.write("file", "", 0o644);
-    sandbox.mkdir("directory", 0o755);
+    sandbox.mkdir("directory/file", 0o755);
     sandbox.mkfifo("fifo");
     let failing_helper = format!("--run-before '{}'", helper_for("exit:42"));
     for (step, status, cause) in [
@@ -85,10 +85,12 @@ fn a_failed_step_is_named_and_stops_the_start() {
         ("--copy absent:new", 66, "unable to read absent"),
         ("--copy fifo:new", 66, "not a regular file"),
         ("--copy file:fifo", 73, "not a regular file"),
+        ("--copy file:directory", 73, "not a regular file"),
         ("--copy file:no/", 73, "does not exist"),
         ("--copy-if-exists file:no/file", 73, "does not exist"),
         ("--copy-if-exists file/a:new", 66, "Not a directory"),
-        ("--remove directory", 73, "it is a directory"),
+        ("--remove directory", 73, "failed: it is a directory"),
+        ("--remove dir*", 73, "failed: directory: it is a directory"),
         ("--remove file/a", 73, "Not a directory"),
         ("--run-before /absent", 127, "No such file"),
         (&failing_helper, 42, "status 42"),
@@ -178,6 +180,14 @@ fn a_link_or_a_directory_that_another_user_owns_is_not_trusted() {
         std::os::unix::fs::lchown(sandbox.path(theirs), Some(1234), None).unwrap();
         sandbox.run("flockinit --no-command --touch image/link/flag").fails(73, &["another user could have planted"]);
     }
+}
+
+#[test]
+fn a_refused_chmod_of_our_own_file_does_not_blame_its_owner() {
+    require!(has_strace(), "strace");
+    let strace = "strace -o trace -e inject=?chmod,fchmodat:error=EPERM";
+    let outcome = Sandbox::new().run(&format!("{strace} flockinit --no-command --touch file --chmod 600:file"));
+    outcome.fails(73, &["Operation not permitted"]);
 }
 
 #[test]
