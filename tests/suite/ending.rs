@@ -93,8 +93,11 @@ fn a_descendant_gets_one_term_and_time_to_act_on_it() {
     let sandbox = sandbox_with(&format!("({counter}) & wait"));
     sandbox.run("flockinit --max-runtime 0.3 lock ~/job").warns(124, "term\ndone\n", &["--max-runtime"]);
     // This command outlasts TERM, so it ends only if its child gets one at the same time.
-    let sandbox = sandbox_with("trap : TERM; sleep 100; echo child ended with $?");
-    sandbox.run("flockinit --max-runtime 0.3 lock ~/job").warns(124, "child ended with 143\n", &["--max-runtime"]);
+    let sandbox = sandbox_with("trap : TERM; setsid sleep 100; echo child ended with $?");
+    for mode in ["", "-g"] {
+        let outcome = sandbox.run(&format!("flockinit {mode} --max-runtime 0.3 lock ~/job"));
+        outcome.warns(124, "child ended with 143\n", &["--max-runtime"]);
+    }
 }
 
 #[test]
