@@ -273,6 +273,8 @@ fn an_endless_body_passes_and_a_stalled_or_short_one_fails() {
             is_ready
         );
     }
+    probe_answered_with("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort")
+        .fails(1, &["status 200, but its body was cut short"]);
 }
 
 #[test]
