@@ -59,6 +59,20 @@ fn our_own_file_in_a_public_directory_stays_private() {
 }
 
 #[test]
+fn another_users_file_sets_the_mode_unless_anyone_could_have_made_it() {
+    require!(is_root() || has_strace(), "root or strace");
+    for (directory, expected) in [(0o755, 0o600), (0o777, 0o600), (0o1775, 0o600), (0o1777, 0o644)] {
+        let sandbox = with_programs();
+        sandbox.write("out/file", "", 0o600);
+        sandbox.chmod("out", directory);
+        sandbox
+            .run(&format!("{} flockinit --no-command --copy source:out/file", sandbox.give_away("out/file")))
+            .is(0, "");
+        assert_eq!(sandbox.mode("out/file"), expected, "in {directory:o}");
+    }
+}
+
+#[test]
 fn a_copy_keeps_the_acl_and_the_label_and_gains_no_acl() {
     require!(has_program("setfacl") && has_program("setfattr") && is_root(), "root, acl and attr");
     let sandbox = with_programs();
@@ -278,6 +292,8 @@ fn a_tree_past_a_limit_or_with_a_planted_link_is_refused_before_any_copy() {
     sandbox.mkdir("large", 0o755);
     std::fs::File::create(sandbox.path("large/sparse")).unwrap().set_len((4 << 30) + 1).unwrap();
     copy(&sandbox, "", "large:new").fails(66, &["4 GiB"]);
+    std::fs::File::create(sandbox.path("large/sparse")).unwrap().set_len(4 << 30).unwrap();
+    copy(&sandbox, "", "large:new --dry-run").fails(0, &["found nothing"]);
     sandbox.mkdir("odd", 0o755);
     sandbox.mkfifo("odd/fifo");
     copy(&sandbox, "", "odd:new").fails(66, &["odd/fifo", "not a regular file"]);

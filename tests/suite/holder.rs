@@ -219,3 +219,32 @@ fn a_large_record_with_unknown_keys_is_read() {
     sandbox.write("lock.holder", SAMPLE.to_owned() + &"padding x\n".repeat(3000), 0o644);
     successor(&sandbox).warns(0, "ran\n", &["kube-apiserver-7"]);
 }
+
+#[test]
+fn the_record_never_replaces_the_lock_itself() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lock.holder", "", 0o644);
+    sandbox.link("lock", "lock.holder");
+    let outcome = sandbox.run("flockinit --holder new lock puppet is-locked:lock");
+    outcome.warns(0, "locked=true\n", &["something else has that name"]);
+}
+
+#[test]
+fn a_record_that_cannot_be_replaced_is_not_said_to_be_the_last_holders() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    sandbox.write("volume/lock", "", 0o644);
+    sandbox.write("volume/lock.holder", SAMPLE, 0o644);
+    let outcome = sandbox.run("puppet private-mounts read-only:volume exec flockinit --holder new volume/lock puppet");
+    outcome.after("an earlier holder of volume/lock").warns(0, "", &["going on without the record", "Read-only"]);
+}
+
+#[test]
+fn a_record_that_lacks_a_line_blames_nobody() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    let strace = "strace -o trace -e inject=write:error=ENOSPC:when=3";
+    let outcome = sandbox.run(&format!("{strace} flockinit --holder old lock puppet"));
+    outcome.warns(0, "", &["unable to update the holder record: No space"]);
+    successor(&sandbox).is(0, "ran\n");
+}

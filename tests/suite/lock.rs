@@ -69,7 +69,7 @@ fn on_a_read_only_mount_a_lock_can_be_taken_but_not_created() {
         |lock| sandbox.run(&format!("puppet private-mounts read-only:volume exec flockinit {lock} puppet say:ran"));
     run("volume/lock").is(0, "ran\n");
     run("volume").is(0, "ran\n");
-    run("volume/new").fails(73, &["volume/new", "Read-only file system", "writable volume"]);
+    run("volume/new").fails(73, &["volume/new", "Read-only file system", "writable volume", "beforehand"]);
 }
 
 #[test]
@@ -215,6 +215,24 @@ fn it_reopens_for_writing_when_nfs_asks_for_that() {
         assert!(sandbox.read("trace").contains("\"lock\", O_RDWR"));
         run("1+").fails(65, &["unable to lock lock"]);
     }
+    for (program, part) in [("flockinit", "a file that we may open for writing"), ("flock", "Is a directory")] {
+        let outcome = sandbox.run(&format!("strace -o trace -e inject=flock:error=EBADF:when=1 {program} . puppet"));
+        outcome.fails(65, &[part]);
+    }
+}
+
+#[test]
+fn smbs_way_to_refuse_a_lock_is_a_conflict() {
+    require!(has_strace(), "strace");
+    let line = "strace -o trace -e inject=flock:error=EACCES flockinit -q -E 9 lock puppet say:ran";
+    Sandbox::new().run(line).fails(9, &["unable to get the lock", "Permission denied"]);
+}
+
+#[test]
+fn a_path_that_cannot_be_looked_at_is_not_taken_for_a_replaced_file() {
+    require!(has_strace(), "strace");
+    let strace = "strace -e quiet=all -o trace -P lock -e inject=?stat,?newfstatat,?statx:error=ELOOP";
+    Sandbox::new().run(&format!("{strace} flockinit lock puppet say:ran")).fails(66, &["unable to open the lock"]);
 }
 
 #[test]
@@ -299,18 +317,47 @@ fn a_rival_that_creates_the_file_first_is_no_error() {
     sandbox.run(line).is(0, "locked=true\n");
 }
 
-/// strace writes NFS's number over the type of the file system.
-fn run_as_if_on_nfs(sandbox: &Sandbox, line: &str) -> Outcome {
-    let nfs: String = libc::c_long::to_ne_bytes(0x6969).iter().map(|byte| format!("{byte:02x}")).collect();
-    sandbox.run(&format!("strace -o trace -e inject=fstatfs:poke_exit=@arg2={nfs} {line}"))
+const NFS: libc::c_ulong = 0x6969;
+const SMB: libc::c_ulong = 0xfe53_4d42;
+const FUSE: libc::c_ulong = 0x6573_5546;
+
+/// strace writes this number over the type of the file system.
+fn run_as_if_on(file_system: libc::c_ulong, sandbox: &Sandbox, line: &str) -> Outcome {
+    let number: String = file_system.to_ne_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
+    sandbox.run(&format!("strace -o trace -e inject=fstatfs:poke_exit=@arg2={number} {line}"))
+}
+
+#[test]
+fn a_mount_that_may_keep_locks_to_itself_draws_a_warning() {
+    require!(has_namespaces() && has_strace(), "strace and namespaces");
+    let sandbox = Sandbox::new();
+    // The lock is descriptor 3, so the next file that is opened is 4.
+    sandbox.write("proc/self/fdinfo/4", "mnt_id:\t7\n", 0o644);
+    for (file_system, option, warning) in [
+        (NFS, "nolock", Some("the option nolock")),
+        (NFS, "local_lock=all", Some("the option local_lock=all")),
+        (NFS, "local_lock=flock", Some("the option local_lock=flock")),
+        (NFS, "local_lock=posix", None),
+        (SMB, "nobrl", Some("the option nobrl")),
+        (SMB, "vers=3", None),
+        (FUSE, "rw", Some("a FUSE file system")),
+    ] {
+        let table = format!("6 1 0:6 / /a rw - nfs a:/ rw,nolock\n7 1 0:7 / /b rw - any b:/ rw,{option},hard\n");
+        sandbox.write("proc/self/mountinfo", table, 0o644);
+        let line = "puppet private-mounts bind:proc,/proc exec flockinit -F lock puppet say:ran";
+        match (run_as_if_on(file_system, &sandbox, line), warning) {
+            (outcome, Some(warning)) => outcome.warns(0, "ran\n", &[warning]),
+            (outcome, None) => outcome.is(0, "ran\n"),
+        }
+    }
 }
 
 #[test]
 fn on_nfs_only_a_directory_draws_a_warning() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
-    run_as_if_on_nfs(&sandbox, "flockinit lock puppet").is(0, "");
-    run_as_if_on_nfs(&sandbox, "flockinit . puppet").warns(0, "", &["is a directory on NFS"]);
+    run_as_if_on(NFS, &sandbox, "flockinit lock puppet").is(0, "");
+    run_as_if_on(NFS, &sandbox, "flockinit . puppet").warns(0, "", &["is a directory on NFS"]);
 }
 
 #[test]
@@ -318,7 +365,7 @@ fn on_nfs_the_locks_directory_is_opened_once_the_lock_is_held() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
     let opened_directory = || sandbox.read("trace").split_once("flock(").unwrap().1.contains("\".\", O_RDONLY");
-    run_as_if_on_nfs(&sandbox, "flockinit lock puppet").is(0, "");
+    run_as_if_on(NFS, &sandbox, "flockinit lock puppet").is(0, "");
     assert!(opened_directory());
     sandbox.run("strace -o trace flockinit lock puppet").is(0, "");
     assert!(!opened_directory());

@@ -125,6 +125,17 @@ fn a_runs_first_line_starts_on_a_line_of_its_own() {
 }
 
 #[test]
+fn a_torn_line_that_has_no_room_for_its_newline_gets_it_later() {
+    require!(has_namespaces(), NAMESPACES);
+    let page = "x".repeat(4096);
+    let line = format!(
+        "puppet write:logs/app.log={page} write:logs/other={page} \
+         exec flockinit --log-file logs/app.log --log-file-size 1Mi lock puppet remove:logs/other say:new"
+    );
+    on_small_volume(&with_log_directory(), "8k", &line).warns(0, &format!("{page}\nnew\n"), &["has no room"]);
+}
+
+#[test]
 fn a_log_that_names_our_own_descriptor_works_on_a_socket_and_shows_each_line_once() {
     let sandbox = Sandbox::new();
     sandbox.link("link", "/dev/stdout");

@@ -40,6 +40,33 @@ fn the_next_line_goes_to_the_file_that_has_the_logs_name() {
 }
 
 #[test]
+fn a_rival_that_creates_the_next_file_first_costs_no_line_and_a_refusal_is_named() {
+    require!(has_strace(), "strace");
+    // The pump's first open looks for the new file, and its second creates that.
+    for (injection, has_rival, complaint) in [
+        ("ENOENT:when=1", true, None),
+        ("EACCES:when=1", false, Some("Permission denied")),
+        ("EROFS:when=2", false, Some("Read-only file system")),
+    ] {
+        let sandbox = with_log_directory();
+        let strace =
+            format!("strace -f -b execve -e quiet=all -o trace -P ~/logs/app.log -e inject=openat:error={injection}");
+        let mut process = sandbox.start(&format!("{strace} {PUMPED} lock puppet say:1 hold say:2"));
+        sandbox.await_content("logs/app.log", "1\n");
+        fs::rename(sandbox.path("logs/app.log"), sandbox.path("old")).unwrap();
+        has_rival.then(|| sandbox.write("logs/app.log", "theirs\n", 0o644));
+        process.release();
+        if let Some(cause) = complaint {
+            process.finish().warns(0, "", &["unable to reopen", cause]);
+            assert_eq!(sandbox.read("old"), "1\n2\n");
+        } else {
+            process.finish().is(0, "");
+            assert_eq!(sandbox.read("logs/app.log"), "theirs\n2\n");
+        }
+    }
+}
+
+#[test]
 fn lines_that_have_nowhere_to_go_are_counted_until_they_have() {
     let sandbox = with_log_directory();
     let steps = "say:1 hold say:22 say:333 hold say:4 hold say:5";

@@ -62,6 +62,17 @@ fn a_failed_command_with_a_log_shows_the_last_lines_of_this_run() {
 }
 
 #[test]
+fn the_last_lines_are_found_through_a_symlink_and_after_a_truncation() {
+    let sandbox = Sandbox::new();
+    sandbox.link("link", "log");
+    for (path, steps) in [("link", "say:last"), ("log", "write:log= say:last")] {
+        sandbox.write("log", "an earlier run\n", 0o644);
+        let outcome = sandbox.run(&format!("flockinit --log-file {path} lock puppet {steps} exit:3"));
+        outcome.after("ends with these lines").fails(3, &["| last\n"]);
+    }
+}
+
+#[test]
 fn the_log_is_not_shown_when_nobody_needs_or_wants_it() {
     let sandbox = Sandbox::new();
     sandbox.link("go-runner", binary());

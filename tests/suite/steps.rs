@@ -171,15 +171,47 @@ fn a_link_that_only_we_could_have_made_is_followed() {
 
 #[test]
 fn a_link_or_a_directory_that_another_user_owns_is_not_trusted() {
-    require!(is_root(), "root");
+    require!(is_root() || has_strace(), "root or strace");
     for theirs in ["image/link", "image"] {
         let sandbox = Sandbox::new();
         sandbox.mkdir("image/run", 0o755);
         sandbox.chmod("image", 0o755);
         sandbox.link("image/link", "run");
-        std::os::unix::fs::lchown(sandbox.path(theirs), Some(1234), None).unwrap();
-        sandbox.run("flockinit --no-command --touch image/link/flag").fails(73, &["another user could have planted"]);
+        let line = format!("{} flockinit --no-command --touch image/link/flag", sandbox.give_away(theirs));
+        sandbox.run(&line).fails(73, &["another user could have planted"]);
     }
+}
+
+#[test]
+fn another_user_trusts_roots_link_and_needs_a_capability_to_chmod_roots_file() {
+    require!(has_namespaces() && has_strace(), "strace and namespaces");
+    const CAP_FOWNER: u32 = 3;
+    let sandbox = Sandbox::new();
+    sandbox.write("image/run/file", "", 0o644);
+    sandbox.chmod("image", 0o755);
+    sandbox.link("image/link", "run");
+    let chmod = |setup: &str, injection: &str, option: &str| {
+        sandbox.run(&format!(
+            "puppet private-mounts {setup} exec {AS_IF_UID_1234} {injection} flockinit {option} --no-command --chmod 600:image/link/file"
+        ))
+    };
+    let without_it = format!("drop-capability:{CAP_FOWNER}");
+    let refusal = |errno| format!("-e inject=?chmod,fchmodat:error={errno}");
+    chmod("", "", "--dry-run").fails(0, &["found nothing"]);
+    chmod(&without_it, "", "--dry-run").fails(73, &["only its owner", "uid 0, while we are uid 1234"]);
+    chmod(&without_it, &refusal("EPERM"), "").fails(73, &["only its owner"]);
+    chmod(&without_it, &refusal("EIO"), "").fails(73, &["error"]);
+}
+
+#[test]
+fn the_limits_of_a_tree_count_what_its_links_lead_to() {
+    let sandbox = Sandbox::new();
+    sandbox.write("hundred/file", "", 0o644);
+    sandbox.mkdir("tree", 0o755);
+    (1..100).for_each(|number| sandbox.write(&format!("hundred/{number}"), "", 0o644));
+    (0..1000).for_each(|number| sandbox.link(&format!("tree/{number}"), "../hundred"));
+    sandbox.run("flockinit -q --no-command --copy tree:new").fails(66, &["limit of 100,000 files"]);
+    assert!(!sandbox.exists("new"));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::net::TcpListener;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, lchown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -64,6 +64,8 @@ pub fn skip(missing: &str) {
 }
 
 pub const NAMESPACES: &str = "root or unprivileged user namespaces";
+
+pub const AS_IF_UID_1234: &str = "strace -o trace -e inject=geteuid:retval=1234";
 
 pub fn has_namespaces() -> bool {
     static ANSWER: LazyLock<bool> = LazyLock::new(|| Sandbox::new().can("private-network pid-1"));
@@ -267,6 +269,17 @@ impl Sandbox {
 
     pub fn chmod(&self, name: &str, mode: u32) {
         fs::set_permissions(self.path(name), Permissions::from_mode(mode)).unwrap();
+    }
+
+    /// Makes a file another user's for a line that starts with the returned words. Without root, strace makes us
+    /// seem to be someone else, and then all our files are another's.
+    pub fn give_away(&self, name: &str) -> &'static str {
+        if is_root() {
+            lchown(self.path(name), Some(1234), None).unwrap();
+            ""
+        } else {
+            AS_IF_UID_1234
+        }
     }
 
     pub fn mode(&self, name: &str) -> u32 {
