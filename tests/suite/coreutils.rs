@@ -97,6 +97,7 @@ fn fixture() -> Sandbox {
         sandbox.write(name, name, mode);
     }
     sandbox.mkdir("group", 0o2755);
+    sandbox.mkdir("tree/secrets", 0o700);
     for (name, target) in [
         ("tree/link", "../x"),
         ("tree/alias", "sub"),

@@ -36,6 +36,8 @@ fn a_dry_run_gives_the_status_and_the_message_of_the_start() {
         "--run-before /nope lock puppet",
         "--wait-for exec:/nope lock puppet",
         "--copy nope:x lock puppet",
+        "--remove text --copy text:x lock puppet",
+        "--touch new --mkdir new lock puppet",
         "--remove lock lock puppet",
         "--env-file nope lock puppet",
         "--env-file text lock puppet",
@@ -86,6 +88,7 @@ fn a_dry_run_lists_every_fault_and_waits_for_nothing() {
 fn what_an_earlier_step_provides_counts_as_there() {
     for line in [
         "--mkdir a/b --touch a/b/c --chmod 600:a/b/c --log-file a/b/log lock puppet",
+        "--mkdir a --mkdir a lock puppet",
         "--copy tree/script:app --chmod 755:app lock ~/app",
         "--copy tree:new --chmod 755:new/s* --env-file new/env --search-path lock script",
         "--copy /bin/sh:interpreter lock ~/needs-interpreter",
@@ -126,19 +129,34 @@ fn what_a_helper_or_an_awaited_file_may_provide_is_unknown() {
 }
 
 #[test]
-fn a_dry_run_judges_mounts_and_permissions_as_the_current_user() {
-    require!(has_namespaces() && is_root(), "root");
+fn a_dry_run_judges_permissions_as_the_current_user() {
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("bin");
+    sandbox.write("etc/file", "A=1", 0);
+    sandbox.chmod("etc", 0o555);
+    for (line, status) in [
+        ("etc/lock", 66),
+        ("etc/file", 66),
+        ("--env-file etc/file lock", 66),
+        ("--log-file etc/file lock", 73),
+        ("--mkdir etc/a/b lock", 73),
+        ("--remove etc/file lock", 73),
+        ("--mkdir own --chmod 500:own --touch own/a lock", 73),
+    ] {
+        for option in ["--dry-run", ""] {
+            sandbox.run(&format!("puppet unprivileged exec ~/bin/init {option} {line} /bin/true")).fails(status, &[]);
+        }
+    }
+    sandbox.chmod("etc", 0o755);
+}
+
+#[test]
+fn a_dry_run_judges_mounts() {
+    require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     sandbox.copy_programs("bin");
     sandbox.write("etc/file", "A=1", 0o600);
     for (setup, line, status) in [
-        ("unprivileged", "etc/lock", 66),
-        ("unprivileged", "etc/file", 66),
-        ("unprivileged", "--env-file etc/file lock", 66),
-        ("unprivileged", "--log-file etc/file lock", 73),
-        ("unprivileged", "--mkdir etc/a/b lock", 73),
-        ("unprivileged", "--remove etc/file lock", 73),
-        ("unprivileged", "--mkdir own --chmod 500:own --touch own/a lock", 73),
         ("read-only:etc", "etc/lock", 73),
         ("read-only:etc", "--touch etc/new lock", 73),
         ("read-only:etc", "--chmod 644:etc/file lock", 73),

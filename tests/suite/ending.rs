@@ -123,6 +123,13 @@ fn a_command_that_exits_by_itself_keeps_what_it_left() {
 }
 
 #[test]
+fn a_child_that_we_inherited_is_left_for_the_command_to_reap() {
+    let line = format!("flockinit -F --run-before '{}' lock puppet say:ready hold", helper_for("nap:50"));
+    let process = Sandbox::new().ready(&format!("puppet child:1 exit:5 exec {line}"));
+    assert_eq!(proc::children(process.pid()).len(), 1);
+}
+
+#[test]
 fn a_command_that_we_become_does_not_adopt_orphans() {
     let sandbox = sandbox_with("(sleep 100 & echo pid $!); echo ready; read -r _");
     let mut process = sandbox.start("flockinit -F --run-before /bin/true lock ~/job");
