@@ -43,6 +43,8 @@ fn the_limit_stands_after_a_signal_that_the_command_survives() {
     for line in ["flockinit --max-runtime 0.5 lock", "flockinit --stop-delay 1h --max-runtime 0.5 lock", "timeout 0.5"]
     {
         let process = Sandbox::new().ready(&format!("{line} puppet ignore:2 say:ready linger"));
+        // timeout(1) dies of a signal that comes before it has noted its child's id.
+        eventually("it waits", || proc::state(process.pid()) == Some('S'));
         process.signal(SIGINT);
         assert_eq!(process.status(), 124, "{line}");
     }
@@ -136,6 +138,24 @@ fn a_command_that_we_become_does_not_adopt_orphans() {
     let orphan = process.stdout.pid();
     process.stdout.expect("ready");
     assert!(!proc::children(process.pid()).contains(&orphan));
+}
+
+#[test]
+fn a_command_that_we_become_adopts_orphans_if_we_did() {
+    let sandbox = sandbox_with("(sleep 100 & echo pid $!); echo ready; read -r _");
+    let mut process = sandbox.start("puppet subreaper exec flockinit -F --run-before /bin/true lock ~/job");
+    let orphan = process.stdout.pid();
+    process.stdout.expect("ready");
+    assert_eq!(proc::children(process.pid()), [orphan]);
+}
+
+#[test]
+fn with_proc_what_we_may_have_to_end_stays_in_our_group() {
+    let line =
+        format!("puppet new-session exec flockinit --max-runtime 1h --run-before '{}' lock", helper_for("group"));
+    // A group's leader cannot start a session.
+    let outcome = spawn(&mut Sandbox::new().command(&format!("{line} puppet group"))).finish();
+    outcome.is(0, &"leader=false foreground=false\n".repeat(2));
 }
 
 #[test]

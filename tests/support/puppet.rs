@@ -248,6 +248,7 @@ fn act(verb: &str, argument: &str, numbers: &[i32]) -> bool {
         },
         "new-group" => check(unsafe { libc::setpgid(0, 0) }),
         "keep-capabilities" => nix::sys::prctl::set_keepcaps(true).unwrap(),
+        "subreaper" => nix::sys::prctl::set_child_subreaper(true).unwrap(),
         "no-new-privileges" => nix::sys::prctl::set_no_new_privs().unwrap(),
         "orphans" => (0..numbers[0]).for_each(|_| match unsafe { libc::fork() } {
             0 => exit(unsafe { libc::fork() }.min(0)),
