@@ -31,30 +31,72 @@ pub struct Forecast {
 
 impl Forecast {
     pub fn note(&mut self, path: &Path, foreseen: Foreseen) {
-        let key = key_for(path);
+        let key = self.key_for(path);
         self.modes.remove(&key);
         self.files.insert(key, foreseen);
     }
 
     pub fn note_mode(&mut self, path: &Path, mode: u32) {
-        self.modes.insert(key_for(path), mode);
+        self.modes.insert(self.key_for(path), mode);
     }
 
     pub fn locate(&self, path: &Path) -> Foreseen {
-        let find = |key: PathBuf| {
-            key.ancestors().find_map(|above| match (self.files.get(above)?, key.strip_prefix(above).ok()?) {
-                (foreseen, rest) if rest == Path::new("") => Some(foreseen.clone()),
-                (Foreseen::At(tree), rest) => Some(tree.join(rest)).filter(|inner| inner.exists()).map(Foreseen::At),
-                _ => None,
-            })
-        };
-        let links = if self.files.is_empty() { Vec::new() } else { files::symlink_chain(path) };
-        links.iter().find_map(|link| find(key_for(link))).unwrap_or(Foreseen::At(path.into()))
+        let change = if self.files.is_empty() { None } else { self.change_at(&self.resolve(path)) };
+        change.unwrap_or(Foreseen::At(path.into()))
     }
 
-    /// Whether a step creates, replaces or removes it.
+    /// Where the path will lead, without symlinks. One that a step removes or replaces is not followed.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        let path = std::path::absolute(path).unwrap_or(path.into());
+        let mut names_ahead: Vec<_> = path.iter().rev().map(OsStr::to_owned).collect();
+        let (mut reached, mut links) = (PathBuf::new(), 0);
+        while let Some(name) = names_ahead.pop() {
+            let next = reached.join(&name);
+            if name == ".." {
+                reached.pop();
+            } else if let Ok(target) = fs::read_link(&next)
+                && self.change_at(&next).is_none()
+                && links < files::MOST_SYMLINKS
+            {
+                links += 1;
+                names_ahead.extend(target.iter().rev().map(OsStr::to_owned));
+            } else {
+                reached = next;
+            }
+        }
+        reached
+    }
+
+    /// One spelling for each name, which may itself be a symlink.
+    fn key_for(&self, path: &Path) -> PathBuf {
+        match path.file_name() {
+            Some(name) => self.resolve(files::directory_of(path)).join(name),
+            None => self.resolve(path),
+        }
+    }
+
+    fn change_at(&self, key: &Path) -> Option<Foreseen> {
+        key.ancestors().find_map(|above| match (self.files.get(above)?, key.strip_prefix(above).ok()?) {
+            (foreseen, rest) if rest == Path::new("") => Some(foreseen.clone()),
+            (Foreseen::At(tree), rest) if tree.join(rest).exists() => Some(Foreseen::At(tree.join(rest))),
+            // What is reached through it today goes with it.
+            _ => (above.is_symlink() || above.is_file()).then_some(Foreseen::Removed),
+        })
+    }
+
+    /// Whether a step creates, replaces or removes what it leads to.
     pub fn changes(&self, path: &Path) -> bool {
         self.locate(path) != Foreseen::At(path.into())
+    }
+
+    /// Whether a step creates, replaces or removes this very name.
+    pub fn changes_name(&self, path: &Path) -> bool {
+        !self.files.is_empty() && self.change_at(&self.key_for(path)).is_some()
+    }
+
+    /// Whether it will be other than a directory that it leads to today. A copy may only add to one.
+    pub fn changes_directory(&self, path: &Path) -> bool {
+        self.changes(path) && !(path.is_dir() && fs::canonicalize(path).is_ok_and(|today| today == self.resolve(path)))
     }
 
     /// Whether it leads to nothing, as opposed to something that we may not look at.
@@ -68,7 +110,7 @@ impl Forecast {
 
     /// A dangling symlink has its name too.
     pub fn is_taken(&self, path: &Path) -> bool {
-        if self.changes(path) { !self.is_absent(path) } else { fs::symlink_metadata(path).is_ok() }
+        if self.changes_name(path) { !self.is_absent(path) } else { fs::symlink_metadata(path).is_ok() }
     }
 
     pub fn is_directory(&self, path: &Path) -> bool {
@@ -90,7 +132,7 @@ impl Forecast {
 
     /// The mode that a step gives it, if one does.
     pub fn new_mode(&self, path: &Path) -> Option<u32> {
-        let changed = (!self.modes.is_empty()).then(|| self.modes.get(&key_for(&files::link_target(path)))).flatten();
+        let changed = (!self.modes.is_empty()).then(|| self.modes.get(&self.resolve(path))).flatten();
         changed.copied().or_else(|| match self.locate(path) {
             Foreseen::EmptyFile => Some(0o644),
             Foreseen::EmptyDirectory => Some(0o755),
@@ -101,13 +143,14 @@ impl Forecast {
 
     /// The names in a directory, sorted.
     pub fn names_in(&self, directory: &Path) -> io::Result<Vec<OsString>> {
-        let mut names = if_present(files::names_in(directory))?.unwrap_or_default();
+        let is_new = self.changes_directory(directory);
+        let mut names = if is_new { Vec::new() } else { if_present(files::names_in(directory))?.unwrap_or_default() };
         if !self.files.is_empty() {
             if let Foreseen::At(source) = self.locate(directory) {
                 names.extend(if_present(files::names_in(&source))?.unwrap_or_default());
             }
-            let key = key_for(&directory.join("name"));
-            let inside = self.files.keys().filter(|path| path.parent() == key.parent());
+            let key = self.resolve(directory);
+            let inside = self.files.keys().filter(|path| path.parent() == Some(&key));
             names.extend(inside.filter_map(|path| path.file_name()).map(OsStr::to_owned));
             names.retain(|name| self.is_taken(&directory.join(name)));
         }
@@ -130,6 +173,7 @@ impl Forecast {
         match self.new_mode(directory) {
             Some(_) if !self.is_directory(directory) => Err(Errno::ENOTDIR.into()),
             Some(mode) => check_owners_bits(mode, 0o300),
+            None if self.changes(directory) => Err(Errno::ENOENT.into()),
             None => files::check_access(&directory.join("."), AccessFlags::W_OK | AccessFlags::X_OK),
         }
     }
@@ -140,6 +184,7 @@ impl Forecast {
             _ if self.is_directory(path) || (files::names_directory(path) && self.is_absent(path)) => {
                 Err(Errno::EISDIR.into())
             }
+            _ if self.locate(path) == Foreseen::Removed => self.check_directory_of(&self.resolve(path)),
             _ if self.is_absent(path) => self.check_directory_of(&files::link_target(path)),
             Some(mode) => check_owners_bits(mode, 0o200),
             None => files::check_access(path, AccessFlags::W_OK),
@@ -150,19 +195,4 @@ impl Forecast {
 /// What a step has made or changed is our own.
 fn check_owners_bits(mode: u32, wanted: u32) -> io::Result<()> {
     if mode & wanted == wanted || geteuid().is_root() { Ok(()) } else { Err(Errno::EACCES.into()) }
-}
-
-/// One spelling for each name: its directory has no symlinks, as far as that exists.
-fn key_for(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or(path.into());
-    let existing = files::nearest_existing(files::directory_of(&path));
-    let mut key = fs::canonicalize(existing).unwrap_or(existing.into());
-    for name in path.strip_prefix(existing).unwrap_or(&path) {
-        if name == ".." {
-            key.pop();
-        } else {
-            key.push(name);
-        }
-    }
-    key
 }

@@ -68,10 +68,11 @@ impl Copier<'_> {
                 Foreseen::At(origin) if *origin == path => self.open(&path, &target)?.metadata.len(),
                 _ => 0,
             };
-            self.predict_write(&target, files.is_directory(&path), size, files)
-                .map_err(|error| error.explain(&target))?;
-            files.note(&target, foreseen);
-            mode.inspect(|&mode| files.note_mode(&target, mode));
+            let written = self.predict_write(&target, files.is_directory(&path), size, files);
+            if let Some(written) = written.map_err(|error| error.explain(&target))? {
+                files.note(&written, foreseen);
+                mode.inspect(|&mode| files.note_mode(&written, mode));
+            }
         }
         Ok(())
     }
@@ -130,25 +131,28 @@ impl Copier<'_> {
         Ok(source)
     }
 
-    fn predict_write(&self, target: &Path, is_tree: bool, size: u64, files: &Forecast) -> Done {
+    /// Returns the name that gets the copy. A stream or a device stays as it is.
+    fn predict_write(&self, target: &Path, is_tree: bool, size: u64, files: &Forecast) -> Done<Option<PathBuf>> {
         if files::descriptor_named_by(target).is_none() && is_tree {
             present_occupant(target, files)?;
-            return match files.is_taken(target) {
-                true if files.is_directory(target) => Ok(files.check_directory_of(&target.join("name"))?),
-                true => Err(Errno::ENOTDIR.into()),
-                false => Ok(files.check_directory_of(target)?),
-            };
+            match files.is_taken(target) {
+                true if files.is_directory(target) => files.check_directory_of(&target.join("name"))?,
+                true => return Err(Errno::ENOTDIR.into()),
+                false => files.check_directory_of(target)?,
+            }
+            return Ok(Some(files.resolve(target)));
         }
         let old = match self.route(target, files)? {
-            Route::Descriptor(number) => return Ok(descriptors::copy_of_inherited(number).map(drop)?),
-            Route::Device => return Ok(files::check_access(target, AccessFlags::W_OK)?),
+            Route::Descriptor(number) => return Ok(descriptors::copy_of_inherited(number).map(|_| None)?),
+            Route::Device => return Ok(files::check_access(target, AccessFlags::W_OK).map(|()| None)?),
             Route::Rename(old) => old.filter(Metadata::is_file),
         };
         self.lock.spare_name(target)?;
         let renamed =
             if mounts::is_mount_point(target) { Err(Errno::EBUSY.into()) } else { files.check_directory_of(target) };
         renamed.or_else(|error| if old.is_some() { files.check_writable(target) } else { Err(error) })?;
-        if has_room(files::nearest_existing(target), old.as_ref(), size) { Ok(()) } else { Err(Errno::ENOSPC.into()) }
+        let fits = has_room(files::nearest_existing(target), old.as_ref(), size);
+        if fits { Ok(Some(target.into())) } else { Err(Errno::ENOSPC.into()) }
     }
 
     fn copy_tree(&self, source: &Source, target: &Path) -> Done {
@@ -181,8 +185,9 @@ impl Copier<'_> {
             return Ok(Route::Descriptor(number));
         }
         let Some((place, old)) = present_occupant(target, files)? else { return Ok(Route::Rename(None)) };
-        let descriptor = files::descriptor_behind(target);
-        let led_to = fs::metadata(target).ok().filter(|file| !file.is_file() && !file.is_dir());
+        let leads_as_today = !files.changes(target);
+        let descriptor = files::descriptor_behind(target).filter(|_| leads_as_today);
+        let led_to = fs::metadata(target).ok().filter(|file| leads_as_today && !file.is_file() && !file.is_dir());
         match (descriptor, led_to) {
             (None, None) if !old.is_dir() => self.lock.spare(&old).map(|()| Route::Rename(Some(old))),
             _ if old.is_symlink() && !place.vouches_for(&old)? => {

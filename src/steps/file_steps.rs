@@ -144,9 +144,10 @@ fn place_to_clear(path: &Path, lock: LockFiles, files: &Forecast) -> Done<Option
 /// Goes to `path` as a step does, and returns what is there today, unless an earlier step changes that.
 pub fn present_occupant(path: &Path, files: &Forecast) -> Done<Option<(Place, Metadata)>> {
     let directory = if files::names_directory(path) { path } else { files::directory_of(path) };
-    if files.changes(directory) && !directory.is_dir() {
-        return if files.is_directory(directory) { Ok(None) } else { Err(Errno::ENOTDIR.into()) };
+    if files.changes_directory(directory) {
+        let errno = if files.is_absent(directory) { Errno::ENOENT } else { Errno::ENOTDIR };
+        return if files.is_directory(directory) { Ok(None) } else { Err(errno.into()) };
     }
     let place = Place::find(path)?;
-    Ok(place.occupant()?.filter(|_| !files.changes(path)).map(|file| (place, file)))
+    Ok(place.occupant()?.filter(|_| !files.changes_name(path)).map(|file| (place, file)))
 }

@@ -107,6 +107,47 @@ fn what_an_earlier_step_provides_counts_as_there() {
 }
 
 #[test]
+fn what_a_step_removes_or_replaces_is_judged_as_it_will_be() {
+    // `x` leads to the first column, and `hop` to `x`.
+    for (target, line, status) in [
+        ("no/log", "--remove x --log-file x lock /bin/true", 0),
+        ("no/log", "--remove x --log-file hop lock /bin/true", 0),
+        ("lock", "--remove x --log-file x lock /bin/true", 0),
+        ("lock", "--touch lock --log-file x lock /bin/true", 64),
+        ("script", "--copy env:x --log-file x lock /bin/true", 0),
+        ("env", "--remove script --touch script --log-file script lock /bin/true", 0),
+        ("env", "--copy script:x --log-file hop lock /bin/true", 64),
+        ("env", "--copy script:x --chmod 755:x lock ~/hop", 0),
+        ("env", "--remove x --touch hop lock /bin/true", 73),
+        ("env", "--remove x --remove x/env lock /bin/true", 0),
+        ("env", "--remove x --mkdir x --log-file x/log lock /bin/true", 0),
+        ("env", "--remove env --mkdir env --log-file hop/log lock /bin/true", 0),
+        ("env", "--remove x --copy tree:x --copy x/*:old --env-file old/new lock /bin/true", 0),
+        ("old", "--remove x --env-file x/env lock /bin/true", 66),
+        ("old", "--remove x --log-file x/log lock /bin/true", 73),
+        ("old", "--remove x --mkdir x --chmod 600:x/env lock /bin/true", 73),
+        ("old", "--remove x --mkdir x --copy x/*:tree lock /bin/true", 66),
+        ("old", "--copy tree/.:x --env-file old/new --env-file tree/../hop/env lock /bin/true", 0),
+        ("hop", "--touch flag --env-file x lock /bin/true", 66),
+        ("/dev/stdout", "--remove x --mkdir x --log-file x lock /bin/true", 73),
+        ("/dev/stdout", "--remove x --copy env:hop --env-file hop lock /bin/true", 0),
+        ("/dev/null", "--copy script:x --log-file x lock /bin/true", 0),
+        ("/dev/null", "--copy script:x lock ~/x", 126),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.chmod(".", 0o755);
+        for name in ["env", "old/env", "tree/new"] {
+            sandbox.write(name, "A=1", 0o644);
+        }
+        sandbox.write("script", "#!/bin/sh\n", 0o644);
+        sandbox.link("x", target);
+        sandbox.link("hop", "x");
+        let statuses = ["--dry-run", ""].map(|option| sandbox.run(&format!("flockinit {option} {line}")).status);
+        assert_eq!(statuses, [status; 2], "with a link to {target}: {line}");
+    }
+}
+
+#[test]
 fn what_a_helper_or_an_awaited_file_may_provide_is_unknown() {
     let sandbox = Sandbox::new();
     for options in [

@@ -59,6 +59,16 @@ fn term_ends_an_install() {
 }
 
 #[test]
+fn an_upgrade_in_a_rootless_container_keeps_the_capabilities() {
+    require!(has_namespaces() && has_program("getfattr"), "attr and namespaces");
+    let sandbox = Sandbox::new();
+    sandbox.write("installed", "old", 0o755);
+    sandbox.run("puppet private-mounts set-capability:installed exec flockinit --install installed").is(0, "");
+    assert!(sandbox.run("getfattr -m ^security installed").stdout.contains("security.capability"));
+    assert_eq!(sandbox.run("~/installed --version").status, 0);
+}
+
+#[test]
 fn an_upgrade_keeps_the_capabilities_and_the_label_or_warns() {
     require!(is_root() && has_program("getfattr"), "root and attr");
     let sandbox = Sandbox::new();
