@@ -73,6 +73,7 @@ fn we_stop_only_if_job_control_stopped_the_command() {
     }
     let like_dumb_init = Supervision { suspension: Suspension::OnSignal, rewrites: vec![(SIGTSTP, 0)], ..policy };
     assert_eq!(last_answer(&like_dumb_init, &[signal(SIGTSTP)]), suspend(SIGSTOP, true));
+    assert_eq!(last_answer(&like_dumb_init, &[signal(SIGUSR1)]), [Action::Send(SIGUSR1)]);
     assert_eq!(last_answer(&like_dumb_init, &[stopped(SIGTSTP, true), IDLE]), []);
 }
 
