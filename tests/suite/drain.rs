@@ -72,6 +72,11 @@ fn when_not_pid_1_no_other_process_is_signalled() {
     let join = format!("puppet join:{}", init.only_child());
     let sibling = sandbox.ready(&format!("{join} block:all say:ready report-until:64"));
     sandbox.run(&format!("{join} exec flockinit --subreaper -g --drain-timeout 0 lock puppet say:ran")).is(0, "ran\n");
+    // After a TERM for the group, those that have not had one are signalled one by one.
+    sandbox.link("dumb-init", binary());
+    let stopped = sandbox.ready(&format!("{join} exec ~/dumb-init puppet say:ready hold"));
+    send_signal(stopped.only_child(), SIGTERM);
+    stopped.finish().is(0, "ready\n");
     send_signal(sibling.only_child(), SIGRTMAX());
     sibling.finish().is(0, "ready\nsignal 64\n");
 }

@@ -103,6 +103,13 @@ fn a_descendant_gets_one_term_and_time_to_act_on_it() {
 }
 
 #[test]
+fn a_descendant_gets_term_in_a_group_that_the_command_made() {
+    let sandbox = sandbox_with("trap : TERM; sleep 100; echo child ended with $?");
+    let outcome = sandbox.run("flockinit --max-runtime 0.3 lock puppet new-group exec ~/job");
+    outcome.warns(124, "child ended with 143\n", &["--max-runtime"]);
+}
+
+#[test]
 fn a_process_that_we_did_not_start_is_never_signalled() {
     // The stranger is our child by inheritance, and leaves an orphan while we run.
     let stranger = "child:6 block:all nap:100 orphan:2 pid report-until:64 report-until:64";

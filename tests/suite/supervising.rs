@@ -245,7 +245,9 @@ fn a_status_that_cannot_be_had_is_a_failure_and_not_a_hang() {
         sandbox.run(&format!("strace -o trace -e inject=wait4:error=EPERM:when={when} flockinit lock puppet exit:3"))
     };
     refuse("1..20").is(3, "");
+    let started = std::time::Instant::now();
     refuse("1+").fails(71, &["unable to wait for the command"]);
+    assert!(started.elapsed().as_secs() >= 1, "it tries for a second");
 }
 
 fn assert_only_channels_are_closed(sandbox: &Sandbox, setup: &str, rest: &str) {
