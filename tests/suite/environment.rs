@@ -207,6 +207,9 @@ fn a_variable_can_come_from_a_file_as_by_cat() {
     }
     sandbox.write("secret", "x".repeat(1 << 20), 0o600);
     run().fails(65, &["A is larger than the kernel's limit"]);
+    let page = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE).unwrap().unwrap() as usize;
+    sandbox.write("secret", "x".repeat(32 * page - 2), 0o600);
+    run().fails(65, &["A is larger than the kernel's limit"]);
     sandbox.write("secret", "a\0b", 0o600);
     run().fails(65, &["NUL"]);
     sandbox.write("secret", "\n", 0o600);
