@@ -128,6 +128,8 @@ fn what_a_step_removes_or_replaces_is_judged_as_it_will_be() {
         ("old", "--remove x --mkdir x --chmod 600:x/env lock /bin/true", 73),
         ("old", "--remove x --mkdir x --copy x/*:tree lock /bin/true", 66),
         ("old", "--copy tree/.:x --env-file old/new --env-file tree/../hop/env lock /bin/true", 0),
+        ("old", "--remove x --mkdir x --touch x/a --copy x/*:tree lock /bin/true", 0),
+        ("old", "--copy tree/.:x --copy old/e*:tree lock /bin/true", 0),
         ("hop", "--touch flag --env-file x lock /bin/true", 66),
         ("/dev/stdout", "--remove x --mkdir x --log-file x lock /bin/true", 73),
         ("/dev/stdout", "--remove x --copy env:hop --env-file hop lock /bin/true", 0),
