@@ -311,9 +311,9 @@ fn a_tree_past_a_limit_or_with_a_planted_link_is_refused_before_any_copy() {
 #[test]
 fn in_a_rootless_container_a_pattern_follows_no_link_of_the_hosts_root_to_our_file() {
     require!(has_namespaces(), NAMESPACES);
-    let sandbox = with_programs();
-    let rootless = "unprivileged exec unshare --map-root-user ~/bin/app --puppet write:own=text open:0,r,own";
+    let sandbox = Sandbox::new();
     sandbox.copy_programs("bin");
+    let rootless = "unprivileged exec unshare --map-root-user ~/bin/app --puppet write:own=text open:0,r,own";
     copy(&sandbox, rootless, "/dev/stdi?:/dev/stdout").fails(66, &["another user could have planted"]);
     copy(&sandbox, rootless, "/dev/stdin:/dev/stdout").is(0, "text");
     sandbox.run("puppet unprivileged exec ln -s /etc/passwd link").is(0, "");

@@ -139,21 +139,14 @@ fn a_child_that_we_inherited_is_left_for_the_command_to_reap() {
 }
 
 #[test]
-fn a_command_that_we_become_does_not_adopt_orphans() {
-    let sandbox = sandbox_with("(sleep 100 & echo pid $!); echo ready; read -r _");
-    let mut process = sandbox.start("flockinit -F --run-before /bin/true lock ~/job");
-    let orphan = process.stdout.pid();
-    process.stdout.expect("ready");
-    assert!(!proc::children(process.pid()).contains(&orphan));
-}
-
-#[test]
-fn a_command_that_we_become_adopts_orphans_if_we_did() {
-    let sandbox = sandbox_with("(sleep 100 & echo pid $!); echo ready; read -r _");
-    let mut process = sandbox.start("puppet subreaper exec flockinit -F --run-before /bin/true lock ~/job");
-    let orphan = process.stdout.pid();
-    process.stdout.expect("ready");
-    assert_eq!(proc::children(process.pid()), [orphan]);
+fn a_command_that_we_become_adopts_orphans_only_if_we_did() {
+    for (setup, adopts) in [("", false), ("puppet subreaper exec", true)] {
+        let sandbox = sandbox_with("(sleep 100 & echo pid $!); echo ready; read -r _");
+        let mut process = sandbox.start(&format!("{setup} flockinit -F --run-before /bin/true lock ~/job"));
+        let orphan = process.stdout.pid();
+        process.stdout.expect("ready");
+        assert_eq!(proc::children(process.pid()), if adopts { vec![orphan] } else { vec![] }, "{setup}");
+    }
 }
 
 #[test]

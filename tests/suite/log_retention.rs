@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, SystemTime};
 
-use crate::logs::with_log_directory;
+use crate::logs::{log_files, with_log_directory};
 use crate::require;
 use crate::support::*;
 
@@ -48,6 +48,16 @@ fn a_log_with_no_room_draws_a_warning_at_the_start() {
         "puppet private-mounts tmpfs:logs,size=4k {fill} exec flockinit -F --log-file logs/app.log lock puppet"
     );
     with_log_directory().run(&line).warns(0, "", &["logs/app.log has no room"]);
+}
+
+#[test]
+fn a_count_prunes_at_the_start_even_if_nothing_is_rotated() {
+    let sandbox = with_log_directory();
+    for year in [2020, 2021] {
+        sandbox.write(&rotated(0, year), format!("{year}\n"), 0o644);
+    }
+    sandbox.run("flockinit --log-file logs/app.log --log-file-count 1 lock puppet say:new").is(0, "");
+    assert_eq!(log_files(&sandbox).concat(), b"2021\nnew\n");
 }
 
 #[test]

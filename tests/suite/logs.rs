@@ -138,18 +138,8 @@ fn only_the_newest_rotated_files_are_kept() {
 }
 
 #[test]
-fn a_count_prunes_at_the_start_even_if_nothing_is_rotated() {
-    let sandbox = with_log_directory();
-    for year in [2020, 2021] {
-        sandbox.write(&format!("logs/app.log.{year}0101T000000.000000000Z"), format!("{year}\n"), 0o644);
-    }
-    sandbox.run("flockinit --log-file logs/app.log --log-file-count 1 lock puppet say:new").is(0, "");
-    assert_eq!(log_files(&sandbox).concat(), b"2021\nnew\n");
-}
-
-#[test]
 fn a_device_may_be_both_the_lock_and_the_log() {
-    // A lock on /dev/null would contend with other programs.
+    // This is a dry run, since a real lock on /dev/null would contend with other programs.
     let outcome = Sandbox::new().run("flockinit --dry-run --log-file /dev/null /dev/null puppet");
     assert_eq!(outcome.status, 0, "{outcome:?}");
 }
