@@ -3,7 +3,7 @@
 use tracing::debug;
 
 use super::foresight::Foresight;
-use crate::diagnose::Program;
+use crate::diagnose::{Certainty, Program};
 use crate::os::environment::Environment;
 use crate::os::text::show;
 use crate::plan::Command;
@@ -14,7 +14,11 @@ pub fn check(command: &Command, signals: &SignalGate) -> Result<()> {
     let environment = Environment::inherited();
     let foresight = Foresight::of_command(command, &environment, signals)?;
     if let Some(finding) = foresight.findings.into_iter().next() {
-        return Err(finding.failure);
+        if finding.certainty != Certainty::Unknown {
+            return Err(finding.failure);
+        }
+        finding.failure.warn("unknown");
+        return Ok(());
     }
     Program::find(command, &environment).warn_of_lost_capabilities();
     debug!(command = %show(command.name()), "{} can be run", show(&foresight.command_file.unwrap_or_default()));

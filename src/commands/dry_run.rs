@@ -4,9 +4,9 @@ use std::ffi::OsString;
 
 use tracing::info;
 
-use super::foresight::{Certainty, Finding, Foresight};
+use super::foresight::Foresight;
 use super::run;
-use crate::diagnose::Program;
+use crate::diagnose::{Certainty, Finding, Program};
 use crate::os::environment::Environment;
 use crate::plan::Plan;
 use crate::process::SignalGate;

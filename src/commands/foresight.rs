@@ -2,40 +2,32 @@
 //! a waiter all ask here.
 
 use std::fs;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf, absolute};
 
 use nix::errno::Errno;
 use nix::sys::statvfs::FsFlags;
 
-use crate::diagnose::{Binary, Forecast, Prediction, Program};
+use crate::diagnose::{Binary, Certainty, Finding, Forecast, Prediction, Program};
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
 use crate::os::files::{self, path_of};
-use crate::plan::{Command, Dependency, Endpoint, Lock, Plan, StepAction};
+use crate::os::text::show;
+use crate::plan::{Command, Dependency, Endpoint, EnvSource, Lock, Plan, Step, StepAction};
 use crate::process::{Libraries, SignalGate, env_file};
 use crate::report::{Failure, Kind, Result, Subject};
 use crate::{lock, log, steps};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Certainty {
-    Certain,
-    /// binfmt_misc, a rule that we cannot see, or a function that is never called may let it pass.
-    Likely,
-    /// A helper, or whoever makes an awaited file, may yet mend it.
-    Unknown,
-}
-
-pub struct Finding {
-    pub failure: Failure,
-    pub certainty: Certainty,
-}
 
 pub struct Foresight<'a> {
     signals: &'a SignalGate,
     files: Forecast,
     /// The files that the plan waits for, and that are not there yet.
     awaited: Vec<PathBuf>,
-    follows_helper: bool,
+    /// After a helper, or a step that we could not foresee, any file that can change may have.
+    anything_may_change: bool,
+    /// The errors that an earlier step may mend in ways that we do not follow.
+    mendable: Vec<Errno>,
+    lacks_variables: bool,
     /// In the order in which a start would meet them.
     pub findings: Vec<Finding>,
     /// What a start would warn of.
@@ -50,7 +42,9 @@ impl<'a> Foresight<'a> {
             signals,
             files: Forecast::default(),
             awaited: Vec::new(),
-            follows_helper: false,
+            anything_may_change: false,
+            mendable: Vec::new(),
+            lacks_variables: false,
             findings: Vec::new(),
             warnings: Vec::new(),
             command_file: None,
@@ -60,37 +54,41 @@ impl<'a> Foresight<'a> {
     /// This and `of_plan` fail only at a stop request.
     pub fn of_command(command: &Command, environment: &Environment, signals: &'a SignalGate) -> Result<Self> {
         let mut foresight = Self::new(signals);
-        foresight.command_file = foresight.program(command, environment, |failure| failure)?;
+        let prediction = foresight.program(command, environment)?;
+        foresight.command_file = foresight.note(prediction).ok();
         Ok(foresight)
     }
 
     /// `environment` is the one that the wrapper has.
     pub fn of_plan(plan: &Plan, environment: &Environment, signals: &'a SignalGate) -> Result<Self> {
         let mut foresight = Self::new(signals);
-        foresight.dependencies(&plan.dependencies, environment)?;
+        for dependency in &plan.dependencies {
+            foresight.dependency(dependency, environment)?;
+        }
         let before_lock = foresight.findings.len();
         let lock = plan.lock.as_ref().and_then(Lock::path);
-        foresight.attempt(|files| lock.map_or(Ok(()), |path| lock::predict(path, files)));
+        if let Some(path) = lock {
+            let prediction = lock::predict(path, &mut foresight.files);
+            foresight.note(prediction.map_err(Finding::from)).unwrap_or_default();
+        }
         for step in &plan.steps {
-            let blame = |failure| steps::blame(step, failure);
-            foresight.attempt(|files| steps::predict(step, plan.lock.as_ref(), files).map_err(blame));
-            if let StepAction::Run(helper) = &step.action {
-                foresight.follows_helper |= foresight.program(helper, environment, blame)?.is_some();
-            }
+            foresight.step(step, plan.lock.as_ref(), environment)?;
         }
         let Some(command) = plan.job.command() else { return Ok(foresight) };
         let mut environment = environment.clone();
         for source in &command.env_files {
-            let warnings = foresight.attempt(|files| env_file::apply(source, &mut environment, files));
-            foresight.warnings.extend(warnings.into_iter().flatten());
+            foresight.env_file(source, &mut environment);
         }
-        foresight.attempt(|files| plan.job.log_path().map_or(Ok(()), |path| log::predict(path, lock, files)));
-        let before_command = foresight.findings.len();
-        foresight.command_file = foresight.program(command, &environment, |failure| failure)?;
-        if !plan.may_change(command) && Program::find(command, &environment).check_exists().is_err() {
-            // A start makes this quick check before it opens the lock.
-            let command_findings = foresight.findings.len() - before_command;
-            foresight.findings[before_lock..].rotate_right(command_findings);
+        if let Some(path) = plan.job.log_path() {
+            let files = &foresight.files;
+            let prediction = files.check_known(path).and_then(|()| Ok(log::predict(path, lock, files)?));
+            foresight.note(prediction).unwrap_or_default();
+        }
+        let prediction = foresight.program(command, &environment)?;
+        foresight.command_file = foresight.note(prediction).ok();
+        let fails_before_lock = |command| Program::find(command, &environment).check_exists().is_err();
+        if foresight.command_file.is_none() && plan.command_to_check().is_some_and(fails_before_lock) {
+            foresight.findings[before_lock..].rotate_right(1);
         }
         Ok(foresight)
     }
@@ -99,42 +97,78 @@ impl<'a> Foresight<'a> {
         self.findings.iter().filter(|finding| finding.certainty != Certainty::Unknown).map(|finding| &finding.failure)
     }
 
-    fn dependencies(&mut self, dependencies: &[Dependency], environment: &Environment) -> Result<()> {
-        for dependency in dependencies {
-            match &dependency.endpoint {
-                Endpoint::Exec(helper) => {
-                    self.follows_helper |= self.program(helper, environment, |failure| failure)?.is_some()
+    fn dependency(&mut self, dependency: &Dependency, environment: &Environment) -> Result<()> {
+        match &dependency.endpoint {
+            Endpoint::Exec(helper) => {
+                let prediction = self.program(helper, environment)?;
+                self.anything_may_change |= self.note(prediction).err().is_none_or(|sure| sure == Certainty::Unknown);
+            }
+            Endpoint::NonEmptyFile(path) if fs::metadata(path).is_ok_and(|file| file.len() == 0) => {
+                self.awaited.extend(absolute(path))
+            }
+            endpoint => {
+                if let Some(path) = endpoint.path().filter(|path| !path.exists()) {
+                    self.awaited.extend(absolute(path));
                 }
-                Endpoint::NonEmptyFile(path) if fs::metadata(path).is_ok_and(|file| file.len() == 0) => {
-                    self.awaited.extend(absolute(path))
-                }
-                endpoint => self
-                    .awaited
-                    .extend(endpoint.path().filter(|path| !path.exists()).and_then(|path| absolute(path).ok())),
             }
         }
         Ok(())
     }
 
-    /// Returns the file that would be started, if it can be.
-    fn program(
-        &mut self,
-        command: &Command,
-        environment: &Environment,
-        blame: impl Fn(Failure) -> Failure,
-    ) -> Result<Option<PathBuf>> {
+    fn step(&mut self, step: &Step, lock: Option<&Lock>, environment: &Environment) -> Result<()> {
+        let prediction = match &step.action {
+            StepAction::Run(helper) => self.program(helper, environment)?.map(drop),
+            _ => steps::predict(step, lock, &mut self.files),
+        };
+        let noted = self.note(prediction.map_err(|finding| finding.reworded(|failure| steps::blame(step, failure))));
+        match (&step.action, noted) {
+            (StepAction::Run(_), Ok(())) | (_, Err(Certainty::Unknown)) => self.anything_may_change = true,
+            // It may close a directory to others, whose links we then trust.
+            (StepAction::ChangeMode(..), _) => self.mendable.push(Errno::EPERM),
+            (StepAction::Remove(_) | StepAction::Copy(_), _) => self.mendable.push(Errno::ENOSPC),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn env_file(&mut self, source: &EnvSource, environment: &mut Environment) {
+        let path = source.path();
+        let is_device = fs::metadata(path).is_ok_and(|file| file.file_type().is_char_device());
+        let prediction = if files::descriptor_behind(path).is_some() || (is_device && path != Path::new("/dev/null")) {
+            Err(Finding::unjudged(path, format!("only the start reads {}, since a read may use it up", show(path))))
+        } else {
+            self.files.check_known(path).and_then(|()| Ok(env_file::apply(source, environment, &self.files)?))
+        };
+        match self.note(prediction) {
+            Ok(warnings) => {
+                self.lacks_variables |= self.files.is_absent(path) && !self.awaited.is_empty();
+                self.warnings.extend(warnings);
+            }
+            Err(certainty) => self.lacks_variables |= certainty == Certainty::Unknown,
+        }
+    }
+
+    /// Predicts the file that would be started.
+    fn program(&self, command: &Command, environment: &Environment) -> Result<Prediction<PathBuf>> {
         let program = Program::foresee(command, environment, &self.files);
-        let (failure, certainty) = match program.predict_start(environment, &self.files) {
-            Err(Prediction::Certain(failure)) => (failure, Certainty::Certain),
-            Err(Prediction::Likely(failure)) => (failure, Certainty::Likely),
+        if let Some(finding) = program.candidates.paths().find_map(|path| self.files.check_known(path).err()) {
+            return Ok(Err(finding));
+        }
+        let mut finding = match program.predict_start(environment, &self.files) {
+            Err(finding) => finding,
             Ok((path, binary)) => match self.complaint_about(&binary, environment)? {
-                Some((complaint, certainty)) => (program.failure(path, Errno::ENOENT, complaint), certainty),
-                None => return Ok(Some(path.into())),
+                Some((complaint, certainty)) => {
+                    Finding { failure: program.failure(path, Errno::ENOENT, complaint), certainty }
+                }
+                None => return Ok(Ok(path.into())),
             },
         };
-        // A helper that may yet be able to run may also provide files.
-        self.follows_helper |= self.note(blame(failure), certainty) == Certainty::Unknown;
-        Ok(None)
+        // Which file a name means, and what that file needs, depends on other files and on the variables.
+        let depends_on_others = !command.name().is_absolute() || command.name().exists();
+        if depends_on_others && (self.anything_may_change || self.lacks_variables) {
+            finding.certainty = Certainty::Unknown;
+        }
+        Ok(Err(finding))
     }
 
     fn complaint_about(&self, binary: &Binary, environment: &Environment) -> Result<Option<(String, Certainty)>> {
@@ -143,9 +177,10 @@ impl<'a> Foresight<'a> {
             Err(failure) if failure.is_stop_request() => Err(failure),
             Err(failure) => Ok(Some((format!("unable to ask for its libraries: {failure}"), Certainty::Unknown))),
             Ok(libraries) => {
-                let is_replaced = libraries.found.iter().any(|library| self.files.changes(library));
                 let certainty = match &libraries.missing[..] {
-                    [] if is_replaced => Certainty::Unknown,
+                    // A copy finds other libraries through $ORIGIN.
+                    _ if binary.is_copy => Certainty::Unknown,
+                    [] if libraries.found.iter().any(|library| self.files.changes(library)) => Certainty::Unknown,
                     [] => Certainty::Likely,
                     missing if missing.iter().all(|name| self.files.may_bring(name)) => Certainty::Unknown,
                     _ => Certainty::Certain,
@@ -155,36 +190,34 @@ impl<'a> Foresight<'a> {
         }
     }
 
-    fn attempt<T>(&mut self, predict: impl FnOnce(&mut Forecast) -> Result<T>) -> Option<T> {
-        predict(&mut self.files).map_err(|failure| self.note(failure, Certainty::Certain)).ok()
+    /// Keeps the finding, if there is one, and returns how sure we are of it.
+    fn note<T>(&mut self, prediction: Prediction<T>) -> std::result::Result<T, Certainty> {
+        prediction.map_err(|finding| {
+            let certainty = if self.may_be_mended(&finding) { Certainty::Unknown } else { finding.certainty };
+            self.findings.push(Finding { certainty, ..finding });
+            certainty
+        })
     }
 
-    fn note(&mut self, failure: Failure, certainty: Certainty) -> Certainty {
-        let certainty = if self.may_be_mended(&failure) { Certainty::Unknown } else { certainty };
-        self.findings.push(Finding { failure, certainty });
-        certainty
-    }
-
-    /// A helper may make a file or open it to us. Whoever makes an awaited file may make others beside it.
-    fn may_be_mended(&self, failure: &Failure) -> bool {
-        let (Kind::Open(error) | Kind::Write(error) | Kind::Exec(error)) = failure.kind() else { return false };
-        let (Subject::Lock(path) | Subject::Command(path) | Subject::File(path)) = failure.subject() else {
-            return false;
-        };
-        let path = absolute(path).unwrap_or_default();
+    fn may_be_mended(&self, finding: &Finding) -> bool {
+        let Some(path) = finding.path().and_then(|path| absolute(path).ok()) else { return false };
+        let is_fixed = || files::is_mounted(files::nearest_existing(&self.files.resolve(&path)), FsFlags::ST_RDONLY);
+        if self.anything_may_change && !is_fixed() {
+            return true;
+        }
+        let (Kind::Open(error) | Kind::Write(error) | Kind::Exec(error)) = finding.failure.kind() else { return false };
+        // Whoever makes an awaited file may make others beside it.
         let is_beside = |awaited: &PathBuf| {
             let directory = files::directory_of(awaited);
             awaited.starts_with(&path)
                 || path.starts_with(if directory == Path::new("/") { awaited } else { directory })
         };
-        let is_writable = || !files::is_mounted(files::nearest_existing(&path), FsFlags::ST_RDONLY);
-        matches!(error.errno(), Errno::ENOENT | Errno::EACCES)
-            && (self.awaited.iter().any(is_beside) || (self.follows_helper && is_writable()))
+        self.mendable.contains(&error.errno())
+            || (matches!(error.errno(), Errno::ENOENT | Errno::EACCES) && self.awaited.iter().any(is_beside))
     }
 
     /// Whether the plan waits for the very file that this is about.
-    pub fn awaits_subject_of(&self, failure: &Failure) -> bool {
-        let (Subject::Command(path) | Subject::File(path)) = failure.subject() else { return false };
-        absolute(path).is_ok_and(|path| self.awaited.contains(&path))
+    pub fn awaits_subject_of(&self, finding: &Finding) -> bool {
+        finding.path().and_then(|path| absolute(path).ok()).is_some_and(|path| self.awaited.contains(&path))
     }
 }

@@ -1,48 +1,48 @@
 //! A run: dependencies, the lock, free ports, the steps, the log, and then the command.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::unistd::isatty;
-use tracing::{Level, enabled};
 
-use super::foresight::{Certainty, Finding, Foresight};
-use crate::diagnose::{Forecast, Prediction, Program};
+use super::lookout::Lookout;
+use crate::diagnose::{Certainty, Forecast, Program};
 use crate::lock::{self, End, Held, OwnRecord};
 use crate::os::environment::Environment;
-use crate::os::files;
 use crate::plan::{Command, Job, Lock, Plan};
-use crate::process::{Launch, SignalGate, env_file};
+use crate::process::{Errand, Launch, env_file};
 use crate::report::{self, Result};
 use crate::sys::fd::STDOUT;
 use crate::sys::process::Ending;
 use crate::sys::signal_state::SignalState;
-use crate::wait::{Awaited, Waiter, dependencies, port};
+use crate::wait::dependencies::Approach;
+use crate::wait::{LAST_LOOK, Waiter, port};
 use crate::{log, steps, supervise};
 
 /// `words` is the command line that the plan was made from.
 pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u8> {
     check_is_not_us_again(plan, words)?;
-    let lookout = Lookout { plan, warned: RefCell::default(), has_looked_with_lock_next: Cell::new(false) };
-    let look_ahead = |awaited: Awaited, signals: &SignalGate| lookout.look_ahead(awaited, signals);
-    let mut waiter = Waiter::new(&plan.waiting, signals)?;
+    let (mut waiter, mut lookout) = (Waiter::new(&plan.waiting, signals)?, Lookout::new(plan));
     // A pause that never has to wait answers TERM with 0 from the start.
     if !matches!(plan.job, Job::Pause(..)) {
         waiter.signals.install_handlers()?;
     }
     supervise::establish_parentage(plan.job.parentage());
-    waiter.before_waiting = plan.waiting.looks_ahead.then_some(&look_ahead);
 
-    dependencies::wait_for_all(&plan.dependencies, &mut waiter)?;
+    for (index, dependency) in plan.dependencies.iter().enumerate() {
+        let mut approach = Approach::new(index, dependency);
+        if !approach.is_ready(&mut waiter)? {
+            let _look = lookout.start(&waiter.signals);
+            approach.wait(&mut waiter)?;
+        }
+    }
     // A missing command fails now, and not at the hand-over.
-    if let Some(command) = plan.job.command().filter(|command| plan.waiting.looks_ahead && !plan.may_change(command)) {
+    if let Some(command) = plan.command_to_check() {
         Program::find(command, &Environment::inherited()).check_exists()?;
     }
-    let lock = plan.lock.as_ref().map(|lock| take_lock(lock, plan.job.command(), &mut waiter)).transpose()?;
-    let outcome = go_on_with_lock(plan, lock.as_ref(), waiter);
+    let lock = plan.lock.as_ref().map(|lock| take_lock(plan, lock, &mut lookout, &mut waiter)).transpose()?;
+    let outcome = go_on_with_lock(plan, lock.as_ref(), lookout, waiter);
     if let (Err(failure), Some(record)) = (&outcome, lock.as_ref().and_then(|lock| lock.record.as_ref())) {
         let was_requested = failure.is_stop_request();
         record.note_end(End { ending: Ending::Exited(failure.kind().status()), was_requested });
@@ -50,8 +50,13 @@ pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u
     outcome
 }
 
-fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut waiter: Waiter) -> Result<u8> {
-    port::wait_until_free(&plan.free_ports, &mut waiter)?;
+fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut lookout: Lookout, mut waiter: Waiter) -> Result<u8> {
+    // The ports must all be free at the same time.
+    while let Some(port) = port::first_in_use(&plan.free_ports, &mut waiter)? {
+        check_before_waiting(plan)?;
+        let _look = lookout.start(&waiter.signals);
+        port::wait_until_free(port, &mut waiter)?;
+    }
     steps::run_all(plan, lock, &mut waiter)?;
     let narration = Narration::begin(plan, waiter.deadline.elapsed())?;
     narration.end(start(&plan.job, lock, waiter))
@@ -63,56 +68,40 @@ pub fn check_is_not_us_again(plan: &Plan, words: &[OsString]) -> Result<()> {
     Program::find(command, &Environment::inherited()).check_is_not_us_again(own_words)
 }
 
-/// Tells a waiter's user now what would otherwise show only at the hand-over.
-struct Lookout<'a> {
-    plan: &'a Plan,
-    warned: RefCell<BTreeSet<String>>,
-    has_looked_with_lock_next: Cell<bool>,
-}
-
-impl Lookout<'_> {
-    /// A dependency may bring files, so we look before each. After the last, once is enough.
-    fn look_ahead(&self, awaited: Awaited, signals: &SignalGate) -> Result<()> {
-        let is_dependency = matches!(awaited, Awaited::Dependency(..));
-        if !is_dependency && self.has_looked_with_lock_next.replace(true) {
-            return Ok(());
-        }
-        let environment = Environment::inherited();
-        if let Some(command) =
-            self.plan.job.command().filter(|command| !is_dependency && !self.plan.may_change(command))
-            && let Err(Prediction::Certain(failure)) =
-                Program::find(command, &environment).predict_start(&environment, &Forecast::default())
-        {
-            return Err(failure);
-        }
-        if enabled!(Level::WARN) {
-            self.warn_of(&Foresight::of_plan(self.plan, &environment, signals)?);
-        }
-        if let Some(program) = self.plan.job.command().map(|command| Program::find(command, &environment)) {
-            program.check_exists().into_iter().for_each(files::read_ahead);
-        }
-        Ok(())
-    }
-
-    fn warn_of(&self, foresight: &Foresight) {
-        for Finding { failure, certainty } in &foresight.findings {
-            if !foresight.awaits_subject_of(failure) && self.warned.borrow_mut().insert(failure.to_string()) {
-                failure.warn(match certainty {
-                    Certainty::Certain => "the start will fail unless a step or another process mends this",
-                    Certainty::Likely => "the start will probably fail",
-                    Certainty::Unknown => "the start will fail unless a step, a helper or an awaited file mends this",
-                });
-            }
-        }
+/// Fails now if the command's loader or interpreter is missing, and not after a wait.
+fn check_before_waiting(plan: &Plan) -> Result<()> {
+    let Some(command) = plan.command_to_check() else { return Ok(()) };
+    let environment = Environment::inherited();
+    let check = || match Program::find(command, &environment).predict_start(&environment, &Forecast::default()) {
+        Err(finding) if finding.certainty == Certainty::Certain => Err(finding.failure),
+        _ => Ok(()),
+    };
+    // A child goes first, since those files may be on a volume that hangs. Then the exec will tell.
+    match Errand::start(|| check().is_err().into()).map(|trial| trial.ending_by(Instant::now() + LAST_LOOK)) {
+        Ok(None | Some(Ending::Exited(0))) => Ok(()),
+        Ok(Some(_)) | Err(_) => check(),
     }
 }
 
-fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Result<Held> {
+fn take_lock(plan: &Plan, lock: &Lock, lookout: &mut Lookout, waiter: &mut Waiter) -> Result<Held> {
+    let command = plan.job.command();
     if let Some(path) = lock.path() {
         lock::warn_if_program(path, command);
-        lock.holder.as_ref().inspect(|_| lock::warn_if_record_is_off_the_volume(path));
+        if lock.holder.is_some() {
+            lock::warn_if_record_is_off_the_volume(path);
+        }
     }
-    let mut held = lock::acquire(lock, waiter)?;
+    let at_once = if plan.waiting.looks_ahead { lock::try_acquire(lock, waiter)? } else { None };
+    let mut held = match at_once {
+        Some(held) => held,
+        None => {
+            if plan.waiting.will_look_ahead() {
+                check_before_waiting(plan)?;
+            }
+            let _look = lookout.start(&waiter.signals);
+            lock::acquire(lock, waiter)?
+        }
+    };
     let Some(path) = lock.path().filter(|_| lock.expects_shared_volume) else { return Ok(held) };
     lock::warn_of_second_holder(path, &held);
     if let Some(name) = &lock.holder {

@@ -119,8 +119,8 @@ impl Sighting {
             return None;
         }
         let plan = process.as_ref().and_then(wrappers::plan_of);
-        let own_file = || fs::read_link(processes::path_for(process.as_ref()?.pid, "exe")).ok();
-        let groups = process.as_ref().map(|process| Cgroups::of(process.pid));
+        let own_file = || fs::read_link(processes::path_for(process.as_ref()?.thread, "exe")).ok();
+        let groups = process.as_ref().map(|process| Cgroups::of(process.thread));
         let state = match &process {
             _ if groups.as_ref().is_some_and(Cgroups::is_frozen) => {
                 ("frozen", "frozen, as a paused container is".to_owned())

@@ -1,4 +1,4 @@
-//! The files as they will be once some steps are done, without doing them.
+//! The files as they will be once some steps are done, as far as that is simple to foresee.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -9,8 +9,10 @@ use std::{fs, io};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, geteuid};
 
+use super::finding::{Finding, Prediction};
 use crate::os::errors::if_present;
 use crate::os::files;
+use crate::os::text::show;
 
 /// What will have a name.
 #[derive(Clone, PartialEq)]
@@ -18,8 +20,10 @@ pub enum Foreseen {
     Removed,
     EmptyFile,
     EmptyDirectory,
-    /// Whatever is at this path now, which may be nothing.
+    /// Whatever is at this path now, which may be nothing. If that is another path, it is a regular file.
     At(PathBuf),
+    /// We have lost track of it, and of all beneath it.
+    Unknown,
 }
 
 /// The default one shows the files as they are.
@@ -36,6 +40,12 @@ impl Forecast {
         self.files.insert(key, foreseen);
     }
 
+    pub fn lose_track_of(&mut self, path: &Path) {
+        let key = self.resolve(path);
+        self.files.retain(|other, _| !other.starts_with(&key));
+        self.files.insert(key, Foreseen::Unknown);
+    }
+
     pub fn note_mode(&mut self, path: &Path, mode: u32) {
         self.modes.insert(self.key_for(path), mode);
     }
@@ -47,24 +57,27 @@ impl Forecast {
 
     /// Where the path will lead, without symlinks. One that a step removes or replaces is not followed.
     pub fn resolve(&self, path: &Path) -> PathBuf {
-        let path = std::path::absolute(path).unwrap_or(path.into());
-        let mut names_ahead: Vec<_> = path.iter().rev().map(OsStr::to_owned).collect();
-        let (mut reached, mut links) = (PathBuf::new(), 0);
-        while let Some(name) = names_ahead.pop() {
-            let next = reached.join(&name);
-            if name == ".." {
-                reached.pop();
-            } else if let Ok(target) = fs::read_link(&next)
-                && self.change_at(&next).is_none()
-                && links < files::MOST_SYMLINKS
-            {
-                links += 1;
-                names_ahead.extend(target.iter().rev().map(OsStr::to_owned));
-            } else {
-                reached = next;
+        files::walk(path, |name| self.change_at(name).is_none())
+    }
+
+    /// The other answers about a path hold only if this passes.
+    pub fn check_known(&self, path: &Path) -> Prediction {
+        let mut new_names = Vec::new();
+        let end = files::walk(path, |name| {
+            let is_changed = self.change_at(name).is_some();
+            if is_changed || fs::symlink_metadata(name).is_err() {
+                new_names.push(name.to_owned());
             }
-        }
-        reached
+            !is_changed
+        });
+        // Today's files say nothing of a `..` that leads back out of a new directory.
+        let is_known =
+            new_names.iter().all(|name| end.starts_with(name)) && self.change_at(&end) != Some(Foreseen::Unknown);
+        if is_known { Ok(()) } else { Err(Self::unknown(path)) }
+    }
+
+    pub fn unknown(path: &Path) -> Finding {
+        Finding::unjudged(path, format!("{} depends on what the steps leave there", show(path)))
     }
 
     /// One spelling for each name, which may itself be a symlink.
@@ -76,11 +89,10 @@ impl Forecast {
     }
 
     fn change_at(&self, key: &Path) -> Option<Foreseen> {
-        key.ancestors().find_map(|above| match (self.files.get(above)?, key.strip_prefix(above).ok()?) {
-            (foreseen, rest) if rest == Path::new("") => Some(foreseen.clone()),
-            (Foreseen::At(tree), rest) if tree.join(rest).exists() => Some(Foreseen::At(tree.join(rest))),
+        key.ancestors().find_map(|above| match self.files.get(above)? {
+            foreseen if above == key || *foreseen == Foreseen::Unknown => Some(foreseen.clone()),
             // What is reached through it today goes with it.
-            _ => (above.is_symlink() || above.is_file()).then_some(Foreseen::Removed),
+            _ => Some(Foreseen::Removed),
         })
     }
 
@@ -94,16 +106,17 @@ impl Forecast {
         !self.files.is_empty() && self.change_at(&self.key_for(path)).is_some()
     }
 
-    /// Whether it will be other than a directory that it leads to today. A copy may only add to one.
-    pub fn changes_directory(&self, path: &Path) -> bool {
-        self.changes(path) && !(path.is_dir() && fs::canonicalize(path).is_ok_and(|today| today == self.resolve(path)))
+    /// Whether a step changes it, or anything beneath it.
+    pub fn changes_tree(&self, path: &Path) -> bool {
+        let top = self.resolve(path);
+        self.changes(path) || self.files.keys().any(|changed| changed.starts_with(&top))
     }
 
     /// Whether it leads to nothing, as opposed to something that we may not look at.
     pub fn is_absent(&self, path: &Path) -> bool {
         match self.locate(path) {
             Foreseen::Removed => true,
-            Foreseen::EmptyFile | Foreseen::EmptyDirectory => false,
+            Foreseen::EmptyFile | Foreseen::EmptyDirectory | Foreseen::Unknown => false,
             Foreseen::At(path) => files::is_absent(&path),
         }
     }
@@ -116,7 +129,7 @@ impl Forecast {
     pub fn is_directory(&self, path: &Path) -> bool {
         match self.locate(path) {
             Foreseen::At(path) => path.is_dir(),
-            foreseen => foreseen == Foreseen::EmptyDirectory,
+            foreseen => matches!(foreseen, Foreseen::EmptyDirectory | Foreseen::Unknown),
         }
     }
 
@@ -125,7 +138,7 @@ impl Forecast {
         match self.locate(path) {
             Foreseen::Removed => Err(Errno::ENOENT.into()),
             Foreseen::EmptyDirectory => Err(Errno::EISDIR.into()),
-            Foreseen::EmptyFile => Ok(None),
+            Foreseen::EmptyFile | Foreseen::Unknown => Ok(None),
             Foreseen::At(path) => Ok(Some(path)),
         }
     }
@@ -137,18 +150,15 @@ impl Forecast {
             Foreseen::EmptyFile => Some(0o644),
             Foreseen::EmptyDirectory => Some(0o755),
             Foreseen::At(source) if source != path => Some(fs::metadata(source).ok()?.mode() & 0o777),
-            Foreseen::At(_) | Foreseen::Removed => None,
+            Foreseen::At(_) | Foreseen::Removed | Foreseen::Unknown => None,
         })
     }
 
     /// The names in a directory, sorted.
     pub fn names_in(&self, directory: &Path) -> io::Result<Vec<OsString>> {
-        let is_new = self.changes_directory(directory);
+        let is_new = self.changes(directory);
         let mut names = if is_new { Vec::new() } else { if_present(files::names_in(directory))?.unwrap_or_default() };
         if !self.files.is_empty() {
-            if let Foreseen::At(source) = self.locate(directory) {
-                names.extend(if_present(files::names_in(&source))?.unwrap_or_default());
-            }
             let key = self.resolve(directory);
             let inside = self.files.keys().filter(|path| path.parent() == Some(&key));
             names.extend(inside.filter_map(|path| path.file_name()).map(OsStr::to_owned));
@@ -159,12 +169,9 @@ impl Forecast {
         Ok(names)
     }
 
-    /// Whether a step may bring a file of this name, in any directory.
+    /// Whether a step may bring or take a file of this name, in any directory.
     pub fn may_bring(&self, name: &str) -> bool {
-        let is_tree = |foreseen: &Foreseen| matches!(foreseen, Foreseen::At(source) if source.is_dir());
-        self.files
-            .iter()
-            .any(|(path, foreseen)| is_tree(foreseen) || (path.ends_with(name) && *foreseen != Foreseen::Removed))
+        self.files.iter().any(|(path, foreseen)| *foreseen == Foreseen::Unknown || path.ends_with(name))
     }
 
     /// Fails as creating or removing this name would.

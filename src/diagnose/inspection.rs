@@ -9,7 +9,8 @@ use nix::sys::statvfs::FsFlags;
 use nix::unistd::AccessFlags;
 
 use super::capabilities;
-use super::forecast::Forecast;
+use super::finding::Certainty;
+use super::forecast::{Forecast, Foreseen};
 use super::path::{obstacle, ownership, with_detail};
 use crate::os::environment::{Candidates, Environment};
 use crate::os::errors::{SystemError, if_present};
@@ -26,28 +27,33 @@ pub struct Fault {
     /// What execve answers.
     pub errno: Errno,
     pub text: String,
-    /// False where binfmt_misc, or a rule that we cannot see, may let the program run after all.
-    pub is_certain: bool,
+    pub certainty: Certainty,
 }
 
 impl Fault {
     pub fn certain(errno: Errno, text: String) -> Self {
-        Self { errno, text, is_certain: true }
+        Self { errno, text, certainty: Certainty::Certain }
     }
 
     pub fn likely(errno: Errno, text: String) -> Self {
-        Self { errno, text, is_certain: false }
+        Self { errno, text, certainty: Certainty::Likely }
     }
 }
 
 /// The ELF file that would run in the end, which for a script is its interpreter.
 pub struct Binary {
     pub path: PathBuf,
+    /// Whether a step has yet to copy it from `path` to its place.
+    pub is_copy: bool,
     pub loader: Option<Vec<u8>>,
 }
 
 /// The quick check: the file exists and we may execute it.
 pub fn check_access(path: &Path, files: &Forecast) -> Result<(), Fault> {
+    if files.locate(path) == Foreseen::Unknown {
+        let text = Forecast::unknown(path).failure.to_string();
+        return Err(Fault { errno: Errno::ENOENT, text, certainty: Certainty::Unknown });
+    }
     let new_mode = files.new_mode(path);
     let mode = match new_mode {
         Some(mode) => mode | if files.is_directory(path) { libc::S_IFDIR } else { libc::S_IFREG },
@@ -147,12 +153,14 @@ fn inspect_nested(path: &Path, files: &Forecast, depth: u32) -> Result<Binary, F
     if let Some(reason) = capabilities::reason_for_refusal(path) {
         return Err(Fault::likely(Errno::EPERM, reason));
     }
-    Ok(Binary { path: content, loader })
+    Ok(Binary { is_copy: content != path, path: content, loader })
 }
 
 /// Rewords a fault in a file that the program needs.
 fn blame(fault: Fault, role: &str, needed: &[u8], remedy: &str) -> Fault {
-    let text = if matches!(if_present(fs::symlink_metadata(path_of(needed))), Ok(None)) {
+    let text = if fault.certainty == Certainty::Unknown {
+        fault.text
+    } else if matches!(if_present(fs::symlink_metadata(path_of(needed))), Ok(None)) {
         format!("the file exists, but its {role} {} is missing; {remedy}", Shown(needed))
     } else {
         format!("its {role} {} cannot run: {}", Shown(needed), fault.text)
@@ -194,7 +202,8 @@ pub fn loader_of(path: &Path) -> Option<Vec<u8>> {
 pub fn check_script(path: &Path, environment: &Environment, files: &Forecast) -> Result<(), Fault> {
     let Ok(FileFormat::Script(line)) = executable::format_of(&content_of(path, files)) else { return Ok(()) };
     let is_missing = |name: &&[u8]| {
-        Candidates::among(path_of(name), environment, |_| true).paths().all(|path| check_access(path, files).is_err())
+        let is_ruled_out = |path| check_access(path, files).is_err_and(|fault| fault.certainty == Certainty::Certain);
+        Candidates::among(path_of(name), environment, |_| true).paths().all(is_ruled_out)
     };
     let text = match line.program_behind_env().filter(is_missing) {
         Some([.., b'\r']) => HAS_CRLF.to_owned(),

@@ -2,11 +2,13 @@
 //! images, so the message is all that the user has.
 
 mod capabilities;
+mod finding;
 mod forecast;
 mod inspection;
 pub mod path;
 mod program;
 
+pub use finding::{Certainty, Finding, Prediction};
 pub use forecast::{Forecast, Foreseen};
 pub use inspection::{Binary, check_architecture, is_executable, loader_of};
-pub use program::{Prediction, Program, suspect_forgotten_lock};
+pub use program::{Program, suspect_forgotten_lock};

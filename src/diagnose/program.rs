@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use tracing::warn;
 
 use super::capabilities;
+use super::finding::{Finding, Prediction};
 use super::forecast::Forecast;
 use super::inspection::{self, Binary, Fault, is_executable};
 use super::path::with_detail;
@@ -18,13 +19,6 @@ use crate::os::executable::{self, FileFormat, Shebang};
 use crate::os::text::{Shown, file_name, show, words_of};
 use crate::plan::Command;
 use crate::report::{Failure, Kind, Result, Subject};
-
-/// A failure that we expect, without having tried.
-pub enum Prediction {
-    Certain(Failure),
-    /// binfmt_misc, or a rule that we cannot see, may let the program run after all.
-    Likely(Failure),
-}
 
 /// The name of a command or a helper, and the files that it can mean.
 #[derive(Clone)]
@@ -55,20 +49,16 @@ impl Program {
     }
 
     /// The thorough check. Returns the file that would be started, and the binary that would run in the end.
-    pub fn predict_start(
-        &self,
-        environment: &Environment,
-        files: &Forecast,
-    ) -> std::result::Result<(&Path, Binary), Prediction> {
-        let predict = |path: &Path, fault: Fault| match fault.is_certain {
-            true => Prediction::Certain(self.failure(path, fault.errno, fault.text)),
-            false => Prediction::Likely(self.failure(path, fault.errno, fault.text)),
+    pub fn predict_start(&self, environment: &Environment, files: &Forecast) -> Prediction<(&Path, Binary)> {
+        let predict = |path: &Path, Fault { errno, text, certainty }| Finding {
+            failure: self.failure(path, errno, text),
+            certainty,
         };
         let (path, binary) = match self.first_sound(files) {
             Ok(found) => found,
             Err(refusal) => match self.candidates.paths().nth(refusal.index) {
                 Some(path) => (path, inspection::inspect(path, files).map_err(|fault| predict(path, fault))?),
-                None => return Err(Prediction::Certain(self.explain(refusal))),
+                None => return Err(self.explain(refusal).into()),
             },
         };
         inspection::check_script(path, environment, files).map_err(|fault| predict(path, fault))?;

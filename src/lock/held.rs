@@ -39,8 +39,11 @@ impl Held {
 
     /// Releases the lock for the command too, which shares it with us.
     pub fn release(&self) -> io::Result<()> {
-        self.record.iter().for_each(OwnRecord::note_release);
-        FileExt::unlock(&self.locked.file)
+        FileExt::unlock(&self.locked.file)?;
+        if let Some(record) = &self.record {
+            record.note_release();
+        }
+        Ok(())
     }
 
     pub fn metadata(&self) -> io::Result<Metadata> {

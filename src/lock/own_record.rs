@@ -88,6 +88,7 @@ impl OwnRecord {
         }
     }
 
+    /// The record stays claimed until it has this line, so a quick successor does not take us for vanished.
     pub(super) fn note_release(&self) {
         self.append(RELEASED_LINE);
         // If this fails, the line above still keeps readers from naming us.

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use libc::{SIGALRM, SIGCONT};
 use nix::errno::Errno;
-use nix::unistd::Pid;
 use tracing::warn;
 
 use super::current_file::CurrentFile;
@@ -21,10 +20,11 @@ use crate::os::errors::SystemError;
 use crate::os::process_name::OriginalName;
 use crate::os::text::show;
 use crate::plan::PumpOptions;
+use crate::process::reaper::{self, Watch};
 use crate::report::{Failure, Result};
-use crate::sys;
 use crate::sys::fd::STDOUT;
-use crate::sys::signal::{self, Disposition, SignalSet};
+use crate::sys::process::Ending;
+use crate::sys::signal::{Disposition, SignalSet};
 use crate::sys::signal_state::SignalState;
 
 /// A pump that keeps dying is started no more often than this.
@@ -32,7 +32,7 @@ const RESTART_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Pump {
     /// `None` while a new pump is due.
-    pid: Option<Pid>,
+    process: Option<Watch>,
     started: Instant,
     /// We keep the read end open, so that the command gets no SIGPIPE if the pump is killed.
     pipe: File,
@@ -58,7 +58,7 @@ impl Pump {
             let (file, handshake) = (CurrentFile::new(file, path)?, Handshake::new()?);
             let options = PumpOptions { also_stdout: options.also_stdout && !file.is_stdout(), ..options };
             let mut pump = Self {
-                pid: None,
+                process: None,
                 started: Instant::now(),
                 pipe,
                 path: path.into(),
@@ -78,13 +78,11 @@ impl Pump {
 
     fn fork(&mut self) -> nix::Result<()> {
         self.started = Instant::now();
-        let pid = sys::process::fork(|forked| {
+        let process = reaper::fork(|forked| {
             // Above all, the pump must hold neither the lock nor the write end of its own pipe.
-            let kept =
-                [Some(1), Some(2), Some(self.pipe.as_raw_fd()), self.file.descriptor().map(|file| file.as_raw_fd())];
-            let mut others = descriptors::open_numbers();
-            others.retain(|number| !kept.contains(&Some(*number)));
-            forked.close_parents_descriptors(&others);
+            let mut kept = vec![1, 2, self.pipe.as_raw_fd()];
+            kept.extend(self.file.descriptor().map(|file| file.as_raw_fd()));
+            descriptors::keep_only(forked, &kept);
             // If either call fails, the supervisor's own call fails too, and is reported.
             let _ = self.name.as_ref().map(OriginalName::restore);
             let _ = nix::unistd::chdir(c"/");
@@ -92,27 +90,27 @@ impl Pump {
             copy(&self.pipe, &mut log, self.options.also_stdout, self.handshake, self.signals);
             0
         })?;
-        self.pid = Some(pid);
+        self.process = Some(process);
         Ok(())
     }
 
-    pub fn pid(&self) -> Option<Pid> {
-        self.pid
-    }
-
-    /// Notes that the pump has died before its work was done.
-    pub fn note_death(&mut self, status: u8) {
-        self.pid = None;
-        self.handshake.end_change();
-        warn!(path = %show(&self.path),
-            "the log pump ended with status {}; starting another, but what it had read and not written is lost",
-            status
-        );
+    /// Whether it has done its work. If it has died before that, another becomes due.
+    pub fn has_finished(&mut self) -> bool {
+        let Some(status) = self.process.as_ref().and_then(Watch::take_ending).map(Ending::status) else { return false };
+        if status != 0 {
+            self.process = None;
+            self.handshake.end_change();
+            warn!(
+                path = %show(&self.path),
+                "the log pump ended with status {status}; starting another, but what it had read and not written is lost"
+            );
+        }
+        status == 0
     }
 
     /// When to call `restart_if_due` next.
     pub fn restart_time(&self) -> Option<Instant> {
-        self.pid.is_none().then_some(self.started + RESTART_INTERVAL)
+        self.process.is_none().then_some(self.started + RESTART_INTERVAL)
     }
 
     pub fn restart_if_due(&mut self) {
@@ -133,10 +131,10 @@ impl Pump {
     /// Call this until the pump exits. A signal that arrives just before it blocks does not wake it.
     pub fn hurry(&self) {
         self.handshake.ask_to_finish();
-        if let Some(pid) = self.pid {
+        if let Some(process) = &self.process {
             // If these fail, the pump does not finish in time, and that is reported.
-            let _ = signal::send(pid, SIGCONT);
-            let _ = signal::send(pid, SIGALRM);
+            let _ = process.send(SIGCONT);
+            let _ = process.send(SIGALRM);
         }
     }
 }

@@ -16,6 +16,7 @@ use super::clock::poll_timeout;
 use super::errors::{SystemError, retry};
 use super::files;
 use crate::sys::fd;
+use crate::sys::process::Forked;
 use crate::sys::signal::{self, SignalSet};
 
 /// Returns the read end and the write end, close-on-exec and above the standard streams.
@@ -90,6 +91,13 @@ fn find_without_proc() -> Vec<RawFd> {
     // If poll is refused too, we know of no descriptors, and the caller leaves them open.
     let open_from = |first| fd::find_open(first..first + batch_size).unwrap_or_default();
     (0..limit).step_by(batch_size as usize).flat_map(open_from).collect()
+}
+
+/// Closes all other descriptors in a forked child, and so any lock.
+pub fn keep_only(forked: Forked, kept: &[RawFd]) {
+    let mut others = open_numbers();
+    others.retain(|number| !kept.contains(number));
+    forked.close_parents_descriptors(&others);
 }
 
 /// Closes the sockets and pipes that we were started with, so that a peer sees them close when the

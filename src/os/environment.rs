@@ -42,6 +42,11 @@ impl Environment {
         self.0.iter().find_map(|entry| value_in(entry, name))
     }
 
+    /// Those of its variables that have these names.
+    pub fn only(&self, names: &[&str]) -> Self {
+        Self(self.0.iter().filter(|entry| names.iter().any(|name| value_in(entry, name).is_some())).cloned().collect())
+    }
+
     pub fn remove(&mut self, name: &str) {
         self.0.retain(|entry| value_in(entry, name).is_none());
     }

@@ -98,6 +98,15 @@ pub fn installed_loaders() -> Vec<PathBuf> {
     loaders
 }
 
+/// Whether a file is named as loaders are, such as `ld-musl-x86_64.so.1`, and needs none itself. `ldd` and `ld` are not.
+pub fn is_loader(path: &Path) -> bool {
+    let name = file_name(files::bytes_of(path));
+    path.is_absolute()
+        && name.starts_with(b"ld")
+        && name.contains_str(".so")
+        && matches!(format_of(path), Ok(FileFormat::Elf { loader: None, .. }))
+}
+
 pub fn is_elf(path: &Path) -> bool {
     matches!(format_of(path), Ok(FileFormat::Elf { .. } | FileFormat::BrokenElf))
 }

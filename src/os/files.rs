@@ -53,6 +53,32 @@ pub fn symlink_chain(path: &Path) -> Vec<PathBuf> {
     chain
 }
 
+/// Follows a path one name at a time, as the kernel does, and returns where it ends. That need not exist.
+///
+/// `visit` gets each name on the way, with no symlink before it, and says whether to follow it if it is one.
+pub fn walk(path: &Path, mut visit: impl FnMut(&Path) -> bool) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or(path.into());
+    let mut names_ahead: Vec<_> = path.iter().rev().map(OsStr::to_owned).collect();
+    let (mut reached, mut links) = (PathBuf::new(), 0);
+    while let Some(name) = names_ahead.pop() {
+        let next = reached.join(&name);
+        if name == ".." {
+            reached.pop();
+        } else if name == "." {
+            continue;
+        } else if visit(&next)
+            && links < MOST_SYMLINKS
+            && let Ok(target) = fs::read_link(&next)
+        {
+            links += 1;
+            names_ahead.extend(target.iter().rev().map(OsStr::to_owned));
+        } else {
+            reached = next;
+        }
+    }
+    reached
+}
+
 /// Where the file really is, or would be if it were created.
 pub fn link_target(path: &Path) -> PathBuf {
     symlink_chain(path).pop().unwrap_or_default()

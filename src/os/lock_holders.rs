@@ -22,7 +22,7 @@ pub fn find(file: &Metadata, search_time: Duration) -> Option<Process> {
     let deadline = Instant::now() + search_time;
     // We may not be allowed to see the taker's descriptors. Then we take the kernel's word for it.
     let is_file = |link: &Path| fs::metadata(link).is_ok_and(|open| files::is_same(&open, file));
-    let taker = taker(file).filter(|taker| has_locked_descriptor(taker.pid, is_file, deadline) != Some(false));
+    let taker = taker(file).filter(|taker| has_locked_descriptor(taker.thread, is_file, deadline) != Some(false));
     taker.or_else(|| search(|_, link| is_file(link), deadline))
 }
 
@@ -46,11 +46,10 @@ pub fn find_of_deleted(path: &Path, inode: Option<u64>, search_time: Duration) -
 }
 
 fn search(is_wanted: impl Fn(Pid, &Path) -> bool, deadline: Instant) -> Option<Process> {
-    let mut everyone = processes::listed_ids().ok()?.into_iter().take_while(|_| Instant::now() < deadline);
-    Process::read(
-        everyone.find(|&pid| has_locked_descriptor(pid, |link| is_wanted(pid, link), deadline) == Some(true))?,
-    )
-    .ok()
+    let ids = processes::listed_ids().ok()?.into_iter().take_while(|_| Instant::now() < deadline);
+    ids.filter_map(|pid| Process::read(pid).ok()).find(|process| {
+        has_locked_descriptor(process.thread, |link| is_wanted(process.thread, link), deadline) == Some(true)
+    })
 }
 
 /// The process that took the lock, if it is alive. It may have left the lock to others since.

@@ -61,7 +61,20 @@ pub fn pid_in(digits: &[u8]) -> Option<Pid> {
 }
 
 pub fn listed_ids() -> io::Result<Vec<Pid>> {
-    Ok(files::names_in(Path::new("/proc"))?.iter().filter_map(|name| pid_in(name.as_bytes())).collect())
+    ids_in(Path::new("/proc"))
+}
+
+fn ids_in(directory: &Path) -> io::Result<Vec<Pid>> {
+    Ok(files::names_in(directory)?.iter().filter_map(|name| pid_in(name.as_bytes())).collect())
+}
+
+/// Our children, living or not. The kernel's own list has those that `hidepid` hides, but not every kernel keeps one.
+pub fn own_children() -> Vec<Pid> {
+    let own = getpid();
+    match read(own, &format!("task/{own}/children")) {
+        Ok(list) => words_of(&list).filter_map(pid_in).collect(),
+        Err(_) => all().iter().filter(|process| process.parent == own).map(|process| process.pid).collect(),
+    }
 }
 
 /// Our own id as /proc counts it. That differs from getpid if /proc belongs to an outer namespace.
@@ -80,6 +93,8 @@ pub fn read(pid: Pid, name: &str) -> io::Result<Vec<u8>> {
 /// Part of /proc/PID/stat, which anyone may read.
 pub struct Process {
     pub pid: Pid,
+    /// The id under which /proc has its details. It is `pid`, unless the main thread has ended before the others.
+    pub thread: Pid,
     pub name: Vec<u8>,
     /// A letter, such as `S` for sleeping.
     pub state: u8,
@@ -94,6 +109,19 @@ pub struct Process {
 
 impl Process {
     pub fn read(pid: Pid) -> io::Result<Self> {
+        let main = Self::read_thread(pid)?;
+        if !main.is_dead() {
+            return Ok(main);
+        }
+        let threads = ids_in(&path_for(pid, "task")).unwrap_or_default();
+        let living = threads.into_iter().filter_map(|id| Self::read_thread(id).ok()).find(|thread| !thread.is_dead());
+        Ok(match living {
+            Some(Self { thread, state, .. }) => Self { thread, state, ..main },
+            None => main,
+        })
+    }
+
+    fn read_thread(pid: Pid) -> io::Result<Self> {
         const FORKED_WITHOUT_EXEC: u64 = 0x40;
         const KERNEL_THREAD: u64 = 0x20_0000;
         let line = read(pid, "stat")?;
@@ -105,6 +133,7 @@ impl Process {
             let flags = number(column(columns, 6), 10)?;
             Some(Self {
                 pid,
+                thread: pid,
                 name: line.get(start + 1..end)?.to_vec(),
                 state: *column(columns, 0).first()?,
                 parent: pid_in(column(columns, 1))?,

@@ -78,9 +78,10 @@ impl Plan {
         Request::Run(Box::new(self))
     }
 
-    /// A step may provide the command, and an env file may change PATH.
-    pub fn may_change(&self, command: &Command) -> bool {
-        !self.steps.is_empty() || (!command.env_files.is_empty() && !command.name().is_absolute())
+    /// The command, if it can be checked before a wait. A step may provide it, and an env file may change PATH.
+    pub fn command_to_check(&self) -> Option<&Command> {
+        let is_final = |command: &&Command| command.env_files.is_empty() || command.name().is_absolute();
+        self.job.command().filter(|command| self.waiting.looks_ahead && self.steps.is_empty() && is_final(command))
     }
 }
 
@@ -93,6 +94,12 @@ pub struct Waiting {
     pub shows_in_process_name: bool,
     /// Whether to look for what would make the start fail before a wait, and not only after it.
     pub looks_ahead: bool,
+}
+
+impl Waiting {
+    pub fn will_look_ahead(&self) -> bool {
+        self.looks_ahead && self.timeout != Some(Duration::ZERO)
+    }
 }
 
 /// What signals do before the command has started.
@@ -218,6 +225,13 @@ pub enum EnvSource {
     OptionalFile(PathBuf),
     /// The file's content is the value of this variable.
     Value(Vec<u8>, PathBuf),
+}
+
+impl EnvSource {
+    pub fn path(&self) -> &Path {
+        let (Self::File(path) | Self::OptionalFile(path) | Self::Value(_, path)) = self;
+        path
+    }
 }
 
 pub enum Job {

@@ -6,32 +6,29 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
-use libc::{SIGCHLD, SIGKILL};
+use libc::{SIGCHLD, SIGKILL, SIGTERM};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::poll::PollFlags;
-use nix::unistd::Pid;
+use nix::unistd::{Pid, setpgid};
 
-use super::family::Family;
+use super::descendants::{Descendants, Search};
 use super::inbox::Inbox;
+use super::reaper::{self, Watch};
 use super::signals::SignalGate;
 use crate::diagnose::Program;
-use crate::os::clock::{earlier, nap};
 use crate::os::descriptors;
 use crate::os::environment::ExecError;
 use crate::os::errors::{SystemError, retry};
-use crate::os::processes::is_init;
 use crate::os::text::Shown;
-use crate::plan::DrainPolicy;
 use crate::report::{Failure, Result};
-use crate::sys;
-use crate::sys::process::{Change, Ending};
-use crate::sys::signal::{self, Arrival};
+use crate::sys::process::Children;
+use crate::sys::signal::{Arrival, Signal, SignalSet};
 
 /// How much of the end of its output we keep, at least.
 const KEPT_OUTPUT: usize = 256 * 1024;
 /// Only a hung disk keeps a killed process from ending within this time.
-const KILL_PATIENCE: Duration = Duration::from_millis(200);
+const KILL_PATIENCE: Duration = Duration::from_millis(300);
 
 /// Why a process did not become the program. A child sends this through a pipe that a successful exec closes.
 pub(super) enum StartError {
@@ -44,7 +41,7 @@ impl StartError {
     const IN_SETUP: i32 = -1;
 
     /// Tells the parent, and returns the child's exit status.
-    fn send(self, pipe: OwnedFd) -> u8 {
+    fn send(self, pipe: impl AsFd) -> u8 {
         let (index, error, status) = match self {
             Self::Setup(error) => (Self::IN_SETUP, error, 71),
             Self::Exec(ExecError { index, error }) => (index as i32, error, 127),
@@ -82,14 +79,25 @@ pub enum Watched {
     Interrupted(Arrival),
 }
 
+/// How long a child may live.
+#[derive(Clone, Copy)]
+pub(super) enum Lifetime {
+    /// It may outlive us.
+    Free,
+    /// It ends with us at the latest.
+    Tied,
+    /// So does all that it starts, and that ends with it too.
+    Kept,
+}
+
 pub struct Child {
-    pub pid: Pid,
+    pub watch: Watch,
+    /// What makes it end at once.
+    end_signal: Signal,
     /// The pipe for a `StartError`, until the exec is done or has failed.
     start: Option<(File, Program)>,
     output: Option<File>,
     kept_output: Vec<u8>,
-    family: Option<Family>,
-    has_ended: bool,
 }
 
 impl Child {
@@ -97,36 +105,32 @@ impl Child {
     pub(super) fn start(
         program: Program,
         output: Option<File>,
-        mut family: Option<Family>,
+        lifetime: Lifetime,
         exec: impl FnOnce() -> StartError,
     ) -> Result<Self> {
         let (reader, writer) = descriptors::pipe().map_err(start_failure)?;
         // No read may block, not even if a copy of the other end stays open.
         descriptors::set_flags(reader.as_fd(), OFlag::O_NONBLOCK).map_err(start_failure)?;
-        let pid = sys::process::fork(|_| exec().send(writer)).map_err(start_failure)?;
-        family.iter_mut().for_each(|family| family.set_head(pid));
-        Ok(Self { pid, start: Some((reader, program)), output, kept_output: Vec::new(), family, has_ended: false })
+        let (forked, end_signal) = match lifetime {
+            Lifetime::Free => (reaper::fork(|_| exec().send(writer)), SIGKILL),
+            Lifetime::Tied => (reaper::fork_tied(SIGKILL, |_| exec().send(writer)), SIGKILL),
+            Lifetime::Kept => (reaper::fork_tied(SIGTERM, |_| keep(exec, &writer)), SIGTERM),
+        };
+        let watch = forked.map_err(start_failure)?;
+        Ok(Self { watch, end_signal, start: Some((reader, program)), output, kept_output: Vec::new() })
     }
 
     /// Does work that can block without end in a copy of this process. An error becomes its output and status 1.
     pub fn fork(work: impl FnOnce() -> std::result::Result<(), String>) -> Result<Self> {
         let (reader, writer) = descriptors::pipe().map_err(start_failure)?;
-        let pid = sys::process::fork(|_| {
-            // Without this, a child that hangs would outlive a parent that is killed. It does no other harm.
-            let _ = signal::send_on_parent_death(SIGKILL);
+        let forked = reaper::fork_tied(SIGKILL, |_| {
             let Err(error) = work() else { return 0 };
             // If this fails, the parent still has the status.
             let _ = descriptors::write_all(writer, error.as_bytes());
             1
         });
-        Ok(Self {
-            pid: pid.map_err(start_failure)?,
-            start: None,
-            output: Some(reader),
-            kept_output: Vec::new(),
-            family: None,
-            has_ended: false,
-        })
+        let watch = forked.map_err(start_failure)?;
+        Ok(Self { watch, end_signal: SIGKILL, start: None, output: Some(reader), kept_output: Vec::new() })
     }
 
     /// Until the exec is done or has failed, this becomes readable when it is.
@@ -142,8 +146,7 @@ impl Child {
 
     /// Blocks until it has ended, and returns its status. Signals do to us what they would do to any program.
     pub fn wait(mut self) -> Result<u8> {
-        let ending = retry(|| sys::process::wait_for_end(self.pid));
-        let ending = ending.map_err(|error| Failure::system("wait for the command", error))?;
+        let ending = self.watch.clone().wait().map_err(|error| Failure::system("wait for the command", error))?;
         self.check_start().map(|()| ending.status())
     }
 
@@ -151,10 +154,9 @@ impl Child {
     pub fn watch_until(&mut self, deadline: Option<Instant>, signals: &SignalGate) -> Result<Watched> {
         let mut inbox = Inbox::new(signals.endings().with(SIGCHLD));
         loop {
-            let ending = self.reap().map_err(|error| Failure::system("wait for a helper", error))?;
+            reaper::collect().map_err(|error| Failure::system("wait for a helper", error))?;
             self.read_output();
-            if let Some(ending) = ending {
-                self.has_ended = true;
+            if let Some(ending) = self.watch.take_ending() {
                 return self.check_start().map(|()| Watched::Ended(ending.status()));
             }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -167,50 +169,16 @@ impl Child {
         }
     }
 
-    /// Watches it until the deadline or a stop request, and then kills whatever is left of it and its descendants.
-    /// Returns its status, if it ended in time.
-    pub fn finish_by(&mut self, deadline: Option<Instant>, signals: &SignalGate) -> Result<Option<u8>> {
-        let watched = self.watch_until(deadline, signals)?;
-        self.finish(watched, signals)
-    }
-
-    /// As `finish_by`, after a watch that is over.
-    pub fn finish(&mut self, watched: Watched, signals: &SignalGate) -> Result<Option<u8>> {
-        self.kill(signals)?;
+    /// Ends it, unless the watch has seen it end, and returns its status if it has. This fails after a stop request.
+    pub fn finish(&self, watched: Watched) -> Result<Option<u8>> {
+        if self.watch.send(self.end_signal).is_ok() {
+            reaper::outlast(Children::One(self.watch.pid), Instant::now() + KILL_PATIENCE);
+        }
         match watched {
             Watched::Ended(status) => Ok(Some(status)),
             Watched::StillRunning => Ok(None),
             Watched::Interrupted(arrival) => Err(Failure::stopped_by(arrival.signal)),
         }
-    }
-
-    /// Kills it, unless it has ended, and its descendants.
-    pub fn kill(&mut self, signals: &SignalGate) -> Result<()> {
-        let mut watched = Watched::StillRunning;
-        if !self.has_ended {
-            // They are looked for first, since a parent that dies hides whose children they were.
-            self.descendants();
-            // This fails only if the child is beyond our reach.
-            let _ = signal::send(self.pid, SIGKILL);
-            watched = self.watch_until(Some(Instant::now() + KILL_PATIENCE), signals)?;
-        }
-        self.family.iter_mut().for_each(|family| family.kill(None));
-        self.reap_orphans();
-        if let Watched::Interrupted(arrival) = watched { Err(Failure::stopped_by(arrival.signal)) } else { Ok(()) }
-    }
-
-    /// Once it has ended on a stop request, gives its descendants some time to do the same, and kills the rest.
-    pub fn outlast_descendants(&mut self, deadline: Option<Instant>, signals: &SignalGate) -> Result<()> {
-        let end = earlier(deadline, Some(Instant::now() + DrainPolicy::USUAL.timeout));
-        let mut exists = || self.family.as_mut().is_some_and(|family| family.exists(None));
-        while exists() && end.is_some_and(|end| Instant::now() < end) && signals.check_for_ending().is_ok() {
-            nap(Duration::from_millis(10));
-        }
-        self.kill(signals)
-    }
-
-    pub fn descendants(&mut self) -> Vec<Pid> {
-        self.family.as_mut().map(|family| family.descendants(None)).unwrap_or_default()
     }
 
     pub fn output(&self) -> &[u8] {
@@ -222,27 +190,6 @@ impl Child {
         const LONGEST: usize = 300;
         let line = self.kept_output.trim_ascii().lines().next_back().unwrap_or_default();
         Shown(&line[line.len().saturating_sub(LONGEST)..]).to_string()
-    }
-
-    /// PID 1 reaps all orphans. Elsewhere, a child that we inherited may be the command's to reap after exec.
-    fn may_reap_any_child(&self) -> bool {
-        is_init() || self.family.as_ref().is_some_and(Family::has_all_our_children)
-    }
-
-    fn reap_orphans(&self) {
-        while self.may_reap_any_child() && matches!(sys::process::next_change(), Ok(Some(_))) {}
-    }
-
-    fn reap(&self) -> nix::Result<Option<Ending>> {
-        if !self.may_reap_any_child() {
-            return sys::process::reap_if_ended(self.pid);
-        }
-        while let Some((pid, change)) = sys::process::next_change()? {
-            if let (true, Change::Ended(ending)) = (pid == self.pid, change) {
-                return Ok(Some(ending));
-            }
-        }
-        Ok(None)
     }
 
     /// Reads as much as a pipe usually holds, and never blocks.
@@ -261,6 +208,28 @@ impl Child {
             self.kept_output.drain(..KEPT_OUTPUT);
         }
     }
+}
+
+/// Runs a program, and kills it and all that it has started when it ends or we get TERM. Returns its status.
+///
+/// This is a process of its own, so that every orphan that it adopts is the program's. PID 1 gets strangers' too.
+fn keep(exec: impl FnOnce() -> StartError, start_pipe: &OwnedFd) -> u8 {
+    // A KILL for our parent's group must leave us to tidy up. If this fails, it does not.
+    let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
+    let search = Search::choose();
+    let program = match reaper::fork(|_| exec().send(start_pipe)) {
+        Ok(program) => program,
+        Err(errno) => return StartError::Setup(errno.into()).send(start_pipe),
+    };
+    let mut inbox = Inbox::new(SignalSet::of(SIGCHLD).with(SIGTERM));
+    while reaper::collect().is_ok()
+        && !program.is_reaped()
+        && inbox.next(None, None).is_none_or(|arrival| arrival.signal != SIGTERM)
+    {}
+    let mut descendants = Descendants::of(&program, search);
+    descendants.kill();
+    descendants.warn_of_survivors("a helper");
+    program.take_ending().map_or(1, |ending| ending.status())
 }
 
 fn start_failure(errno: Errno) -> Failure {

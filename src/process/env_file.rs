@@ -32,7 +32,7 @@ pub fn environment_with(sources: &[EnvSource]) -> Result<Environment> {
 
 /// Sets the variables of one file as it will be, and returns the warnings about it.
 pub fn apply(source: &EnvSource, environment: &mut Environment, files: &Forecast) -> Result<Vec<(Subject, String)>> {
-    let (EnvSource::File(path) | EnvSource::OptionalFile(path) | EnvSource::Value(_, path)) = source;
+    let path = source.path();
     let (loaded, name) = match source {
         EnvSource::OptionalFile(_) if files.is_absent(path) => return Ok(Vec::new()),
         EnvSource::Value(key, _) => (
@@ -48,7 +48,7 @@ pub fn apply(source: &EnvSource, environment: &mut Environment, files: &Forecast
     let (assignments, warnings) =
         loaded.map_err(|failure| failure.during(format!("unable to read {name}")).about_file(path))?;
     environment.set_all(&assignments);
-    Ok(warnings.iter().map(|warning| (Subject::File(path.clone()), format!("{name}: {warning}"))).collect())
+    Ok(warnings.iter().map(|warning| (Subject::File(path.into()), format!("{name}: {warning}"))).collect())
 }
 
 pub fn is_name(text: &[u8]) -> bool {

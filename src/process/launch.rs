@@ -1,7 +1,6 @@
 //! Starts a program, by exec or as a child, with the state that we were started with.
 
 use std::convert::Infallible;
-use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -11,8 +10,7 @@ use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, getpid, setpgid, setsid};
 use tracing::warn;
 
-use super::child::{Child, StartError};
-use super::family::Family;
+use super::child::{Child, Lifetime, StartError};
 use crate::diagnose::Program;
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
@@ -87,37 +85,29 @@ impl<'a> Launch<'a> {
         failure
     }
 
-    pub fn spawn(self) -> Result<Child> {
-        self.fork(None, None)
-    }
-
-    /// Starts it so that its descendants can be ended with it.
-    pub fn spawn_with_family(mut self) -> Result<Child> {
-        let family = Family::prepare();
-        // In a group of its own, it could not read from our terminal.
-        if family.needs_group() && Terminal::find().is_none() {
-            self.grouping = Grouping::OwnGroup;
-        }
-        self.fork(None, Some(family))
-    }
-
-    /// Starts it with no input, and with its stdout and stderr kept for us. Its descendants can be ended with it.
-    pub fn spawn_captured(mut self) -> Result<Child> {
-        let pipe_failure = |error| Failure::system("make a pipe", error);
-        let (reader, writer) = descriptors::pipe().map_err(pipe_failure)?;
-        self.stdin = Some(empty_input().map_err(pipe_failure)?);
-        (self.stdout, self.stderr_joins_stdout, self.grouping) = (Some(writer), true, Grouping::OwnGroup);
-        self.fork(Some(reader), Some(Family::prepare()))
-    }
-
-    fn fork(mut self, output: Option<File>, family: Option<Family>) -> Result<Child> {
-        let child = Child::start(self.program.clone(), output, family, || self.become_program())?;
+    pub fn spawn(mut self) -> Result<Child> {
+        let child = Child::start(self.program.clone(), None, Lifetime::Free, || self.become_program())?;
         if self.grouping.has_own_group() {
             // Both sides do this, so that the group exists before we signal it. Our call fails only if
             // the child's came first.
-            let _ = setpgid(child.pid, Pid::from_raw(0));
+            let _ = setpgid(child.watch.pid, Pid::from_raw(0));
         }
         Ok(child)
+    }
+
+    /// Starts one try of a helper, with its output kept for us. All that it starts ends with it.
+    pub fn spawn_try(mut self) -> Result<Child> {
+        self.grouping = Grouping::OwnGroup;
+        self.spawn_captured(Lifetime::Kept)
+    }
+
+    /// Starts it with no input, and with its stdout and stderr kept for us.
+    pub(super) fn spawn_captured(mut self, lifetime: Lifetime) -> Result<Child> {
+        let pipe_failure = |error| Failure::system("make a pipe", error);
+        let (reader, writer) = descriptors::pipe().map_err(pipe_failure)?;
+        self.stdin = Some(empty_input().map_err(pipe_failure)?);
+        (self.stdout, self.stderr_joins_stdout) = (Some(writer), true);
+        Child::start(self.program.clone(), Some(reader), lifetime, || self.become_program())
     }
 
     fn become_program(&mut self) -> StartError {

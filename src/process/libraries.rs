@@ -7,9 +7,11 @@ use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 
+use super::child::Lifetime;
 use super::launch::Launch;
 use super::signals::SignalGate;
 use crate::os::environment::Environment;
+use crate::os::executable;
 use crate::os::files::path_of;
 use crate::os::text::{Shown, show};
 use crate::plan::Command;
@@ -17,6 +19,13 @@ use crate::report::{Failure, Kind, Result};
 
 /// A loader takes milliseconds, unless a file system hangs.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The variables that decide what a loader finds. It gets no others, since some make it write files or run code.
+const SEARCH_VARIABLES: [&str; 4] = ["LD_LIBRARY_PATH", "LD_PRELOAD", "LD_HWCAP_MASK", "GLIBC_TUNABLES"];
+
+/// How the loaders of glibc and musl word their other objections.
+const REFUSALS: [&str; 4] =
+    [": version `", "error while loading shared libraries: ", "Error relocating ", "Not a valid dynamic program"];
 
 #[derive(Default)]
 pub struct Libraries {
@@ -27,13 +36,13 @@ pub struct Libraries {
     pub problem: Option<String>,
     undefined_symbols: Vec<String>,
     is_from_glibc: bool,
-    last_line: String,
 }
 
 impl Libraries {
     /// `file` is a program or a shared object. glibc's list ends at the first missing library, and looks at no symbol.
+    /// This and `checked` fail if there is no answer to be had, which says nothing about the file.
     pub fn listed(file: &Path, loader: &Path, environment: &Environment, signals: &SignalGate) -> Result<Self> {
-        Self::ask(vec![loader.into(), "--list".into(), real_name(file)], environment.clone(), signals)
+        Self::ask(loader, &["--list".into(), real_name(file)], environment.only(&SEARCH_VARIABLES), signals)
     }
 
     /// As `listed`, but with all that is missing.
@@ -43,11 +52,11 @@ impl Libraries {
         if !listed.is_from_glibc {
             return Ok(listed);
         }
-        let mut environment = environment.clone();
+        let mut environment = environment.only(&SEARCH_VARIABLES);
         for name in ["LD_TRACE_LOADED_OBJECTS", "LD_WARN", "LD_BIND_NOW"] {
             environment.set(name, "1");
         }
-        Self::ask(vec![loader.into(), real_name(file)], environment, signals)
+        Self::ask(loader, &[real_name(file)], environment, signals)
     }
 
     /// What would keep the program from running.
@@ -68,17 +77,25 @@ impl Libraries {
         Some(format!("its loader {} cannot load it: {problem}", show(loader)))
     }
 
-    fn ask(words: Vec<OsString>, environment: Environment, signals: &SignalGate) -> Result<Self> {
+    fn ask(loader: &Path, arguments: &[OsString], environment: Environment, signals: &SignalGate) -> Result<Self> {
+        let unanswered = |reason| Failure::new(Kind::System, format!("its ELF loader {} {reason}", show(loader)));
+        // A file can name any program as its loader, and we run nothing else.
+        if !executable::is_loader(loader) {
+            return Err(unanswered("is missing, or is no loader"));
+        }
         signals.while_deferring_endings(|| {
-            let mut loader = Launch::new(&Command::new(words), environment, signals.state)?.spawn_captured()?;
-            let status = loader.finish_by(Some(Instant::now() + PATIENCE), signals)?;
-            let status = status.ok_or_else(|| Failure::new(Kind::System, "its loader gave no answer"))?;
+            let command = Command::new([&[loader.into()], arguments].concat());
+            let mut child = Launch::new(&command, environment, signals.state)?.spawn_captured(Lifetime::Tied)?;
+            let watched = child.watch_until(Some(Instant::now() + PATIENCE), signals)?;
+            let status = child.finish(watched)?;
             let mut libraries = Self::default();
-            loader.output().lines().for_each(|line| libraries.read(line.trim_ascii()));
-            if status != 0 && libraries.undefined_symbols.is_empty() {
-                libraries.problem.get_or_insert(libraries.last_line.clone());
+            child.output().lines().for_each(|line| libraries.read(line.trim_ascii()));
+            let has_passed = status == Some(0) && !child.output().is_empty();
+            if has_passed || libraries.complaint(loader).is_some() {
+                Ok(libraries)
+            } else {
+                Err(unanswered("gave no answer"))
             }
-            Ok(libraries)
         })
     }
 
@@ -96,13 +113,12 @@ impl Libraries {
             .strip_prefix(b"undefined symbol: ")
             .and_then(|rest| rest.split(|byte| b",\t".contains(byte)).next())
             .or_else(by_musl);
-        self.last_line = Shown(line).to_string();
         if let Some((name, _)) = missing {
             add_once(&mut self.missing, name);
         } else if let Some(symbol) = undefined {
             add_once(&mut self.undefined_symbols, symbol);
-        } else if line.contains_str(": version `") {
-            self.problem = Some(self.last_line.clone());
+        } else if REFUSALS.iter().any(|words| line.contains_str(words)) {
+            self.problem = Some(Shown(line).to_string());
         } else if let Some((entry, _address)) = line.rsplit_once_str(" (0x") {
             let path = entry.split_once_str(" => ").map_or(entry, |(_, path)| path);
             self.found.extend(path.contains(&b'/').then(|| path_of(path).into()));

@@ -1,7 +1,7 @@
 //! The copy steps: which source goes where, and how one file is written.
 
 use std::fs::{self, File, Metadata};
-use std::io::{Read, Seek};
+use std::io::{self, Read, Seek};
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use super::permissions::{self, Replaced};
 use super::place::{Done, Missing, Place, StepError, is_trusted_owner, open_directory, refuse};
 use super::selection::{LockFiles, expand};
 use super::source::{Source, unreadable};
-use crate::diagnose::{Forecast, Foreseen};
+use crate::diagnose::{Finding, Forecast, Foreseen, Prediction};
 use crate::os::draft::Draft;
 use crate::os::errors::{SystemError, retry};
 use crate::os::files::{self, bytes_of};
@@ -60,19 +60,22 @@ impl Copier<'_> {
         Ok(())
     }
 
-    pub fn predict(&self, files: &mut Forecast) -> Result<()> {
+    pub fn predict(&self, files: &mut Forecast) -> Prediction {
+        files.check_known(&self.step.source)?;
+        files.check_known(&self.step.destination)?;
         for (path, target) in self.pairs(files)? {
-            let (foreseen, mode) = (files.locate(&path), files.new_mode(&path));
-            let size = match &foreseen {
-                Foreseen::Removed => return Err(unreadable(&path, Errno::ENOENT.into())),
-                Foreseen::At(origin) if *origin == path => self.open(&path, &target)?.metadata.len(),
+            files.check_known(&path)?;
+            files.check_known(&target)?;
+            if files.is_directory(&path) {
+                self.predict_tree(&path, &target, files)?;
+                continue;
+            }
+            let size = match files.locate(&path) {
+                Foreseen::Removed => return Err(unreadable(&path, Errno::ENOENT.into()).into()),
+                Foreseen::At(origin) if origin == path => self.open(&path, &target)?.metadata.len(),
                 _ => 0,
             };
-            let written = self.predict_write(&target, files.is_directory(&path), size, files);
-            if let Some(written) = written.map_err(|error| error.explain(&target))? {
-                files.note(&written, foreseen);
-                mode.inspect(|&mode| files.note_mode(&written, mode));
-            }
+            self.predict_file(&path, &target, size, files).map_err(|error| error.explain(&target))?;
         }
         Ok(())
     }
@@ -131,28 +134,65 @@ impl Copier<'_> {
         Ok(source)
     }
 
-    /// Returns the name that gets the copy. A stream or a device stays as it is.
-    fn predict_write(&self, target: &Path, is_tree: bool, size: u64, files: &Forecast) -> Done<Option<PathBuf>> {
-        if files::descriptor_named_by(target).is_none() && is_tree {
-            present_occupant(target, files)?;
-            match files.is_taken(target) {
-                true if files.is_directory(target) => files.check_directory_of(&target.join("name"))?,
-                true => return Err(Errno::ENOTDIR.into()),
-                false => files.check_directory_of(target)?,
-            }
-            return Ok(Some(files.resolve(target)));
+    /// We judge the source and the top of the copy. What comes to be beneath that is unknown.
+    fn predict_tree(&self, path: &Path, target: &Path, files: &mut Forecast) -> Prediction {
+        if files.changes_tree(path) {
+            return Err(Forecast::unknown(path));
         }
+        let tree = self.open(path, target).map_err(|failure| match Finding::from(failure) {
+            // A symlink leads out of the tree, to something that a step changes.
+            finding if finding.path().is_some_and(|path| files.changes(path)) => Finding::unknown(finding.failure),
+            finding => finding,
+        })?;
+        let explain = |error: io::Error| StepError::from(error).explain(target);
+        present_occupant(target, files).map_err(|error| error.explain(target))?;
+        match files.is_taken(target) {
+            false => files.check_directory_of(target).map_err(explain)?,
+            true if !files.is_directory(target) => return Err(explain(Errno::ENOTDIR.into()).into()),
+            // It may have all the files already.
+            true => files.check_directory_of(&target.join("name")).map_err(|error| Finding::unknown(explain(error)))?,
+        }
+        let mut written = vec![target.to_owned()];
+        tree.walk(&mut |entry| {
+            let place = target.join(entry.path.strip_prefix(path).unwrap_or(&entry.path));
+            if place.is_symlink() {
+                written.push(place);
+            }
+            Ok(())
+        })?;
+        // The deepest go first, while their symlinks are still followed.
+        written.iter().rev().for_each(|place| files.lose_track_of(place));
+        Ok(())
+    }
+
+    fn predict_file(&self, path: &Path, target: &Path, size: u64, files: &mut Forecast) -> Done {
         let old = match self.route(target, files)? {
-            Route::Descriptor(number) => return Ok(descriptors::copy_of_inherited(number).map(|_| None)?),
-            Route::Device => return Ok(files::check_access(target, AccessFlags::W_OK).map(|()| None)?),
+            Route::Descriptor(number) => return Ok(descriptors::copy_of_inherited(number).map(drop)?),
+            Route::Device => return Ok(files::check_access(target, AccessFlags::W_OK)?),
             Route::Rename(old) => old.filter(Metadata::is_file),
         };
         self.lock.spare_name(target)?;
+        if !has_room(files::nearest_existing(target), old.as_ref(), size) {
+            return Err(Errno::ENOSPC.into());
+        }
         let renamed =
             if mounts::is_mount_point(target) { Err(Errno::EBUSY.into()) } else { files.check_directory_of(target) };
-        renamed.or_else(|error| if old.is_some() { files.check_writable(target) } else { Err(error) })?;
-        let fits = has_room(files::nearest_existing(target), old.as_ref(), size);
-        if fits { Ok(Some(target.into())) } else { Err(Errno::ENOSPC.into()) }
+        match renamed {
+            Ok(()) => {
+                let (foreseen, mode) = (files.locate(path), files.new_mode(path));
+                files.note(target, foreseen);
+                if let Some(mode) = mode {
+                    files.note_mode(target, mode);
+                }
+            }
+            // It is written in place, which mixes the two modes.
+            Err(_) if files.is_taken(target) && !target.is_symlink() => {
+                files.check_writable(target)?;
+                files.lose_track_of(target);
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
     }
 
     fn copy_tree(&self, source: &Source, target: &Path) -> Done {

@@ -8,7 +8,7 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::statvfs::FsFlags;
-use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
+use nix::unistd::{AccessFlags, UnlinkatFlags, geteuid, unlinkat};
 
 use super::place::{Done, IS_SYMLINK, Missing, Place, open_directory, refuse};
 use super::selection::LockFiles;
@@ -91,6 +91,11 @@ pub fn predict_change_mode(mode: NewMode, path: &Path, files: &mut Forecast) -> 
             } else if !may_change_mode(&file) {
                 return refuse_as_not_ours(path, &file);
             }
+            // What we cannot look into today, we cannot judge later either.
+            let wanted = if file.is_dir() { AccessFlags::R_OK | AccessFlags::X_OK } else { AccessFlags::R_OK };
+            if files::check_access(path, wanted).is_err() {
+                files.lose_track_of(path);
+            }
         }
         None if files.is_absent(path) => return Err(Errno::ENOENT.into()),
         None => {}
@@ -144,7 +149,7 @@ fn place_to_clear(path: &Path, lock: LockFiles, files: &Forecast) -> Done<Option
 /// Goes to `path` as a step does, and returns what is there today, unless an earlier step changes that.
 pub fn present_occupant(path: &Path, files: &Forecast) -> Done<Option<(Place, Metadata)>> {
     let directory = if files::names_directory(path) { path } else { files::directory_of(path) };
-    if files.changes_directory(directory) {
+    if files.changes(directory) {
         let errno = if files.is_absent(directory) { Errno::ENOENT } else { Errno::ENOTDIR };
         return if files.is_directory(directory) { Ok(None) } else { Err(errno.into()) };
     }

@@ -3,17 +3,17 @@
 use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGINT, SIGQUIT};
-use nix::unistd::{getpgid, getpgrp};
+use nix::unistd::{Pid, getpgid, getpgrp};
 use tracing::warn;
 
 use crate::lock::Held;
-use crate::os::clock::earlier;
+use crate::os::clock::{earlier, nap};
 use crate::os::environment::Environment;
-use crate::os::signal_names::SignalName;
-use crate::plan::Command;
-use crate::process::{Child, Launch, Watched};
+use crate::os::terminal::Terminal;
+use crate::plan::{Command, DrainPolicy, Grouping};
+use crate::process::{Child, Descendants, Launch, Search, Watched, reaper, send_to_each};
 use crate::report::{Failure, Kind, Result, Subject};
-use crate::sys::signal::{self, Arrival};
+use crate::sys::signal::Arrival;
 use crate::wait::{Awaited, Waiter};
 
 pub struct Helper<'a> {
@@ -31,63 +31,72 @@ impl Helper<'_> {
         launch.lock = self.lock.and_then(Held::for_command);
         // A Ctrl-C from before this moment is ours alone, and would pass for one that the helper got too.
         waiter.signals.check_for_ending()?;
-        let mut child = launch.spawn_with_family()?;
+        let search = Search::choose();
+        // In a group of its own, it could not read from our terminal.
+        if search.needs_group() && Terminal::find().is_none() {
+            launch.grouping = Grouping::OwnGroup;
+        }
+        let mut child = launch.spawn()?;
+        let mut descendants = Descendants::of(&child.watch, search);
         let mut watched = child.watch_until(earlier(Some(slow_time), waiter.deadline.moment()), &waiter.signals)?;
         if matches!(watched, Watched::StillRunning) && !waiter.deadline.has_passed() {
             on_slow();
             watched = child.watch_until(waiter.deadline.moment(), &waiter.signals)?;
         }
-        match watched {
-            Watched::Ended(0) => Ok(()),
+        let failure = match watched {
+            Watched::Ended(0) => return Ok(()),
             Watched::Ended(status) => {
-                Err(Failure::new(Kind::Status(status), format!("the helper ended with status {status}"))
-                    .about(Subject::Command(self.command.name().into())))
+                let failure = Failure::new(Kind::Status(status), format!("the helper ended with status {status}"));
+                return Err(failure.about(Subject::Command(self.command.name().into())));
             }
-            Watched::StillRunning => {
-                child.kill(&waiter.signals).and(Err(waiter.deadline.timeout(self.step, "it was killed")))
-            }
+            Watched::StillRunning => waiter.deadline.timeout(self.step, "it was killed"),
             Watched::Interrupted(arrival) => {
-                let first_signal = arrival.signal;
-                self.stop(child, arrival, waiter).and(Err(Failure::stopped_by(first_signal)))
+                let failure = Failure::stopped_by(arrival.signal);
+                self.stop(child, &mut descendants, arrival, waiter).err().unwrap_or(failure)
             }
-        }
+        };
+        descendants.kill();
+        descendants.warn_of_survivors("the helper");
+        Err(failure)
     }
 
-    /// Passes on each stop request until the helper has ended. We keep the lock until then.
-    fn stop(&self, mut child: Child, mut arrival: Arrival, waiter: &Waiter) -> Result<()> {
+    /// Passes on each stop request until the helper has ended, and gives its descendants some time to do the same.
+    fn stop(
+        &self,
+        mut child: Child,
+        descendants: &mut Descendants,
+        mut arrival: Arrival,
+        waiter: &Waiter,
+    ) -> Result<()> {
         let kill_time = earlier(self.kill_after.map(|delay| Instant::now() + delay), waiter.deadline.moment());
         loop {
-            forward(&arrival, &mut child);
+            forward(&arrival, [vec![child.watch.pid], descendants.living()].concat());
             match child.watch_until(kill_time, &waiter.signals)? {
-                Watched::Ended(_) => return child.outlast_descendants(kill_time, &waiter.signals),
+                Watched::Ended(_) => break,
                 Watched::Interrupted(next) => arrival = next,
                 Watched::StillRunning => {
                     warn!("{} did not stop in time; killing it", self.step);
-                    return child.kill(&waiter.signals);
+                    return Ok(());
                 }
             }
         }
+        let end = earlier(kill_time, Some(Instant::now() + DrainPolicy::USUAL.timeout));
+        while reaper::collect_all(drop).is_ok()
+            && descendants.remain()
+            && end.is_some_and(|end| Instant::now() < end)
+            && waiter.signals.check_for_ending().is_ok()
+        {
+            nap(Duration::from_millis(10));
+        }
+        Ok(())
     }
 }
 
-fn forward(arrival: &Arrival, helper: &mut Child) {
+fn forward(arrival: &Arrival, family: Vec<Pid>) {
     // A terminal sends these to the whole group. A hang-up's HUP may not have reached the helper.
     let has_reached =
         |pid| arrival.from_kernel && matches!(arrival.signal, SIGINT | SIGQUIT) && getpgid(Some(pid)) == Ok(getpgrp());
-    let send = |pid| {
-        let sent = if has_reached(pid) { Ok(()) } else { signal::send(pid, arrival.signal) };
-        // A stopped process would not act on it.
-        sent.and_then(|()| signal::send(pid, SIGCONT))
-    };
-    // They are looked for first, since a parent that dies hides whose children they were.
-    let descendants = helper.descendants();
-    let sent = send(helper.pid);
-    // One that has ended since is no loss, and the rest get KILL in the end.
-    for pid in descendants {
-        let _ = send(pid);
-    }
-    if let Err(errno) = sent {
-        let action = format!("forward {} to the helper", SignalName(arrival.signal));
-        Failure::system(action, errno).warn("waiting for it to end");
-    }
+    send_to_each(&Vec::from_iter(family.iter().copied().filter(|&pid| !has_reached(pid))), arrival.signal);
+    // A stopped process would not act on it.
+    send_to_each(&family, SIGCONT);
 }

@@ -18,7 +18,7 @@ use tracing::{debug, info};
 use self::copy::Copier;
 use self::helper::Helper;
 use self::selection::{LockFiles, expand};
-use crate::diagnose::Forecast;
+use crate::diagnose::{Forecast, Prediction};
 use crate::lock::Held;
 use crate::os::text::{Seconds, show};
 use crate::plan::{Lock, Plan, Step, StepAction};
@@ -75,17 +75,23 @@ fn run(step: &Step, plan: &Plan, held: Option<&Held>, running: &RunningStep) -> 
 }
 
 /// Notes in `files` what this step would leave, and fails if the step would. A helper is the caller's to judge.
-pub fn predict(step: &Step, lock: Option<&Lock>, files: &mut Forecast) -> Result<()> {
+pub fn predict(step: &Step, lock: Option<&Lock>, files: &mut Forecast) -> Prediction {
     let lock = LockFiles(lock);
     let mut for_each_match = |pattern: &Path, act: &dyn Fn(&Path, &mut Forecast) -> Done| {
-        let paths = expand(pattern, lock, files).map_err(|error| error.explain(pattern))?;
-        paths.iter().try_for_each(|path| explain_match(pattern, path, act(path, files)))
+        files.check_known(pattern)?;
+        for path in expand(pattern, lock, files).map_err(|error| error.explain(pattern))? {
+            files.check_known(&path)?;
+            explain_match(pattern, &path, act(&path, files))?;
+        }
+        Ok(())
+    };
+    let for_one = |path: &Path, files: &mut Forecast, act: fn(&Path, &mut Forecast) -> Done| {
+        files.check_known(path)?;
+        Ok(act(path, files).map_err(|error| error.explain(path))?)
     };
     match &step.action {
-        StepAction::MakeDirectory(path) => {
-            file_steps::predict_make_directory(path, files).map_err(|error| error.explain(path))
-        }
-        StepAction::Touch(path) => file_steps::predict_touch(path, files).map_err(|error| error.explain(path)),
+        StepAction::MakeDirectory(path) => for_one(path, files, file_steps::predict_make_directory),
+        StepAction::Touch(path) => for_one(path, files, file_steps::predict_touch),
         StepAction::ChangeMode(mode, pattern) => {
             for_each_match(pattern, &|path, files| file_steps::predict_change_mode(*mode, path, files))
         }
@@ -111,7 +117,7 @@ fn explain_match(pattern: &Path, path: &Path, done: Done) -> Result<()> {
 
 struct RunningStep<'a> {
     awaited: Awaited<'a>,
-    waiter: &'a Waiter<'a>,
+    waiter: &'a Waiter,
     started: Instant,
     is_announced: Cell<bool>,
 }

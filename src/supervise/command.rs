@@ -59,7 +59,7 @@ impl<'a> SupervisedCommand<'a> {
         if self.start_failure.is_none() {
             finish_start_up(self.name.as_ref());
             let program = show(&self.program);
-            debug!(command = %program, "started {program} as PID {}", self.child.pid);
+            debug!(command = %program, "started {program} as PID {}", self.child.watch.pid);
         }
     }
 
@@ -69,7 +69,7 @@ impl<'a> SupervisedCommand<'a> {
         if let Err(failure) = self.child.check_start() {
             self.start_failure = Some(failure);
         }
-        let terminal = self.terminal.filter(|terminal| terminal.belongs_to(self.child.pid));
+        let terminal = self.terminal.filter(|terminal| terminal.belongs_to(self.child.watch.pid));
         terminal.inspect(|terminal| terminal.give_to(getpgrp())).is_some()
     }
 
@@ -82,17 +82,17 @@ impl<'a> SupervisedCommand<'a> {
             SIGHUP => getsid(None) != Ok(getpid()),
             _ => false,
         };
-        arrival.from_kernel && is_for_whole_group && !came_early && getpgid(Some(self.child.pid)) == Ok(getpgrp())
+        arrival.from_kernel && is_for_whole_group && !came_early && getpgid(Some(self.child.watch.pid)) == Ok(getpgrp())
     }
 
     pub fn send(&self, signal: Signal) {
         // A shell's `fg` gives the terminal to our group, and the whole of the command's group needs it.
         let resumed_terminal = self.terminal_to_pass_on().filter(|_| signal == SIGCONT);
-        resumed_terminal.inspect(|terminal| terminal.give_to(self.child.pid));
+        resumed_terminal.inspect(|terminal| terminal.give_to(self.child.watch.pid));
         let is_for_group = self.grouping.signals_group() || resumed_terminal.is_some();
-        let sent = match is_for_group.then(|| signal::send_to_group(self.child.pid, signal)) {
+        let sent = match is_for_group.then(|| self.child.watch.send_to_group(signal)) {
             // There is no such group if the command has left it, or has yet to make its session.
-            None | Some(Err(Errno::ESRCH)) => signal::send(self.child.pid, signal),
+            None | Some(Err(Errno::ESRCH)) => self.child.watch.send(signal),
             Some(sent) => sent,
         };
         let name = SignalName(signal);

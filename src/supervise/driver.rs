@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use libc::{SIGCHLD, SIGINT, SIGTERM};
-use nix::unistd::Pid;
 use tracing::{debug, info, warn};
 
 use super::command::SupervisedCommand;
@@ -19,9 +18,8 @@ use crate::os::signal_names::SignalName;
 use crate::os::terminal::Terminal;
 use crate::os::text::Seconds;
 use crate::plan::Supervision;
-use crate::process::{Family, Inbox};
+use crate::process::{Descendants, Inbox, Search, reaper};
 use crate::report::{Failure, Result};
-use crate::sys;
 use crate::sys::process::{Change, Ending};
 use crate::sys::signal::{self, Arrival, Signal, SignalSet};
 
@@ -51,13 +49,13 @@ impl<'a> Driver<'a> {
         policy: &'a Supervision,
         pump: Option<Pump>,
         lock: Option<&'a Held>,
-        family: Option<Family>,
+        search: Search,
         tail: Option<Tail>,
     ) -> Self {
         Self {
             machine: Machine::new(policy, is_init(), Instant::now()),
             policy,
-            leftovers: Leftovers::new(policy.drain, command.child.pid, family),
+            leftovers: Leftovers::new(policy.drain, Descendants::of(&command.child.watch, search)),
             command,
             pump,
             early_unlock: EarlyUnlock::new(lock, policy.unlock_port.as_ref()),
@@ -76,6 +74,10 @@ impl<'a> Driver<'a> {
         loop {
             let reaped = self.react(arrival);
             if let Some(status) = self.exit_status {
+                // When PID 1 exits, the kernel ends the rest.
+                if self.machine.owns_leftovers() && !is_init() {
+                    self.leftovers.descendants.warn_of_survivors("the command");
+                }
                 if let Some(tail) = self.tail.filter(|_| self.has_ended_by_itself && status != 0) {
                     tail.report(status);
                 }
@@ -100,7 +102,6 @@ impl<'a> Driver<'a> {
             self.note_signal(arrival.signal);
         }
         self.command.check_start();
-        self.leftovers.pump = self.pump.as_ref().and_then(Pump::pid);
         // Children come first, so that a signal meets the command's present state.
         let reaped = self.reap();
         let is_idle = arrival.is_none();
@@ -109,10 +110,12 @@ impl<'a> Driver<'a> {
             self.handle(Event::Signal { signal: arrival.signal, reached_command });
         }
         self.pump.iter_mut().for_each(Pump::restart_if_due);
-        self.leftovers.pump = self.pump.as_ref().and_then(Pump::pid);
         self.early_unlock.unlock_if_free(self.pump.as_ref());
         let event = match self.machine.command_has_ended() {
-            true => Event::Remaining { pump: self.pump.is_some(), processes: self.leftovers.exist() },
+            true => {
+                let processes = self.machine.owns_leftovers() && self.leftovers.descendants.remain();
+                Event::Remaining { pump: self.pump.is_some(), processes }
+            }
             false => Event::Woke { is_idle },
         };
         self.handle(event);
@@ -121,27 +124,27 @@ impl<'a> Driver<'a> {
 
     fn note_signal(&mut self, signal: Signal) {
         self.requests.known_signals = self.requests.known_signals.with(signal);
-        let is_first_request =
-            self.machine.is_request_from_outside(signal) && self.requests.note_stop_request(Instant::now());
-        if is_first_request && !self.machine.command_has_ended() {
-            self.record.inspect(|record| record.note_stopping());
+        if self.machine.is_request_from_outside(signal) {
+            self.requests.note_stop_request(Instant::now());
         }
     }
 
     fn reap(&mut self) -> nix::Result<()> {
-        while let Some((pid, change)) = sys::process::next_change()? {
-            let is_command = pid == self.command.child.pid && !self.machine.command_has_ended();
-            match (is_command, change) {
-                (true, Change::Ended(ending)) => self.note_end_of_command(ending),
-                (true, Change::Continued) => self.handle(Event::Continued),
-                (true, Change::Stopped(signal)) => {
-                    self.handle(Event::Stopped { signal, on_terminal: Terminal::find().is_some() });
-                }
-                (false, Change::Ended(ending)) => self.note_end_of_other(pid, ending.status()),
-                (false, Change::Continued | Change::Stopped(_)) => {}
+        let collected = reaper::collect_all(|orphan| {
+            if self.policy.parentage.announces_reaped_orphans {
+                warn!("reaped the orphan PID {orphan}");
             }
+        });
+        self.pump.take_if(|pump| pump.has_finished());
+        match self.command.child.watch.take_change() {
+            Some(Change::Ended(ending)) => self.note_end_of_command(ending),
+            Some(Change::Continued) => self.handle(Event::Continued),
+            Some(Change::Stopped(signal)) => {
+                self.handle(Event::Stopped { signal, on_terminal: Terminal::find().is_some() })
+            }
+            None => {}
         }
-        Ok(())
+        collected
     }
 
     fn note_end_of_command(&mut self, ending: Ending) {
@@ -154,19 +157,20 @@ impl<'a> Driver<'a> {
         let was_requested = by_ctrl_c || (self.requests.explain(ending, Instant::now()) && !is_out_of_time);
         self.has_ended_by_itself = !was_requested && !is_out_of_time && self.command.start_failure.is_none();
 
-        if self.policy.explains_end && self.has_ended_by_itself {
-            if let Ending::Killed(signal) = ending
-                && !self.requests.known_signals.contains(signal)
-            {
-                announce_foreign_signal(signal);
-            }
-            if let Some(names) = self.leftovers.names() {
-                warn!(
-                    "the command has exited, so we end what it left: {names}; if that is a daemon, run it in the foreground"
-                );
-            }
-        }
+        let is_explained = self.policy.explains_end && self.has_ended_by_itself;
+        let left = if is_explained && self.machine.owns_leftovers() { self.leftovers.names() } else { None };
         self.handle(Event::Ended { status, by_ctrl_c });
+        if is_explained
+            && let Ending::Killed(signal) = ending
+            && !self.requests.known_signals.contains(signal)
+        {
+            announce_foreign_signal(signal);
+        }
+        if let Some(names) = left {
+            warn!(
+                "the command has exited, so we end what it left: {names}; if that is a daemon, run it in the foreground"
+            );
+        }
         if let Some(record) = self.record {
             let own_status = self.command.start_failure.as_ref().map(|failure| failure.kind().status());
             let final_status = own_status.unwrap_or(self.machine.final_status(status));
@@ -174,17 +178,6 @@ impl<'a> Driver<'a> {
                 ending: if final_status == status { ending } else { Ending::Exited(final_status) },
                 was_requested,
             });
-        }
-    }
-
-    fn note_end_of_other(&mut self, pid: Pid, status: u8) {
-        match &mut self.pump {
-            Some(pump) if pump.pid() == Some(pid) && status != 0 => pump.note_death(status),
-            Some(pump) if pump.pid() == Some(pid) => self.pump = None,
-            _ if self.policy.parentage.announces_reaped_orphans => {
-                warn!("reaped the orphan PID {}", pid);
-            }
-            _ => {}
         }
     }
 
@@ -200,13 +193,19 @@ impl<'a> Driver<'a> {
                 }
                 Action::FindDescendants => self.leftovers.find_descendants(),
                 Action::SendToDescendants(signal) => {
-                    self.leftovers.send_to_descendants(signal, self.policy.grouping.signals_group())
+                    let signalled_group = self.policy.grouping.signals_group().then_some(self.command.child.watch.pid);
+                    self.leftovers.send_to_descendants(signal, signalled_group)
                 }
                 Action::WatchPort => self.early_unlock.watch_if_in_use(),
+                Action::RecordStop => {
+                    if let Some(record) = self.record {
+                        record.note_stopping();
+                    }
+                }
                 Action::Announce(notice) => announce(notice, self.policy),
                 Action::Suspend { signal, asked } => self.command.suspend_with_it(signal, asked),
                 Action::TerminateLeftovers => self.leftovers.terminate(),
-                Action::SendToLeftovers(signal) => self.leftovers.send(signal),
+                Action::SendToLeftovers(signal) => self.leftovers.descendants.send(signal),
                 Action::KillLeftovers => self.leftovers.kill(),
                 Action::HurryPump => self.pump.iter().for_each(Pump::hurry),
                 Action::Exit(status) => self.exit_status = Some(status),

@@ -20,9 +20,8 @@ pub struct Requests {
 impl Requests {
     pub const NONE: Self = Self { known_signals: SignalSet::NONE, last_stop_request: None };
 
-    /// Returns whether it is the first.
-    pub fn note_stop_request(&mut self, now: Instant) -> bool {
-        self.last_stop_request.replace(now).is_none()
+    pub fn note_stop_request(&mut self, now: Instant) {
+        self.last_stop_request = Some(now);
     }
 
     /// A request that the command survived explains neither a crash nor an exit that comes much later.
@@ -49,7 +48,7 @@ fn a_request_explains_only_an_end_that_can_have_followed_from_it() {
     let (mut requests, asked) =
         (Requests { known_signals: SignalSet::of(libc::SIGINT), ..Requests::NONE }, Instant::now());
     assert!(!requests.explain(Ending::Exited(1), asked));
-    assert_eq!([(); 2].map(|()| requests.note_stop_request(asked)), [true, false]);
+    requests.note_stop_request(asked);
     let ends = [Ending::Exited(1), Ending::Killed(libc::SIGINT), Ending::Killed(libc::SIGSEGV)];
     assert_eq!(ends.map(|ending| requests.explain(ending, asked + LONGEST_STOP)), [true, true, false]);
     assert_eq!(ends.map(|ending| requests.explain(ending, asked + LONGEST_STOP * 2)), [false, true, false]);

@@ -21,14 +21,15 @@ use crate::log::{Pump, Tail};
 use crate::os::descriptors::{self, close_inherited_channels};
 use crate::os::errors::SystemError;
 use crate::os::process_name::OriginalName;
+use crate::os::processes::is_init;
 use crate::os::terminal::{self, Terminal};
 use crate::plan::{Grouping, Log, Parentage, Pause, Supervision};
-use crate::process::{Family, Inbox, Launch};
+use crate::process::{Inbox, Launch, Search, reaper};
 use crate::report::Result;
+use crate::sys::fd;
 use crate::sys::process::Ending;
 use crate::sys::signal::{self, Signal, SignalSet};
 use crate::sys::signal_state::SignalState;
-use crate::sys::{self, fd};
 
 /// Supervises the command to its end, and returns the status to exit with. All signals must be blocked.
 pub fn run(
@@ -39,8 +40,12 @@ pub fn run(
     name: Option<OriginalName>,
     signals: SignalState,
 ) -> Result<u8> {
-    let family = policy.may_end_command().then(Family::prepare);
-    let needs_group = policy.grouping == Grouping::Shared && family.as_ref().is_some_and(Family::needs_group);
+    let search = match (is_init(), policy.may_end_command()) {
+        (true, _) => Search::Namespace,
+        (false, true) => Search::choose(),
+        (false, false) => Search::Group(None),
+    };
+    let needs_group = policy.grouping == Grouping::Shared && policy.may_end_command() && search.needs_group();
     let grouping = if needs_group { Grouping::OwnGroup } else { policy.grouping };
     let hidden_log =
         policy.log.as_ref().filter(|log| policy.explains_end && !log.pump.is_some_and(|pump| pump.also_stdout));
@@ -70,7 +75,7 @@ pub fn run(
     let child = launch.spawn()?;
     close_inherited_channels();
     let command = SupervisedCommand::new(child, program, grouping, terminal.as_ref(), name, signals);
-    Driver::new(command, policy, pump, lock, family, tail).drive()
+    Driver::new(command, policy, pump, lock, search, tail).drive()
 }
 
 /// `--pause`: runs nothing, and reaps. Returns when a stop signal comes.
@@ -85,8 +90,8 @@ pub fn pause(policy: &Pause, lock: Option<&Held>, name: Option<OriginalName>) {
     finish_start_up(name.as_ref());
     let mut inbox = Inbox::new(SignalSet::ALL);
     loop {
-        // The usual error means that there are no children. After any other, the next signal brings a new try.
-        while let Ok(Some(_)) = sys::process::next_change() {}
+        // After an error, the next signal brings a new try.
+        let _ = reaper::collect_all(drop);
         if inbox.next(None, None).is_some_and(|arrival| policy.stop_signals.contains(arrival.signal)) {
             break;
         }

@@ -63,14 +63,14 @@ pub fn fork(child: impl FnOnce(Forked) -> u8) -> nix::Result<Pid> {
     }
 }
 
-/// A word, at first zero, that stays shared with processes forked later.
-pub fn shared_word() -> nix::Result<&'static AtomicU32> {
-    let size = size_of::<AtomicU32>();
+/// Words, at first zero, that stay shared with processes forked later.
+pub fn shared_words(count: usize) -> nix::Result<&'static [AtomicU32]> {
+    let size = count.checked_mul(size_of::<AtomicU32>()).ok_or(Errno::ENOMEM)?;
     let (access, sharing) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
     // SAFETY: a new anonymous mapping is aligned and zeroed, and this one is never unmapped.
     unsafe {
-        let page = Errno::result(libc::mmap(null_mut(), size, access, sharing, -1, 0))?;
-        Ok(AtomicU32::from_ptr(page.cast()))
+        let pages = Errno::result(libc::mmap(null_mut(), size, access, sharing, -1, 0))?;
+        Ok(std::slice::from_raw_parts(pages.cast(), count))
     }
 }
 
@@ -97,29 +97,40 @@ impl Ending {
     }
 }
 
+#[derive(Clone, Copy)]
 pub enum Change {
     Ended(Ending),
     Stopped(Signal),
     Continued,
 }
 
-/// The next change of state in any child. ECHILD means that we have no children.
-pub fn next_change() -> nix::Result<Option<(Pid, Change)>> {
-    waitpid(-1, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED | libc::__WALL)
+/// Some of our children.
+#[derive(Clone, Copy)]
+pub enum Children {
+    All,
+    One(Pid),
+    InGroup(Pid),
 }
 
-/// Whether we have any child, living or not. This reaps none.
-pub fn has_children() -> bool {
+/// The next change of state in one of these. ECHILD means that there are none.
+pub fn next_change(children: Children) -> nix::Result<Option<(Pid, Change)>> {
+    let which = match children {
+        Children::All => -1,
+        Children::One(pid) => pid.as_raw(),
+        Children::InGroup(leader) => -leader.as_raw(),
+    };
+    waitpid(which, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED | libc::__WALL)
+}
+
+/// Whether we have any of these, living or not. This reaps none.
+pub fn has(children: Children) -> bool {
+    let id = match children {
+        Children::All => Id::All,
+        Children::One(pid) => Id::Pid(pid),
+        Children::InGroup(leader) => Id::PGid(leader),
+    };
     let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
-    waitid(Id::All, flags) != Err(Errno::ECHILD)
-}
-
-/// Reaps this child, if it has ended.
-pub fn reap_if_ended(child: Pid) -> nix::Result<Option<Ending>> {
-    Ok(match waitpid(child.as_raw(), libc::WNOHANG)? {
-        Some((_, Change::Ended(ending))) => Some(ending),
-        _ => None,
-    })
+    waitid(id, flags) != Err(Errno::ECHILD)
 }
 
 /// Sleeps until this child ends.

@@ -7,12 +7,11 @@ use super::endpoint::{self, TcpWatch};
 use super::http;
 use super::progress::Awaited;
 use super::waiter::{LAST_LOOK, Obstacle, Waiter};
-use crate::os::clock::earlier;
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
 use crate::os::text::Seconds;
 use crate::plan::{Dependency, Endpoint, Server};
-use crate::process::{Child, Launch, SignalGate, Watched};
+use crate::process::{Child, Launch, Watched};
 use crate::report::Result;
 
 /// The pause between looks that cost a system call or two.
@@ -26,32 +25,79 @@ const SLOW_TRY: Duration = Duration::from_secs(1);
 /// A try that takes longer is taken to hang, and a new one is made.
 const LONGEST_TRY: Duration = Duration::from_secs(30);
 
-pub fn wait_for_all(dependencies: &[Dependency], waiter: &mut Waiter) -> Result<()> {
-    for (index, dependency) in dependencies.iter().enumerate() {
+/// The wait for one dependency.
+pub struct Approach<'a> {
+    awaited: Awaited<'a>,
+    endpoint: &'a Endpoint,
+    tcp: TcpWatch,
+    /// A slow first try. It goes on once the wait has begun.
+    slow_try: Option<Try>,
+}
+
+impl<'a> Approach<'a> {
+    pub fn new(index: usize, dependency: &'a Dependency) -> Self {
         let (awaited, endpoint) = (Awaited::Dependency(index, dependency), &dependency.endpoint);
-        let may_wait = waiter.deadline.allows_waiting();
-        if matches!(
-            endpoint,
-            Endpoint::File(_) | Endpoint::NonEmptyFile(_) | Endpoint::Unix(..) | Endpoint::Tcp(Server::Addresses(_))
-        ) {
-            let (mut watch, answer_time) = (TcpWatch::default(), if may_wait { QUICK_PACE / 2 } else { ONLY_TRY });
-            waiter.poll(awaited, QUICK_PACE, |_| match endpoint {
-                Endpoint::Tcp(Server::Addresses(addresses)) => {
-                    Ok(watch.look(addresses, answer_time).err().map(|errno| errno.text()))
-                }
-                _ => Ok(look(endpoint).err()),
-            })?;
-        } else {
-            let (limit, announcement) = if may_wait { (LONGEST_TRY, Some(awaited)) } else { (ONLY_TRY, None) };
-            waiter.poll(awaited, GENTLE_PACE, |waiter| try_in_child(endpoint, limit, announcement, waiter))?;
+        Self { awaited, endpoint, tcp: TcpWatch::default(), slow_try: None }
+    }
+
+    /// Looks once, and begins the wait if it is not ready.
+    pub fn is_ready(&mut self, waiter: &mut Waiter) -> Result<bool> {
+        waiter.look(self.awaited, |waiter| match self.endpoint {
+            Endpoint::Tcp(Server::Addresses(addresses)) => {
+                let answer_time = if waiter.deadline.allows_waiting() { QUICK_PACE / 2 } else { ONLY_TRY };
+                Ok(self.tcp.look(addresses, answer_time).err().map(|errno| errno.text()))
+            }
+            endpoint if !needs_child(endpoint) => Ok(look(endpoint).err()),
+            _ => self.try_in_child(waiter),
+        })
+    }
+
+    /// Goes on with the wait that `is_ready` has begun.
+    pub fn wait(mut self, waiter: &mut Waiter) -> Result<()> {
+        loop {
+            if self.slow_try.is_none() {
+                waiter.pause(if needs_child(self.endpoint) { GENTLE_PACE } else { QUICK_PACE });
+            }
+            if self.is_ready(waiter)? {
+                return Ok(());
+            }
         }
     }
-    Ok(())
+
+    fn try_in_child(&mut self, waiter: &mut Waiter) -> Result<Obstacle> {
+        waiter.signals.install_handlers()?;
+        let limit = if waiter.deadline.allows_waiting() { LONGEST_TRY } else { ONLY_TRY };
+        waiter.signals.while_deferring_endings(|| {
+            let mut attempt = match self.slow_try.take().map_or_else(|| Try::start(self.endpoint, limit, waiter), Ok) {
+                Ok(attempt) => attempt,
+                // There was a process for the first try, so there will be one again.
+                Err(failure) if waiter.progress.is_waiting() => return Ok(Some(failure.to_string())),
+                Err(failure) => return Err(failure),
+            };
+            let slow_time = attempt.started + SLOW_TRY;
+            let until = if waiter.progress.is_waiting() { attempt.end } else { attempt.end.min(slow_time) };
+            let watched = attempt.child.watch_until(Some(until), &waiter.signals)?;
+            if matches!(watched, Watched::StillRunning) && Instant::now() < attempt.end {
+                self.slow_try = Some(attempt);
+                return Ok(Some("no answer yet".to_owned()));
+            }
+            attempt.judge(watched, self.endpoint)
+        })
+    }
+}
+
+fn needs_child(endpoint: &Endpoint) -> bool {
+    matches!(endpoint, Endpoint::Tcp(Server::Named(..)) | Endpoint::Http(_) | Endpoint::Exec(_))
 }
 
 /// One try. Even a file is looked at from a child, since it may be on a mount that hangs.
 pub fn probe(dependency: &Dependency, limit: Duration, waiter: &mut Waiter) -> Result<Obstacle> {
-    try_in_child(&dependency.endpoint, limit, None, waiter)
+    waiter.signals.install_handlers()?;
+    waiter.signals.while_deferring_endings(|| {
+        let mut attempt = Try::start(&dependency.endpoint, limit, waiter)?;
+        let watched = attempt.child.watch_until(Some(attempt.end), &waiter.signals)?;
+        attempt.judge(watched, &dependency.endpoint)
+    })
 }
 
 /// Any error may pass with time, as when a server sets its socket's mode after it has bound it.
@@ -69,41 +115,33 @@ fn look(endpoint: &Endpoint) -> std::result::Result<(), String> {
     }
 }
 
-/// A helper that cannot be run at all is a failure, since waiting would not mend a misspelt path.
-fn try_in_child(
-    endpoint: &Endpoint,
-    limit: Duration,
-    announcement: Option<Awaited>,
-    waiter: &mut Waiter,
-) -> Result<Obstacle> {
-    waiter.signals.install_handlers()?;
-    let started = Instant::now();
-    let end = earlier(Some(started + limit), waiter.deadline.moment().map(|moment| moment.max(started + LAST_LOOK)));
-    let signals = waiter.signals;
-    signals.while_deferring_endings(|| {
-        let mut child = start(endpoint, &signals)?;
-        let mut watched = child.watch_until(earlier(end, Some(started + SLOW_TRY)), &signals)?;
-        if let Watched::StillRunning = watched {
-            let announced = announcement.map_or(Ok(()), |awaited| waiter.begin(awaited, || "no answer yet".to_owned()));
-            announced.or_else(|failure| child.kill(&signals).and(Err(failure)))?;
-            watched = child.watch_until(end, &signals)?;
-        }
-        let status = child.finish(watched, &signals)?;
-        Ok(match (status, child.last_words()) {
+struct Try {
+    child: Child,
+    started: Instant,
+    end: Instant,
+}
+
+impl Try {
+    fn start(endpoint: &Endpoint, limit: Duration, waiter: &Waiter) -> Result<Self> {
+        let started = Instant::now();
+        let last_moment = waiter.deadline.moment().map(|moment| moment.max(started + LAST_LOOK));
+        let child = match endpoint {
+            Endpoint::Exec(helper) => Launch::new(helper, Environment::inherited(), waiter.signals.state)?.spawn_try(),
+            _ => Child::fork(|| look(endpoint)),
+        };
+        Ok(Self { child: child?, started, end: last_moment.map_or(started + limit, |last| last.min(started + limit)) })
+    }
+
+    /// Ends it. A helper that could not be run has failed its watch, since waiting would not mend a misspelt path.
+    fn judge(self, watched: Watched, endpoint: &Endpoint) -> Result<Obstacle> {
+        Ok(match (self.child.finish(watched)?, self.child.last_words()) {
             (Some(0), _) => None,
             (Some(status), words) if words.is_empty() => Some(format!("it ended with status {status}")),
             (Some(status), words) if matches!(endpoint, Endpoint::Exec(_)) => {
                 Some(format!("it ended with status {status}: {words}"))
             }
             (Some(_), words) => Some(words),
-            (None, _) => Some(format!("no answer within {}", Seconds(started.elapsed()))),
+            (None, _) => Some(format!("no answer within {}", Seconds(self.started.elapsed()))),
         })
-    })
-}
-
-fn start(endpoint: &Endpoint, signals: &SignalGate) -> Result<Child> {
-    match endpoint {
-        Endpoint::Exec(helper) => Launch::new(helper, Environment::inherited(), signals.state)?.spawn_captured(),
-        _ => Child::fork(|| look(endpoint)),
     }
 }

@@ -9,7 +9,7 @@ use super::endpoint;
 use crate::os::descriptors;
 use crate::os::errors::SystemError;
 use crate::os::sockets::Connection;
-use crate::os::text::{Shown, number, split_while};
+use crate::os::text::{number, split_while};
 use crate::plan::Url;
 
 /// The kubelet's limits. The last of these requests must not be redirected again.
@@ -83,7 +83,8 @@ impl Head {
         let mut headers = vec![httparse::EMPTY_HEADER; MOST_HEADERS];
         let (mut response, mut parser) = (httparse::Response::new(&mut headers), httparse::ParserConfig::default());
         parser.allow_multiple_spaces_in_response_status_delimiters(true).ignore_invalid_headers_in_responses(true);
-        let not_http = |_| format!("the answer is not HTTP: '{}'", Shown(text[..text.len().min(40)].trim_ascii()));
+        // Nothing that a server sent is quoted, since it may echo a secret from the URL.
+        let not_http = |_| "the answer is not HTTP".to_owned();
         let is_complete = parser.parse_response(&mut response, text).map_err(not_http)?.is_complete();
         let header =
             |name: &str| Some(response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?.value);

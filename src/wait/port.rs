@@ -11,15 +11,28 @@ use crate::os::errors::SystemError;
 use crate::os::sockets::{self, Port, States};
 use crate::report::{Failure, Kind, Result};
 
-/// Waits until all the ports are free at the same time.
-pub fn wait_until_free(ports: &[Port], waiter: &mut Waiter) -> Result<()> {
-    let mut unchecked = ports;
-    while let Some((port, rest)) = unchecked.split_first() {
-        let look = |_: &mut Waiter| Ok((!is_free(port)?).then(|| "in use by another process".to_owned()));
-        let has_waited = waiter.poll(Awaited::Port(port), QUICK_PACE, look)?;
-        unchecked = if has_waited { ports } else { rest };
+/// Looks at each port, and begins the wait for the first that is in use.
+pub fn first_in_use<'a>(ports: &'a [Port], waiter: &mut Waiter) -> Result<Option<&'a Port>> {
+    for port in ports {
+        if !look_at(port, waiter)? {
+            return Ok(Some(port));
+        }
     }
-    Ok(())
+    Ok(None)
+}
+
+/// Goes on with the wait that `first_in_use` has begun.
+pub fn wait_until_free(port: &Port, waiter: &mut Waiter) -> Result<()> {
+    loop {
+        waiter.pause(QUICK_PACE);
+        if look_at(port, waiter)? {
+            return Ok(());
+        }
+    }
+}
+
+fn look_at(port: &Port, waiter: &mut Waiter) -> Result<bool> {
+    waiter.look(Awaited::Port(port), |_| Ok((!is_free(port)?).then(|| "in use by another process".to_owned())))
 }
 
 /// A trial bind that succeeds holds the port for a moment, and a server without SO_REUSEADDR that

@@ -10,7 +10,7 @@ use crate::os::clock::{self, nap, time_until};
 use crate::os::errors::SystemError;
 use crate::os::text::Seconds;
 use crate::plan::Waiting;
-use crate::process::SignalGate;
+use crate::process::{SignalGate, reaper};
 use crate::report::{Failure, Kind, Result};
 use crate::sys::signal_state::SignalState;
 
@@ -20,23 +20,18 @@ pub type Obstacle = Option<String>;
 /// A look gets at least this long, even if it starts just before the deadline or at it.
 pub const LAST_LOOK: Duration = Duration::from_millis(500);
 
-pub type BeforeWaiting<'a> = &'a dyn Fn(Awaited, &SignalGate) -> Result<()>;
-
-pub struct Waiter<'a> {
+pub struct Waiter {
     pub deadline: Deadline,
     pub signals: SignalGate,
     pub progress: Progress,
-    /// What is worth its time only if we have to wait. It runs before each wait is announced.
-    pub before_waiting: Option<BeforeWaiting<'a>>,
 }
 
-impl Waiter<'_> {
+impl Waiter {
     pub fn new(waiting: &Waiting, state: SignalState) -> Result<Self> {
         Ok(Self {
             progress: Progress::new(waiting.shows_in_process_name),
             deadline: Deadline::start(waiting.timeout, waiting.conflict_status),
             signals: SignalGate::new(waiting.signals, state)?,
-            before_waiting: None,
         })
     }
 
@@ -48,7 +43,6 @@ impl Waiter<'_> {
         if !self.progress.is_waiting() {
             self.signals.install_handlers()?;
             self.progress.show_in_name(awaited.stage());
-            self.before_waiting.map_or(Ok(()), |check| check(awaited, &self.signals))?;
             self.progress.announce_wait(awaited, obstacle);
         }
         Ok(())
@@ -64,7 +58,8 @@ impl Waiter<'_> {
         // Only a stray SIGALRM should interrupt the call early. The pause keeps any other cause from making us spin.
         const PAUSE: Duration = Duration::from_millis(10);
         loop {
-            let answer = self.call_until(self.deadline.moment(), &call)?;
+            let answer = reaper::while_asleep(|| self.call_until(self.deadline.moment(), &call));
+            let answer = answer.map_err(|error| Failure::system("handle signals", error))??;
             if !answer.as_ref().is_err_and(|error| error.errno() == Errno::EINTR) {
                 self.signals.drop_held_back();
                 return Ok(answer);
@@ -82,31 +77,31 @@ impl Waiter<'_> {
         clock::interrupt_at(moment, self.signals.state, call).map_err(|error| Failure::system("time the wait", error))
     }
 
-    /// Looks until there is no obstacle or the deadline passes. Returns whether it had to wait.
-    pub fn poll(
-        &mut self,
-        awaited: Awaited,
-        interval: Duration,
-        mut look: impl FnMut(&mut Self) -> Result<Obstacle>,
-    ) -> Result<bool> {
-        loop {
-            let (is_last_look, started) = (self.deadline.has_passed(), Instant::now());
-            let Some(obstacle) = look(self)? else { break };
-            let took = started.elapsed();
-            self.begin(awaited, || obstacle.clone())?;
-            // A look that hung until the deadline has shown how things stand at it.
-            if is_last_look || (self.deadline.has_passed() && took >= LAST_LOOK) {
-                return Err(self.deadline.timeout(awaited, &obstacle));
+    /// Looks once, and returns whether the way is clear. If it is not, the wait has begun, or this fails.
+    pub fn look(&mut self, awaited: Awaited, look: impl FnOnce(&mut Self) -> Result<Obstacle>) -> Result<bool> {
+        let (is_last_look, started) = (self.deadline.has_passed(), Instant::now());
+        let Some(obstacle) = look(self)? else {
+            if self.progress.is_waiting() {
+                self.signals.drop_held_back();
             }
-            self.progress.note_obstacle(awaited, &obstacle);
-            nap(self.deadline.moment().map_or(interval, |moment| time_until(moment).min(interval)));
+            self.progress.announce_success(awaited);
+            return Ok(true);
+        };
+        let took = started.elapsed();
+        self.begin(awaited, || obstacle.clone())?;
+        // A look that hung until the deadline has shown how things stand at it.
+        if is_last_look || (self.deadline.has_passed() && took >= LAST_LOOK) {
+            return Err(self.deadline.timeout(awaited, &obstacle));
         }
-        let has_waited = self.progress.is_waiting();
-        if has_waited {
-            self.signals.drop_held_back();
-        }
-        self.progress.announce_success(awaited);
-        Ok(has_waited)
+        self.progress.note_obstacle(awaited, &obstacle);
+        Ok(false)
+    }
+
+    /// Sleeps between two looks, but not past the deadline.
+    pub fn pause(&self, interval: Duration) {
+        nap(self.deadline.moment().map_or(interval, |moment| time_until(moment).min(interval)));
+        // After an error, a zombie stays until the next pause.
+        let _ = reaper::collect();
     }
 }
 

@@ -7,6 +7,7 @@ mod support;
 mod contention;
 mod faults;
 mod floods;
+mod lines;
 mod start_up;
 mod trace;
 

@@ -157,6 +157,7 @@ fn a_dry_run_of_each_case_changes_nothing_and_foresees_its_status() {
         let dry = sandbox.run(&format!("flockinit --dry-run --no-command {line}"));
         assert_eq!((sandbox.snapshot(), dry.stdout.as_str()), (before, ""), "{line}");
         let real = sandbox.run(&format!("flockinit --no-command {line}"));
-        assert_eq!(dry.status, real.status, "{line}: {dry:?} {real:?}");
+        let expected = if dry.stderr.contains("depends on what the steps leave") { 0 } else { real.status };
+        assert_eq!(dry.status, expected, "{line}: {dry:?} {real:?}");
     }
 }

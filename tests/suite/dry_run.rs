@@ -7,20 +7,6 @@ use crate::support::*;
 
 const PASSED: &str = "the dry run found nothing";
 
-/// Builds `app`, which calls a function in `lib/libgreet.so`. `lib/empty.so` is a build that lacks it.
-pub fn build_dynamic_program(sandbox: &Sandbox, compiler: &str) {
-    sandbox.write("lib/greet.c", "#include <stdio.h>\nvoid greet(void) { puts(\"hello\"); }", 0o644);
-    sandbox.write("lib/empty.c", "", 0o644);
-    sandbox.write("app.c", "void greet(void); int main(void) { greet(); return 0; }", 0o644);
-    for words in [
-        "-shared -fPIC -o lib/libgreet.so lib/greet.c",
-        "-shared -fPIC -o lib/empty.so lib/empty.c",
-        "-o app app.c -Llib -lgreet -Wl,-rpath,$ORIGIN/lib",
-    ] {
-        sandbox.run(&format!("{compiler} {words}")).is(0, "");
-    }
-}
-
 #[test]
 fn a_dry_run_gives_the_status_and_the_message_of_the_start() {
     for line in [
@@ -90,7 +76,6 @@ fn what_an_earlier_step_provides_counts_as_there() {
         "--mkdir a/b --touch a/b/c --chmod 600:a/b/c --log-file a/b/log lock puppet",
         "--mkdir a --mkdir a lock puppet",
         "--copy tree/script:app --chmod 755:app lock ~/app",
-        "--copy tree:new --chmod 755:new/s* --env-file new/env --search-path lock script",
         "--copy /bin/sh:interpreter lock ~/needs-interpreter",
         "--remove flock --log-file flock lock puppet",
         "--pause",
@@ -103,6 +88,26 @@ fn what_an_earlier_step_provides_counts_as_there() {
         if line != "--pause" {
             sandbox.run(&format!("flockinit {line}")).is(0, "");
         }
+    }
+}
+
+#[test]
+fn what_is_not_simple_to_foresee_is_unknown() {
+    for line in [
+        "--copy t/.:d --copy u/.:d --env-file d/e",
+        "--copy ro:new --mkdir new/x",
+        "--chmod 600:n --env-file n",
+        "--copy t:new --chmod 600:new/* --copy new/e:env --env-file env",
+        "--mkdir new/../other",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.copy_programs("bin");
+        let prepare = "mkdir t u ro; echo A=1 >t/e; touch u/f; cp t/e n; chmod 555 ro; chmod 0 n";
+        sandbox.run(&format!("puppet unprivileged exec /bin/sh -c '{prepare}'")).is(0, "");
+        let run = |option| sandbox.run(&format!("puppet unprivileged exec ~/bin/init {option} {line} lock /bin/true"));
+        let dry = run("--dry-run");
+        assert!(dry.status == 0 && dry.stderr.contains("depends on what the steps leave"), "{line}: {dry:?}");
+        run("").is(0, "");
     }
 }
 
@@ -162,10 +167,15 @@ fn what_a_helper_or_an_awaited_file_may_provide_is_unknown() {
         outcome.after("warning: unknown, since").fails(0, &[PASSED]);
     }
     sandbox.write("bad", "A=$x", 0o644);
+    // The helper may fill the template in.
+    sandbox
+        .run("flockinit --dry-run --run-before /bin/true --env-file bad lock puppet")
+        .after("unknown")
+        .fails(0, &[PASSED]);
     for (options, status) in [
         ("--wait-for file:other/ready --env-file secrets/env", 66),
         ("--copy nope:x --run-before /bin/true", 66),
-        ("--run-before /bin/true --env-file bad", 65),
+        ("--wait-for file:ready --env-file bad", 65),
     ] {
         sandbox.run(&format!("flockinit --dry-run {options} lock puppet")).fails(status, &[]);
     }
@@ -240,16 +250,19 @@ fn a_waiter_warns_of_each_fault_once_and_starts_if_it_is_mended() {
     let held = sandbox.hold("lock");
     let mut waiter =
         sandbox.start("flockinit --wait-for file:flags/go --copy a:b --env-file env --log-file logs/log lock puppet");
-    let warnings = waiter.stderr.expect("waiting for file:flags/go");
-    assert!(["--copy a:b", "env file env", "log logs/log"].iter().all(|part| warnings.contains(part)), "{warnings}");
+    for part in ["--copy a:b", "env file env", "log logs/log"] {
+        waiter.stderr.expect(part);
+    }
     sandbox.write("flags/go", "", 0o644);
-    assert!(!waiter.stderr.expect("waiting for the lock").contains("will fail"));
+    let pid = waiter.pid();
+    eventually("it has looked again", || proc::is_queued_for_lock(pid) && proc::children(pid).is_empty());
     for name in ["a", "env", "logs/old"] {
         sandbox.write(name, "A=1", 0o644);
     }
     drop(held);
-    assert_eq!(waiter.status(), 0);
-    let outcome = sandbox.run("flockinit -w 10ms --wait-for file:later --env-file later lock puppet");
+    let outcome = waiter.finish();
+    assert_eq!((outcome.status, outcome.stderr.matches("will fail").count()), (0, 3), "{outcome:?}");
+    let outcome = sandbox.run("flockinit -w 100ms --wait-for file:later --env-file later lock puppet");
     assert!(!outcome.stderr.contains("warning"), "{outcome:?}");
 }
 
@@ -262,7 +275,9 @@ fn a_waiter_in_a_container_finds_a_missing_library_and_started_gives_it() {
     let _holder = sandbox.ready("puppet pid-1 exec flockinit lock puppet say:ready hold");
     let mut container =
         sandbox.start("puppet pid-1 child:4 exec flockinit lock ~/app hold chdir:/ exec flockinit --started");
-    assert!(container.stderr.expect("waiting for the lock").contains("missing: libgreet.so"));
+    container.stderr.expect("missing: libgreet.so");
+    let wrapper = proc::children(container.only_child())[0];
+    eventually("it waits", || proc::is_queued_for_lock(wrapper));
     container.release();
     let answer = container.finish();
     assert!(
@@ -280,12 +295,12 @@ fn only_a_waiter_asks_the_loader_or_reads_ahead_and_term_ends_it_meanwhile() {
     sandbox.run("strace -f -o trace flockinit lock /bin/true").is(0, "");
     assert_eq!(looks_ahead(), [false; 2]);
     let _held = sandbox.hold("lock");
-    sandbox.run("strace -f -o trace flockinit -w 1ms lock /bin/true");
-    assert_eq!(looks_ahead(), [true; 2]);
+    let _waiter = sandbox.waiting("strace -f -o trace flockinit lock /bin/true");
+    eventually("it has looked ahead", || looks_ahead() == [true; 2]);
 
-    let waiter = sandbox
-        .start("strace -D -f -o trace -P /etc/ld.so.cache -e inject=openat:signal=STOP flockinit lock /bin/true");
-    eventually("the loader hangs", || sandbox.read("trace").contains("stopped by"));
+    let waiter =
+        sandbox.start("strace -D -f -o hang -P /etc/ld.so.cache -e inject=openat:signal=STOP flockinit lock /bin/true");
+    eventually("the loader hangs", || sandbox.exists("hang") && sandbox.read("hang").contains("stopped by"));
     waiter.signal(libc::SIGTERM);
     assert_eq!(waiter.status(), 143);
 }

@@ -3,7 +3,6 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::dry_run::build_dynamic_program;
 use crate::require;
 use crate::support::*;
 

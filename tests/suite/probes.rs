@@ -30,6 +30,12 @@ fn probe_answered_with(answer: &'static str) -> Outcome {
 }
 
 #[test]
+fn nothing_that_a_server_sent_is_quoted() {
+    let outcome = probe_answered_with("GET /?token=s3cret HTTP/1.1\r\n\r\n");
+    assert!(outcome.status == 1 && !outcome.stderr.contains("s3cret"), "{outcome:?}");
+}
+
+#[test]
 fn http_passes_on_200_to_399_only() {
     for answer in [
         "HTTP/1.1 200 OK\r\n\r\n",
@@ -48,7 +54,7 @@ fn http_passes_on_200_to_399_only() {
         ("HTTP/1.1 2", "closed the connection"),
         ("\r\n", "closed the connection"),
         ("", "closed the connection"),
-        ("\x15\x03\x01rubbish", r"not HTTP: '\x15\x03\x01rubbish'"),
+        ("\x15\x03\x01rubbish", "the answer is not HTTP\n"),
     ] {
         probe_answered_with(answer).fails(1, &["is not ready", reason]);
     }

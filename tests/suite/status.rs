@@ -58,6 +58,7 @@ fn it_says_what_the_holder_is_doing() {
         holder.signal(SIGTERM);
         holder.stdout.expect("signal 15");
         let is_recorded = !option.is_empty();
+        eventually("the record has caught up", || !is_recorded || sandbox.read("lock.holder").contains("stopping"));
         assert_eq!(
             (message(&sandbox).contains("it is stopping, since 20"), status(&sandbox)["stopping_since"].is_u64()),
             (is_recorded, is_recorded)

@@ -7,7 +7,9 @@
 mod name_server;
 pub mod proc;
 mod process;
+mod programs;
 mod puppet;
+mod session;
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
@@ -23,6 +25,8 @@ use std::sync::{LazyLock, RwLock};
 use std::time::{Duration, Instant};
 
 pub use process::*;
+#[allow(unused_imports)]
+pub use {programs::*, session::*};
 
 /// How long an event may take before a test calls it a hang. Mutants hang often, so they get less.
 pub static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {

@@ -254,6 +254,19 @@ fn act(verb: &str, argument: &str, numbers: &[i32]) -> bool {
             0 => exit(unsafe { libc::fork() }.min(0)),
             child => check(unsafe { libc::waitpid(child, null_mut(), 0) }),
         }),
+        // The process goes on in another thread, and shows as a zombie.
+        "end-main-thread" => unsafe {
+            std::thread::spawn(|| libc::sleep(120));
+            libc::syscall(libc::SYS_exit, 0);
+        },
+        // Each process starts the next and exits, for ten seconds.
+        "hop" => {
+            let started = std::time::Instant::now();
+            while started.elapsed().as_secs() < 10 && unsafe { libc::fork() } == 0 {}
+            exit(0)
+        }
+        // `hidepid` hides such a process even from its own user.
+        "undumpable" => nix::sys::prctl::set_dumpable(false).unwrap(),
         "new-session" => check(unsafe { libc::setsid() }),
         "take-terminal" => check(unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) }),
         _ => return false,

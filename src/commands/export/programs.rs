@@ -116,14 +116,8 @@ impl Needs<'_> {
     }
 
     fn ask(&self, file: &Path, loader: &Path) -> Result<Vec<PathBuf>> {
-        // A file can name any program as its loader, and we run nothing else.
-        if !loader.is_absolute() || !file_name(bytes_of(loader)).starts_with(b"ld") || !is_executable(loader) {
-            return Err(cannot_run(
-                Errno::ENOENT,
-                format!("its ELF loader {} is missing, or is no loader", show(loader)),
-            ));
-        }
-        let listed = Libraries::listed(file, loader, &self.environment, self.signals)?;
+        let listed = Libraries::listed(file, loader, &self.environment, self.signals)
+            .map_err(|failure| if failure.is_stop_request() { failure } else { cannot_run(Errno::ENOENT, failure) })?;
         match (&listed.missing[..], listed.problem) {
             ([], None) => Ok(listed.found),
             ([], Some(problem)) => {

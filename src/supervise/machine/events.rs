@@ -45,6 +45,8 @@ pub enum Action {
     SendToDescendants(Signal),
     /// The command is about to be asked to stop, so its port may come free.
     WatchPort,
+    /// Note in the holder record that a stop request has been passed on.
+    RecordStop,
     Announce(Notice),
     /// Stop ourselves, so that a shell sees its job stop. `asked` is true if we got the signal too.
     Suspend {

@@ -83,6 +83,8 @@ impl World<'_> {
             self.now += STEP;
         }
         let actions = self.machine.step(event, self.now);
+        let writes = |action: &Action| matches!(action, Action::RecordStop | Action::Announce(_));
+        self.promise(actions.iter().skip_while(|action| !writes(action)).all(writes), "no signal waits for a write");
         if let Event::Ended { .. } = event {
             self.ended_at = Some(self.now);
             if self.held.take().is_some() {
@@ -123,6 +125,8 @@ impl World<'_> {
     fn check_while_running(&mut self, event: Event, actions: &[Action]) {
         let was_out_of_time = self.is_out_of_time;
         let (expected, passes_on_stop) = self.expected_forward(event);
+        let is_first_from_outside = passes_on_stop && self.stop_passed_on_at.is_none() && !self.is_out_of_time;
+        self.promise(actions.contains(&Action::RecordStop) == is_first_from_outside, "a stop is recorded once");
         if passes_on_stop {
             self.held = None;
             self.stop_passed_on_at.get_or_insert(self.now);
@@ -155,7 +159,7 @@ impl World<'_> {
             match action {
                 Action::Suspend { .. } => self.promise(follows_command, "we stop only with the command"),
                 Action::FindDescendants | Action::SendToDescendants(_) => {}
-                Action::Send(_) | Action::WatchPort | Action::Announce(_) => {}
+                Action::Send(_) | Action::WatchPort | Action::RecordStop | Action::Announce(_) => {}
                 _ => self.promise(false, "nothing is drained while the command runs"),
             }
         }
@@ -186,6 +190,7 @@ impl World<'_> {
                 | Action::SendToDescendants(_)
                 | Action::Send(_)
                 | Action::Suspend { .. }
+                | Action::RecordStop
                 | Action::WatchPort => {
                     self.promise(false, "a reaped PID is never signalled");
                 }

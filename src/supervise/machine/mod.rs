@@ -66,6 +66,10 @@ impl<'a> Machine<'a> {
         self.policy.is_stop_request(signal) && self.runtime != Runtime::Exceeded
     }
 
+    pub fn owns_leftovers(&self) -> bool {
+        self.owns_leftovers
+    }
+
     pub fn has_run_out_of_time(&self) -> bool {
         self.runtime == Runtime::Exceeded
     }
@@ -125,6 +129,8 @@ impl<'a> Machine<'a> {
                 self.drain = Some(Drain::begin(self.policy.drain, self.owns_leftovers, status, now, &mut actions));
             }
         }
+        // A write may block on a hung volume, so every signal goes first.
+        actions.sort_by_key(|action| matches!(action, Action::RecordStop | Action::Announce(_)));
         actions
     }
 
@@ -150,6 +156,7 @@ impl<'a> Machine<'a> {
     ) {
         self.job_control.note_signal(sent);
         let Some(sent) = sent else { return };
+        let was_stopping = self.stop.is_passed_on();
         if self.policy.is_stop_request(received) || self.policy.stop_signals().contains(sent) {
             self.stop.note_passed_on(self.policy.kill_after, now);
             actions.push(Action::WatchPort);
@@ -161,6 +168,9 @@ impl<'a> Machine<'a> {
         if needs_answer.contains(received) || needs_answer.contains(sent) {
             actions.extend(self.job_control.wake_up());
         }
+        if self.stop.is_passed_on() && !was_stopping && self.runtime != Runtime::Exceeded {
+            actions.push(Action::RecordStop);
+        }
     }
 
     fn meet_deadlines(&mut self, now: Instant, actions: &mut Vec<Action>) {
@@ -168,9 +178,9 @@ impl<'a> Machine<'a> {
             (self.runtime, self.owns_leftovers) = (Runtime::Exceeded, true);
             // `--rewrite TERM:0` drops the requests of others, and not our own.
             let signal = self.policy.rewrite(SIGTERM).unwrap_or(SIGTERM);
-            actions.extend([Action::Announce(Notice::RuntimeOver), Action::FindDescendants]);
+            actions.push(Action::FindDescendants);
             self.forward(SIGTERM, Some(signal), false, now, actions);
-            actions.push(Action::SendToDescendants(signal));
+            actions.extend([Action::SendToDescendants(signal), Action::Announce(Notice::RuntimeOver)]);
         } else if let Stop::Delayed { signal, until } = self.stop
             && now >= until
         {
@@ -179,10 +189,10 @@ impl<'a> Machine<'a> {
         if self.stop.becomes_overdue(now) {
             self.owns_leftovers = true;
             actions.extend([
-                Action::Announce(Notice::CommandOverdue),
                 Action::FindDescendants,
                 Action::Send(SIGKILL),
                 Action::SendToDescendants(SIGKILL),
+                Action::Announce(Notice::CommandOverdue),
             ]);
             self.job_control.note_running();
         }

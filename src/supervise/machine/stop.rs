@@ -21,9 +21,13 @@ pub enum Stop {
 }
 
 impl Stop {
+    pub fn is_passed_on(self) -> bool {
+        matches!(self, Self::Requested { .. } | Self::Overdue)
+    }
+
     /// Only the first request that is passed on starts the clock.
     pub fn note_passed_on(&mut self, kill_after: Option<Duration>, now: Instant) {
-        if matches!(self, Self::NotRequested | Self::Delayed { .. }) {
+        if !self.is_passed_on() {
             *self = Self::Requested { kill_at: kill_after.map(|delay| now + delay) };
         }
     }
