@@ -53,8 +53,9 @@ impl Search {
 /// We are a subreaper while this lasts.
 pub struct Adoption {
     was_subreaper: bool,
-    /// What earlier helpers have left, with its start time and group unless /proc hides it. That is spared.
-    earlier: BTreeMap<Pid, Option<(u64, Pid)>>,
+    /// What earlier helpers have left, which is spared.
+    earlier: Vec<Process>,
+    earlier_but_hidden: Vec<Pid>,
     had_children: bool,
 }
 
@@ -63,14 +64,13 @@ impl Adoption {
         let was_subreaper = get_child_subreaper() != Ok(false);
         set_child_subreaper(true).ok()?;
         let had_children = sys::process::has(Children::All);
-        let mut earlier = BTreeMap::new();
+        let (mut earlier, mut earlier_but_hidden) = (Vec::new(), Vec::new());
         if had_children && processes::has_own_proc() {
-            earlier.extend(processes::own_children().into_iter().map(|pid| (pid, None)));
-            for process in with_descendants(processes::all(), |process| process.parent == getpid()) {
-                earlier.insert(process.pid, Some((process.start_time, process.group)));
-            }
+            earlier = with_descendants(processes::all(), |process| process.parent == getpid());
+            earlier_but_hidden = processes::own_children();
+            earlier_but_hidden.retain(|&pid| Process::read(pid).is_err());
         }
-        Some(Self { was_subreaper, earlier, had_children })
+        Some(Self { was_subreaper, earlier, earlier_but_hidden, had_children })
     }
 
     /// Our children, living or not, that are orphans of the head.
@@ -82,15 +82,13 @@ impl Adoption {
 
     /// A daemon has a group of its own, which tells its later orphans too.
     fn spares(&self, pid: Pid) -> bool {
-        if self.earlier.is_empty() {
-            return false;
-        }
-        let Ok(process) = Process::read(pid) else { return self.earlier.contains_key(&pid) };
-        self.earlier.iter().any(|(&known, details)| match *details {
-            Some((start_time, _)) if (known, start_time) == (pid, process.start_time) => true,
-            Some((_, group)) => group == process.group && group != getpgrp(),
-            None => known == pid,
-        })
+        let has_kin = |process: Process| {
+            self.earlier.iter().any(|known| {
+                (known.pid, known.start_time) == (pid, process.start_time)
+                    || (known.group == process.group && known.group != getpgrp())
+            })
+        };
+        self.earlier_but_hidden.contains(&pid) || (!self.earlier.is_empty() && Process::read(pid).is_ok_and(has_kin))
     }
 
     /// The kernel's own word, which holds for those that /proc does not show.

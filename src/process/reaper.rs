@@ -1,7 +1,6 @@
 //! The one place that starts and reaps our children. Each status goes to whoever watches that child.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -19,7 +18,7 @@ use crate::sys::signal::{self, Disposition, Signal, SignalSet};
 #[derive(Default)]
 struct Reaper {
     /// The children that we have started and not yet reaped.
-    watched: BTreeMap<Pid, Rc<News>>,
+    watched: Vec<Watch>,
     /// Whether we had children before we started any.
     has_inherited: OnceCell<bool>,
 }
@@ -82,9 +81,9 @@ pub fn fork(work: impl FnOnce(Forked) -> u8) -> nix::Result<Watch> {
         REAPER.take();
         work(forked)
     })?;
-    let news = Rc::default();
-    REAPER.with_borrow_mut(|reaper| reaper.watched.insert(pid, Rc::clone(&news)));
-    Ok(Watch { pid, news })
+    let watch = Watch { pid, news: Rc::default() };
+    REAPER.with_borrow_mut(|reaper| reaper.watched.push(watch.clone()));
+    Ok(watch)
 }
 
 /// As `fork`, for a child that must not outlive us. It gets `signal` when we end, even by KILL.
@@ -105,7 +104,7 @@ pub fn has_inherited_children() -> bool {
 
 /// The children that we have started and not yet reaped.
 pub fn watched() -> Vec<Pid> {
-    REAPER.with_borrow(|reaper| reaper.watched.keys().copied().collect())
+    REAPER.with_borrow(|reaper| reaper.watched.iter().map(|watch| watch.pid).collect())
 }
 
 /// PID 1 reaps all orphans. Elsewhere, a child that we inherited may be the command's to reap after exec.
@@ -143,19 +142,14 @@ fn collect_from(children: Children, mut on_orphan: impl FnMut(Pid)) -> nix::Resu
 
 /// Returns whether anyone watched that child.
 fn deliver(pid: Pid, change: Change) -> bool {
-    let news = match change {
-        Change::Ended(_) => forget(pid),
-        Change::Stopped(_) | Change::Continued => REAPER.with_borrow(|reaper| reaper.watched.get(&pid).cloned()),
-    };
-    let Some(news) = news else { return false };
-    news.last_change.set(Some(change));
-    true
-}
-
-fn forget(pid: Pid) -> Option<Rc<News>> {
-    let news = REAPER.with_borrow_mut(|reaper| reaper.watched.remove(&pid))?;
-    news.is_reaped.set(true);
-    Some(news)
+    REAPER.with_borrow_mut(|reaper| {
+        let Some(index) = reaper.watched.iter().position(|watch| watch.pid == pid) else { return false };
+        reaper.watched[index].news.last_change.set(Some(change));
+        if let Change::Ended(_) = change {
+            reaper.watched.swap_remove(index).news.is_reaped.set(true);
+        }
+        true
+    })
 }
 
 /// Reaps these children as they end, until none is left or the deadline passes. SIGCHLD must be blocked.
@@ -178,8 +172,10 @@ pub fn while_asleep<T>(call: impl FnOnce() -> T) -> nix::Result<T> {
     let _ = collect();
     let answer = call();
     disposition.apply_to(SIGCHLD)?;
-    for pid in watched().into_iter().filter(|&pid| !sys::process::has(Children::One(pid))) {
-        forget(pid);
-    }
+    REAPER.with_borrow_mut(|reaper| {
+        for gone in reaper.watched.extract_if(.., |watch| !sys::process::has(Children::One(watch.pid))) {
+            gone.news.is_reaped.set(true);
+        }
+    });
     Ok(answer)
 }

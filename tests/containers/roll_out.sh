@@ -22,6 +22,7 @@ printf 'FROM localhost/etcd\nCOPY . /\n' >"$work/Dockerfile"
 build_image -f "$work/Dockerfile" -t localhost/broken "$work/broken"
 start broken --entrypoint /flockinit localhost/broken --env-file=/nope "${etcd_line[@]}"
 wait_for 30 logged broken "waiting for the lock"
+wait_for 30 logged broken "missing: libc.so.6"
 faults='env file /nope|missing: libc.so.6'
 expect "a waiter warns of both its faults" 2 "$(podman logs broken 2>&1 | grep -cE "will fail.*($faults)")"
 expect "--started names them" 2 "$(run_in broken --started | grep -oE "$faults" | wc -l)"

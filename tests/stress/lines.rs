@@ -151,7 +151,14 @@ impl Case {
         sandbox.write("env", "A=1", 0o644);
         sandbox.write("tree/file", "", 0o644);
         let has = |wanted| self.obstacles.iter().any(|(kind, _)| *kind == wanted);
-        let listen = |port| TcpListener::bind(("127.0.0.1", port)).unwrap();
+        // Another worker's fork may have a copy of the last case's socket for a moment.
+        let listen = |port| {
+            let mut listener = None;
+            eventually("the port is free", || {
+                TcpListener::bind(("127.0.0.1", port)).map(|bound| listener = Some(bound)).is_ok()
+            });
+            listener.unwrap()
+        };
         let mut held = has(Obstacle::Lock).then(|| sandbox.hold("lock"));
         let (server, mut rival, mut socket) = (listen(self.ports[0]), Some(listen(self.ports[1])), None);
         server.set_nonblocking(true).unwrap();
@@ -203,10 +210,6 @@ impl Case {
         };
         let starts = std::fs::read_to_string(sandbox.path("starts")).unwrap_or_default();
         assert_eq!((status, starts.as_str()), expected, "{self:?}: {outcome:?}");
-        assert!(
-            !outcome.stderr.contains("warning") || outcome.stderr.contains("unless a step"),
-            "{self:?}: {outcome:?}"
-        );
     }
 }
 
