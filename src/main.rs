@@ -20,7 +20,7 @@ mod wait;
 use std::ffi::OsString;
 
 use cli::Invocation;
-use commands::{check, dry_run, export, install, probe, run, started, status};
+use commands::{check, dry_run, export, install, probe, run, standby, started, status};
 use os::environment::Environment;
 use plan::Request;
 use report::{Failure, Result};
@@ -50,9 +50,10 @@ fn serve(request: Request, words: &[OsString], signals: SignalState) -> Result<u
     match request {
         Request::Run(plan) => run::follow(&plan, words, signals),
         Request::DryRun(plan) => dry_run::report(&plan, words, &interruptible()?),
-        Request::Probe(dependency, limit) => probe::probe(&dependency, limit, signals).map(|()| 0),
+        Request::Probe(dependency, limit) => probe::probe(&dependency, limit, &interruptible()?).map(|()| 0),
         Request::Check(command) => check::check(&command, &interruptible()?).map(|()| 0),
         Request::Started => started::probe(&interruptible()?),
+        Request::Standby => standby::answer(&interruptible()?),
         Request::Status(lock, format) => interruptible().and_then(|_| status::report_holder(&lock, format)),
         Request::Install(destination) => install::copy_self(&destination, &interruptible()?).map(|()| 0),
         Request::Export(export) => export::fill(&export, &interruptible()?),

@@ -17,6 +17,8 @@ from servers import GRACE_FLAG, PORT, Container, Node, moment_when, someone_wait
 from timeline import Handover, draw
 
 TARGET = 1.15
+# The kubelet lists containers once a second, and restarts at once one that has run for ten minutes.
+RELIST_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,48 @@ def replace(node: Node, old: Container, new: Container, with_watch: bool) -> Han
         old.remove()
 
 
+@dataclass(frozen=True)
+class FallBack:
+    outage: float
+    # These two count from the start of the outage.
+    successor_failed: float
+    old_exited: float
+
+
+def fall_back(node: Node) -> FallBack:
+    """Stops a server whose successor has a bad flag, and restarts it as the kubelet would."""
+    old, _ = start_alone(node, OURS)
+    broken = node.start_server(OURS.words, ("--no-such-flag",))
+    moment_when(f"{broken.log} waits", someone_waits_for_a_lock)
+    old.stop()
+    down = moment_when(f"{old.log} is not ready", lambda: not node.is_ready())
+    failed = moment_when(f"{broken.log} fails", lambda: broken.process.poll() is not None)
+    exited = moment_when(f"{old.log} exits", lambda: old.process.poll() is not None)
+    time.sleep(RELIST_SECONDS)
+    restarted, _ = start_alone(node, OURS)
+    up = time.monotonic()
+    for server in (old, broken, restarted):
+        server.remove()
+    if "unknown flag: --no-such-flag" not in broken.log.read_text():
+        raise RuntimeError(f"{broken.log} failed for another reason")
+    return FallBack(up - down, failed - down, exited - down)
+
+
+def report_fall_back(runs: list[FallBack], start_up: float) -> bool:
+    """Returns whether the target is met."""
+    median = sorted(runs, key=lambda run: run.outage)[len(runs) // 2]
+    restart_delay = median.old_exited + RELIST_SECONDS
+    target = median.successor_failed + TARGET * start_up + restart_delay
+    outages = ", ".join(f"{run.outage:.1f}" for run in runs)
+    print(f"| flockinit, falling back from a bad flag | none | {outages} | {median.outage / start_up:.2f} | | |")
+    print(
+        f"\nFall-back: {median.outage:.1f} s. Its target is {target:.1f} s: {median.successor_failed:.1f} s to fail,"
+        f" {TARGET} start-ups, and a restart delay of {restart_delay:.1f} s, of which the old server's own exit is"
+        f" {median.old_exited:.1f} s: {'met' if median.outage <= target else 'MISSED'}"
+    )
+    return median.outage <= target
+
+
 def endure(node: Node, count: int) -> bool:
     """Hands over again and again, with a watch open every other time. Returns whether none failed."""
     outages = []
@@ -101,6 +145,7 @@ def compare(node: Node, rounds: int, chart: Path) -> bool:
             results.setdefault((wrapper, with_watch), []).append(replace(node, old, server, with_watch))
         server.remove()
 
+    fall_backs = [fall_back(node) for _ in range(rounds)]
     start_up = statistics.median(start_ups)
     print(f"The API server's own start-up: {start_up:.1f} s ({min(start_ups):.1f} to {max(start_ups):.1f})\n")
     print("| Wrapper | Watch | Outage, s | Median / start-up | Idle, s | Stop to ready, s |")
@@ -113,6 +158,7 @@ def compare(node: Node, rounds: int, chart: Path) -> bool:
         idle = statistics.median(run.began - run.down for run in runs)
         ratio = median.outage / start_up
         print(f"| {wrapper.name} | {watch} | {outages} | {ratio:.2f} | {idle:.2f} | {median.up:.1f} |")
+    falls_back_in_time = report_fall_back(fall_backs, start_up)
 
     groups = {
         title: {wrapper.name: medians[wrapper, with_watch] for wrapper in WRAPPERS}
@@ -121,7 +167,7 @@ def compare(node: Node, rounds: int, chart: Path) -> bool:
     chart.write_text(draw(groups, start_up), encoding="utf-8")
     is_met = all(medians[OURS, with_watch].outage <= TARGET * start_up for with_watch in (False, True))
     print(f"\nTarget, an outage within {TARGET} times the start-up: {'met' if is_met else 'MISSED'}")
-    return is_met
+    return is_met and falls_back_in_time
 
 
 def main() -> int:

@@ -1,5 +1,5 @@
 # One revision of the API server, on a node with kubeadm's certificates. To roll out the next,
-# add a copy under another name. Remove this one once the copy waits, and its `--started` names no fault.
+# add a copy under another name, and follow docs/roll-out.md.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -17,7 +17,7 @@ pub fn check(command: &Command, signals: &SignalGate) -> Result<()> {
         if finding.certainty != Certainty::Unknown {
             return Err(finding.failure);
         }
-        finding.failure.warn("unknown");
+        finding.failure.warn(&finding.certainty.verdict_on("the start"));
         return Ok(());
     }
     Program::find(command, &environment).warn_of_lost_capabilities();

@@ -1,5 +1,5 @@
-//! Finds what would keep a plan from starting its command, and changes nothing. `--dry-run`, `--check`, `--started` and
-//! a waiter all ask here.
+//! Finds what would keep a plan from starting its command, and changes nothing. `--dry-run`, `--check`, `--started`,
+//! `--standby` and a waiter all ask here.
 
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
@@ -15,7 +15,7 @@ use crate::os::files::{self, path_of};
 use crate::os::text::show;
 use crate::plan::{Command, Dependency, Endpoint, EnvSource, Lock, Plan, Step, StepAction};
 use crate::process::{Libraries, SignalGate, env_file};
-use crate::report::{Failure, Kind, Result, Subject};
+use crate::report::{Kind, Result, Subject};
 use crate::{lock, log, steps};
 
 pub struct Foresight<'a> {
@@ -23,6 +23,8 @@ pub struct Foresight<'a> {
     files: Forecast,
     /// The files that the plan waits for, and that are not there yet.
     awaited: Vec<PathBuf>,
+    /// Whoever is still awaited may write an env file or a SOURCE first.
+    has_dependency_ahead: bool,
     /// After a helper, or a step that we could not foresee, any file that can change may have.
     anything_may_change: bool,
     /// The errors that an earlier step may mend in ways that we do not follow.
@@ -42,6 +44,7 @@ impl<'a> Foresight<'a> {
             signals,
             files: Forecast::default(),
             awaited: Vec::new(),
+            has_dependency_ahead: false,
             anything_may_change: false,
             mendable: Vec::new(),
             lacks_variables: false,
@@ -59,10 +62,10 @@ impl<'a> Foresight<'a> {
         Ok(foresight)
     }
 
-    /// `environment` is the one that the wrapper has.
-    pub fn of_plan(plan: &Plan, environment: &Environment, signals: &'a SignalGate) -> Result<Self> {
+    /// `environment` is the one that the wrapper has, and `passed` counts the dependencies that are behind it.
+    pub fn of_plan(plan: &Plan, passed: usize, environment: &Environment, signals: &'a SignalGate) -> Result<Self> {
         let mut foresight = Self::new(signals);
-        for dependency in &plan.dependencies {
+        for dependency in plan.dependencies.iter().skip(passed) {
             foresight.dependency(dependency, environment)?;
         }
         let before_lock = foresight.findings.len();
@@ -93,24 +96,20 @@ impl<'a> Foresight<'a> {
         Ok(foresight)
     }
 
-    pub fn faults(&self) -> impl Iterator<Item = &Failure> {
-        self.findings.iter().filter(|finding| finding.certainty != Certainty::Unknown).map(|finding| &finding.failure)
-    }
-
     fn dependency(&mut self, dependency: &Dependency, environment: &Environment) -> Result<()> {
-        match &dependency.endpoint {
+        let has_come = match &dependency.endpoint {
+            Endpoint::File(path) => path.exists(),
+            Endpoint::NonEmptyFile(path) => fs::metadata(path).is_ok_and(|file| file.len() > 0),
+            Endpoint::Unix(..) | Endpoint::Tcp(_) | Endpoint::Http(_) => false,
             Endpoint::Exec(helper) => {
                 let prediction = self.program(helper, environment)?;
                 self.anything_may_change |= self.note(prediction).err().is_none_or(|sure| sure == Certainty::Unknown);
+                false
             }
-            Endpoint::NonEmptyFile(path) if fs::metadata(path).is_ok_and(|file| file.len() == 0) => {
-                self.awaited.extend(absolute(path))
-            }
-            endpoint => {
-                if let Some(path) = endpoint.path().filter(|path| !path.exists()) {
-                    self.awaited.extend(absolute(path));
-                }
-            }
+        };
+        if !has_come {
+            self.has_dependency_ahead = true;
+            self.awaited.extend(dependency.endpoint.path().and_then(|path| absolute(path).ok()));
         }
         Ok(())
     }
@@ -120,8 +119,12 @@ impl<'a> Foresight<'a> {
             StepAction::Run(helper) => self.program(helper, environment)?.map(drop),
             _ => steps::predict(step, lock, &mut self.files),
         };
+        let lacks_source = prediction.as_ref().is_err_and(|finding| matches!(finding.failure.kind(), Kind::Open(_)));
         let noted = self.note(prediction.map_err(|finding| finding.reworded(|failure| steps::blame(step, failure))));
         match (&step.action, noted) {
+            (StepAction::Copy(copy), Err(Certainty::Unknown)) if lacks_source && self.has_dependency_ahead => {
+                self.files.lose_track_of(&copy.destination)
+            }
             (StepAction::Run(_), Ok(())) | (_, Err(Certainty::Unknown)) => self.anything_may_change = true,
             // It may close a directory to others, whose links we then trust.
             (StepAction::ChangeMode(..), _) => self.mendable.push(Errno::EPERM),
@@ -141,7 +144,7 @@ impl<'a> Foresight<'a> {
         };
         match self.note(prediction) {
             Ok(warnings) => {
-                self.lacks_variables |= self.files.is_absent(path) && !self.awaited.is_empty();
+                self.lacks_variables |= self.files.is_absent(path) && self.has_dependency_ahead;
                 self.warnings.extend(warnings);
             }
             Err(certainty) => self.lacks_variables |= certainty == Certainty::Unknown,
@@ -212,8 +215,9 @@ impl<'a> Foresight<'a> {
             awaited.starts_with(&path)
                 || path.starts_with(if directory == Path::new("/") { awaited } else { directory })
         };
-        self.mendable.contains(&error.errno())
-            || (matches!(error.errno(), Errno::ENOENT | Errno::EACCES) && self.awaited.iter().any(is_beside))
+        let is_input = matches!((finding.failure.kind(), finding.failure.subject()), (Kind::Open(_), Subject::File(_)));
+        let may_come = (is_input && self.has_dependency_ahead) || self.awaited.iter().any(is_beside);
+        self.mendable.contains(&error.errno()) || (matches!(error.errno(), Errno::ENOENT | Errno::EACCES) && may_come)
     }
 
     /// Whether the plan waits for the very file that this is about.

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::foresight::Foresight;
-use crate::diagnose::{Certainty, Program};
+use crate::diagnose::Program;
 use crate::os::environment::Environment;
 use crate::os::files;
 use crate::plan::Plan;
@@ -26,37 +26,31 @@ impl<'a> Lookout<'a> {
         Self { plan, warned: &[] }
     }
 
-    /// Dropping the answer ends the look. If there is no process to be had, there is no advice.
+    /// `passed` counts the dependencies that are behind us. Dropping the answer ends the look. If there is no process
+    /// to be had, there is no advice.
     #[must_use]
-    pub fn start(&mut self, signals: &SignalGate) -> Option<Errand> {
+    pub fn start(&mut self, passed: usize, signals: &SignalGate) -> Option<Errand> {
         if !self.plan.waiting.will_look_ahead() {
             return None;
         }
         if self.warned.is_empty() {
             self.warned = sys::process::shared_words(MOST_REMEMBERED).ok()?;
         }
-        Errand::start(|| self.look(signals)).ok()
+        Errand::start(|| self.look(passed, signals)).ok()
     }
 
-    fn look(&self, signals: &SignalGate) -> u8 {
+    fn look(&self, passed: usize, signals: &SignalGate) -> u8 {
         let environment = Environment::inherited();
         if let Some(command) = self.plan.job.command()
             && let Ok(file) = Program::find(command, &environment).check_exists()
         {
             files::read_ahead(file);
         }
-        let Ok(foresight) = Foresight::of_plan(self.plan, &environment, signals) else { return 1 };
+        let Ok(foresight) = Foresight::of_plan(self.plan, passed, &environment, signals) else { return 1 };
         for finding in &foresight.findings {
-            let failure = &finding.failure;
-            if !foresight.awaits_subject_of(finding)
-                && !finding.is_about_descriptor()
-                && self.is_news(&failure.to_string())
-            {
-                failure.warn(match finding.certainty {
-                    Certainty::Certain => "the start will fail unless a step or another process mends this",
-                    Certainty::Likely => "the start will probably fail",
-                    Certainty::Unknown => "the start will fail unless a step, a helper or an awaited file mends this",
-                });
+            let warning = format!("{}: {}", finding.certainty.verdict_on("the start"), finding.failure);
+            if !foresight.awaits_subject_of(finding) && !finding.is_about_descriptor() && self.is_news(&warning) {
+                finding.failure.subject().warn(warning);
             }
         }
         0

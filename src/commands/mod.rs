@@ -8,6 +8,7 @@ pub mod install;
 mod lookout;
 pub mod probe;
 pub mod run;
+pub mod standby;
 pub mod started;
 pub mod status;
 mod wrappers;

@@ -33,7 +33,7 @@ pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u
     for (index, dependency) in plan.dependencies.iter().enumerate() {
         let mut approach = Approach::new(index, dependency);
         if !approach.is_ready(&mut waiter)? {
-            let _look = lookout.start(&waiter.signals);
+            let _look = lookout.start(index, &waiter.signals);
             approach.wait(&mut waiter)?;
         }
     }
@@ -54,7 +54,7 @@ fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut lookout: Lookout, mut w
     // The ports must all be free at the same time.
     while let Some(port) = port::first_in_use(&plan.free_ports, &mut waiter)? {
         check_before_waiting(plan)?;
-        let _look = lookout.start(&waiter.signals);
+        let _look = lookout.start(plan.dependencies.len(), &waiter.signals);
         port::wait_until_free(port, &mut waiter)?;
     }
     steps::run_all(plan, lock, &mut waiter)?;
@@ -98,7 +98,7 @@ fn take_lock(plan: &Plan, lock: &Lock, lookout: &mut Lookout, waiter: &mut Waite
             if plan.waiting.will_look_ahead() {
                 check_before_waiting(plan)?;
             }
-            let _look = lookout.start(&waiter.signals);
+            let _look = lookout.start(plan.dependencies.len(), &waiter.signals);
             lock::acquire(lock, waiter)?
         }
     };

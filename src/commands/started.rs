@@ -1,18 +1,19 @@
 //! `--started`: whether every wrapper in this container has started its command. It must never pass wrongly.
 
+use std::fmt::Display;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 
-use nix::unistd::{Pid, geteuid};
+use nix::unistd::Pid;
 
 use super::foresight::Foresight;
 use super::wrappers::{self, StartState, Wrapper};
+use crate::diagnose::Certainty;
 use crate::lock::Holder;
 use crate::os::clock::nap;
-use crate::os::environment::Environment;
 use crate::os::process_name::Stage;
-use crate::os::processes;
+use crate::os::text::show;
 use crate::plan::Plan;
 use crate::process::SignalGate;
 use crate::report::{self, Result};
@@ -60,11 +61,10 @@ fn describe(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<Str
     let activity = match (plan.and_then(|plan| awaited(stage, plan)), stage) {
         (Some(Awaited::Step(_, step)), _) => format!("has reached {step} and is doing its steps"),
         (Some(awaited), _) => {
-            format!(
-                "is waiting for {awaited}{}{}",
-                holder_of(awaited).unwrap_or_default(),
-                faults_of(wrapper, signals)?
-            )
+            // From another user's place we can tell nothing, and a probe should not say so every few seconds.
+            let faults =
+                if wrapper.take_its_place().is_ok() { outlook(wrapper, stage, signals)?.1 } else { String::new() };
+            format!("is waiting for {awaited}{}{faults}", holder_of(awaited).unwrap_or_default())
         }
         (None, Stage::Step(_) | Stage::Steps) => "is doing its steps".to_owned(),
         (None, _) => "has yet to start its command".to_owned(),
@@ -72,17 +72,25 @@ fn describe(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<Str
     Ok(report::text_line("flockinit", &format!("PID {} {activity}", wrapper.pid)))
 }
 
-/// What would make its start fail. We can judge that only as its own user, and from its directory and variables.
-fn faults_of(wrapper: &Wrapper, signals: &SignalGate) -> Result<String> {
-    let is_our_user =
-        fs::metadata(processes::path_for(wrapper.pid, "")).is_ok_and(|process| process.uid() == geteuid().as_raw());
-    let is_in_place = is_our_user && std::env::set_current_dir(processes::path_for(wrapper.pid, "cwd")).is_ok();
-    let (Some(plan), Ok(variables), true) = (&wrapper.plan, processes::read(wrapper.pid, "environ"), is_in_place)
-    else {
-        return Ok(String::new());
+/// Makes a dry run of the rest of its line. Returns whether that leaves no doubt, and a clause for each finding.
+pub(super) fn outlook(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool, String)> {
+    let clause =
+        |certainty: Certainty, cause: &dyn Display| format!("; {}: {cause}", certainty.verdict_on("its start"));
+    let (plan, environment) = match (&wrapper.plan, wrapper.take_its_place()) {
+        (Some(plan), Ok(environment)) => (plan, environment),
+        (_, refusal) => return Ok((false, clause(Certainty::Unknown, &refusal.err().unwrap_or_default()))),
     };
-    let foresight = Foresight::of_plan(plan, &Environment::parse(&variables), signals)?;
-    Ok(foresight.faults().map(|fault| format!("; its start will fail: {fault}")).collect())
+    let passed = if let Stage::Dependency(index) = stage { index } else { plan.dependencies.len() };
+    let foresight = Foresight::of_plan(plan, passed, &environment, signals)?;
+    let findings = foresight.findings.iter().filter(|finding| !foresight.awaits_subject_of(finding));
+    let clauses = findings.map(|finding| match finding.is_about_descriptor() {
+        true => clause(
+            Certainty::Unknown,
+            &format!("{} is a descriptor of its own", show(finding.path().unwrap_or(Path::new("")))),
+        ),
+        false => clause(finding.certainty, &finding.failure),
+    });
+    Ok((foresight.findings.is_empty(), clauses.collect()))
 }
 
 /// A process name has no room for a path, but the wrapper's command line has it.
@@ -96,7 +104,7 @@ pub(super) fn awaited(stage: Stage, plan: &Plan) -> Option<Awaited<'_>> {
     }
 }
 
-fn holder_of(awaited: Awaited) -> Option<String> {
+pub(super) fn holder_of(awaited: Awaited) -> Option<String> {
     let Awaited::Lock(path) = awaited else { return None };
     Some(format!(": held by {}", Holder::Recorded(Holder::in_record(path, &fs::metadata(path).ok()?)?).describe()))
 }

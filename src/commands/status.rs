@@ -14,7 +14,7 @@ use super::wrappers::{self, StartState, Wrapper};
 use crate::diagnose;
 use crate::lock::{Holder, Record};
 use crate::os::cgroups::Cgroups;
-use crate::os::clock::{show_date, since_epoch, time_since};
+use crate::os::clock::{since_epoch, time_since};
 use crate::os::errors::SystemError;
 use crate::os::process_name::Stage;
 use crate::os::processes::{self, Process};
@@ -33,7 +33,7 @@ pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
     let stray = Sighting::of_deleted_file(lock, file.as_ref().ok());
     let path = show(lock);
     let mut message = match (&holder, &file) {
-        (Some(holder), _) => format!("the lock {path} is held by {holder}"),
+        (Some(holder), _) => format!("{}: the lock {path} is held by {holder}", holder.headline()),
         (None, Ok(file)) => match waiter_for(file) {
             Some(waiter) => format!(
                 "PID {waiter} waits for the lock {path}, but its holder may be hidden from this container; run --status on the node"
@@ -50,7 +50,10 @@ pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
     };
     match &stray {
         Some(stray) => {
-            message += &format!("; a deleted file of that name, which excludes no newcomer, is still held by {stray}")
+            let headline = stray.headline();
+            message += &format!(
+                "; a deleted file of that name, which excludes no newcomer, is still held by {stray}, {headline}"
+            )
         }
         None if holder.is_none() => message.extend(last_on_record(lock)),
         None => {}
@@ -122,10 +125,8 @@ impl Sighting {
         let own_file = || fs::read_link(processes::path_for(process.as_ref()?.thread, "exe")).ok();
         let groups = process.as_ref().map(|process| Cgroups::of(process.thread));
         let state = match &process {
-            _ if groups.as_ref().is_some_and(Cgroups::is_frozen) => {
-                ("frozen", "frozen, as a paused container is".to_owned())
-            }
-            Some(process) if is_stopped(process) => ("stopped", "stopped, and needs SIGCONT".to_owned()),
+            _ if groups.as_ref().is_some_and(Cgroups::is_frozen) => ("frozen", "frozen".to_owned()),
+            Some(process) if is_stopped(process) => ("stopped", "stopped by a signal".to_owned()),
             _ => progress_of(record.as_ref(), process.as_ref(), plan.as_deref()),
         };
         Some(Self {
@@ -136,6 +137,15 @@ impl Sighting {
             process,
             state,
         })
+    }
+
+    /// Its state, and its container as `crictl ps` shows that.
+    fn headline(&self) -> String {
+        const SHORT_ID: usize = 13;
+        match &self.container {
+            Some(id) => format!("{}, in container {}", self.state.1, &id[..SHORT_ID]),
+            None => self.state.1.clone(),
+        }
     }
 
     fn members(&self) -> Vec<(&'static str, Value)> {
@@ -164,20 +174,18 @@ impl Sighting {
 impl Display for Sighting {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let parts = [
-            self.record.as_ref().map(|record| {
-                format!(
-                    "{} for {}, after a wait of {}",
-                    record.who(),
-                    Seconds(time_since(record.locked_at)),
-                    Seconds(record.waited)
-                )
-            }),
+            self.record
+                .as_ref()
+                .map(|record| format!("{} for {}", record.who(), Seconds(time_since(record.locked_at)))),
             self.process.as_ref().map(Process::describe),
-            self.command.as_ref().map(|path| format!("which runs {}", show(path))),
-            self.container.as_ref().map(|id| format!("in container {id}")),
-            self.pod.as_ref().map(|uid| format!("of pod {uid}")),
+            // A record names the program already.
+            if self.record.is_none() {
+                self.command.as_ref().map(|path| format!("which runs {}", show(path)))
+            } else {
+                None
+            },
         ];
-        write!(out, "{}; it is {}", parts.into_iter().flatten().collect::<Vec<_>>().join(", "), self.state.1)
+        out.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -192,13 +200,15 @@ fn progress_of(record: Option<&Record>, process: Option<&Process>, plan: Option<
     let stage = process.and_then(|process| Stage::in_name(&process.name));
     match (record, stage.zip(plan).and_then(|(stage, plan)| started::awaited(stage, plan))) {
         (Some(Record { stopping_since: Some(since), .. }), _) => {
-            ("stopping", format!("stopping, since {}, which is {} ago", show_date(*since), Seconds(time_since(*since))))
+            ("stopping", format!("stopping for {}", Seconds(time_since(*since))))
         }
-        (Some(Record { end: Some(_), .. }), _) => ("draining", "waiting for what its command left".to_owned()),
+        (Some(Record { end: Some(_), .. }), _) => ("draining", "draining what its command left".to_owned()),
         (Some(Record { step: Some(step), .. }), _) => ("step", format!("in the step {step}")),
         (_, Some(step @ Awaited::Step(..))) => ("step", format!("in {step}")),
-        (_, Some(awaited)) => ("starting", format!("waiting for {awaited}")),
+        (_, Some(awaited)) => ("starting", format!("starting, and waiting for {awaited}")),
         _ if stage.is_some() || record.is_some_and(|record| !record.has_started) => ("starting", "starting".to_owned()),
-        _ => ("running", "running".to_owned()),
+        (Some(_), _) => ("running", "running".to_owned()),
+        // Only a record shows a stop request.
+        (None, _) => ("running", "running or stopping".to_owned()),
     }
 }

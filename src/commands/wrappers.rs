@@ -4,11 +4,12 @@
 //! process that runs flockinit under its plain name counts as started only if it looks the part.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
 
 use bstr::ByteSlice;
 use nix::errno::Errno;
-use nix::unistd::{Pid, getpid};
+use nix::unistd::{Pid, getegid, geteuid, getpid};
 
 use crate::cli;
 use crate::os::environment::Environment;
@@ -31,6 +32,23 @@ pub struct Wrapper {
     pub pid: Pid,
     pub state: StartState,
     pub plan: Option<Box<Plan>>,
+    pub is_stopped: bool,
+}
+
+impl Wrapper {
+    /// Goes to its directory and returns its variables, or says why we cannot see the files as it does.
+    pub fn take_its_place(&self) -> std::result::Result<Environment, String> {
+        let refusal = |error: io::Error| format!("we may not look into it: {}; ask as its user", error.text());
+        let details = |name| fs::metadata(processes::path_for(self.pid, name)).map_err(refusal);
+        let (owner, root) = (details("environ")?, details("root")?);
+        if (owner.uid(), owner.gid()) != (geteuid().as_raw(), getegid().as_raw()) {
+            return Err("it has another user, group or capability than we have; ask as its user".to_owned());
+        } else if !fs::metadata("/").is_ok_and(|ours| files::is_same(&ours, &root)) {
+            return Err("it has another root directory".to_owned());
+        }
+        std::env::set_current_dir(processes::path_for(self.pid, "cwd")).map_err(refusal)?;
+        Ok(Environment::parse(&processes::read(self.pid, "environ").map_err(refusal)?))
+    }
 }
 
 pub fn find_all() -> Result<Vec<Wrapper>> {
@@ -92,7 +110,7 @@ fn as_wrapper(process: &Process, own: &Process, everyone: &[Process]) -> Option<
         // It is a probe, or it runs under the name `flock`.
         (None, _) => return None,
     };
-    Some(Wrapper { pid, state, plan })
+    Some(Wrapper { pid, state, plan, is_stopped: process.state == b'T' })
 }
 
 /// The plan of a process in any container, if it is a wrapper. util-linux's flock has the same command line as ours.

@@ -14,6 +14,16 @@ pub enum Certainty {
     Unknown,
 }
 
+impl Certainty {
+    /// The words that every command uses. `start` is `the start` or `its start`.
+    pub fn verdict_on(self, start: &str) -> String {
+        match self {
+            Self::Certain | Self::Likely => format!("{start} will fail"),
+            Self::Unknown => format!("cannot tell whether {start} will work"),
+        }
+    }
+}
+
 pub type Prediction<T = ()> = Result<T, Finding>;
 
 pub struct Finding {

@@ -19,7 +19,12 @@ pub enum Holder {
 impl Holder {
     /// The record of a live holder whose file `path` no longer names. `file` is what it names now.
     pub fn of_earlier_file(path: &Path, file: Option<&Metadata>) -> Option<Record> {
-        let (record, is_claimed) = Record::read(path)?;
+        [Record::path_aside(path), Record::path_for(path)].iter().find_map(|place| Self::of_other_file(place, file))
+    }
+
+    /// As `of_earlier_file`, for the record at one place.
+    pub(super) fn of_other_file(place: &Path, file: Option<&Metadata>) -> Option<Record> {
+        let (record, is_claimed) = Record::read_at(place)?;
         (is_claimed && !record.has_released && Some(record.lock_inode) != file.map(Metadata::ino)).then_some(record)
     }
 

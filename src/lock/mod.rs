@@ -24,6 +24,7 @@ use self::held::LockFile;
 use crate::diagnose::{self, Forecast, Foreseen};
 use crate::os::errors::SystemError;
 use crate::os::files;
+use crate::os::process_name::Stage;
 use crate::os::text::show;
 use crate::plan::{ByteRange, Creation, Lock, LockKind, LockTarget};
 use crate::report::{Failure, Kind, Result, Subject};
@@ -59,6 +60,10 @@ pub fn acquire(lock: &Lock, waiter: &mut Waiter) -> Result<Held> {
 
 fn held(lock: &Lock, path: &Path, file: LockFile, waiter: &mut Waiter) -> Held {
     debug!(lock = %show(path), "locked {}", show(path));
+    // Otherwise a start that then hangs on a file would pass for one that is still on standby.
+    if waiter.progress.is_waiting() {
+        waiter.progress.show_in_name(Stage::Starting);
+    }
     waiter.progress.announce_success(Awaited::Lock(path));
     Held::new(file, Some(path.into()), lock.command_inherits)
 }

@@ -14,9 +14,10 @@ use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::unistd::{Gid, fchown, gethostname};
+use nix::unistd::{Gid, fchown, geteuid, gethostname};
 use tracing::warn;
 
+use super::holder::Holder;
 use super::record::{End, RELEASED_LINE, Record, STARTED_LINE};
 use crate::diagnose;
 use crate::os::clock::since_epoch;
@@ -35,7 +36,7 @@ pub struct OwnRecord {
 }
 
 impl OwnRecord {
-    /// Replaces the predecessor's record, after saying what it shows if that is an unclean end.
+    /// Replaces the predecessor's record, and says what that shows if it is an unclean end or a fall-back.
     pub fn begin(
         name: &[u8],
         program: Option<&Path>,
@@ -43,13 +44,19 @@ impl OwnRecord {
         lock: &Path,
         lock_file: io::Result<Metadata>,
     ) -> Option<Self> {
-        let path = Record::path_for(lock);
-        let previous = Record::read(lock).filter(|(_, is_claimed)| !is_claimed);
+        let (path, name) = (Record::path_for(lock), Shown(name).to_string().replace('\n', " "));
+        let previous = Record::read(lock);
+        let replaced = previous.as_ref().and_then(|(previous, _)| previous.replaced_by(&name));
+        // One that has unlocked early may still be on its way out.
+        let previous =
+            previous.filter(|(record, is_claimed)| !is_claimed || record.has_released).map(|(record, _)| record);
         let written = lock_file.and_then(|lock_file| {
+            put_aside_if_of_earlier_file(lock, &lock_file);
             let record = Record {
-                name: Shown(name).to_string(),
+                name: name.clone(),
                 host: show(&gethostname().unwrap_or_default()).to_string(),
                 program: show(program.unwrap_or(Path::new(""))).to_string(),
+                replaced,
                 lock_inode: lock_file.ino(),
                 waited,
                 locked_at: SystemTime::now(),
@@ -63,18 +70,24 @@ impl OwnRecord {
             })?;
             Ok(Self { file, lock: lock.into(), first_length: lines.len() as u64, has_end: Cell::new(false) })
         });
-        if let Some(end) = previous.and_then(|(previous, _)| previous.unclean_end()) {
-            let which = if written.is_err() && path.exists() { "an earlier" } else { "the last" };
-            warn!(lock = %show(lock), "{which} holder of {}, {end}", show(lock));
+        let keeper = written.as_ref().err().and_then(|error| sticky_owner(&path, error));
+        // A record that none of us can replace is stale for good.
+        if let (Some(previous), None) = (&previous, keeper) {
+            tell_of(previous, &name, lock, written.is_err() && path.exists());
         }
-        let warn = |error: &io::Error| {
-            let reason = match error.errno() {
-                Errno::EEXIST => "something else has that name".to_owned(),
-                _ => diagnose::path::explain(&path, error),
-            };
-            warn!(lock = %show(lock), "going on without the record {}: {reason}", show(&path));
+        let error = match written {
+            Ok(record) => return Some(record),
+            Err(error) => error,
         };
-        written.inspect_err(warn).ok()
+        let reason = match (keeper, error.errno()) {
+            (Some(owner), _) => format!(
+                "it belongs to uid {owner}, who alone may replace it in a sticky directory; remove it, or give the lock a directory of its own"
+            ),
+            (None, Errno::EEXIST) => "something else has that name".to_owned(),
+            (None, _) => diagnose::path::explain(&path, &error),
+        };
+        warn!(lock = %show(lock), "going on without the record {}: {reason}", show(&path));
+        None
     }
 
     pub fn note_start(&self) {
@@ -124,6 +137,40 @@ impl OwnRecord {
     pub fn note_stopping(&self) {
         self.append(&format!("stopping {}\n", since_epoch(SystemTime::now()).as_millis()));
     }
+}
+
+fn tell_of(previous: &Record, own_name: &str, lock: &Path, may_be_stale: bool) {
+    let which = if may_be_stale { "an earlier" } else { "the last" };
+    if previous.falls_back_to(own_name) && !may_be_stale {
+        warn!(
+            lock = %show(lock),
+            "fell back to {own_name}: the last holder of {}, {}; remove {}, or it will take the lock again at our next restart",
+            show(lock),
+            previous.how_it_ended(),
+            previous.name
+        );
+    } else if let Some(end) = previous.unclean_end() {
+        warn!(lock = %show(lock), "{which} holder of {}, {end}", show(lock));
+    }
+}
+
+/// Keeps the record of a holder whose lock file was deleted, for as long as that runs.
+fn put_aside_if_of_earlier_file(lock: &Path, lock_file: &Metadata) {
+    let (place, aside) = (Record::path_for(lock), Record::path_aside(lock));
+    // If either call fails, a later start gives no warning, or tries again.
+    if let Some((_, false)) = Record::read_at(&aside) {
+        let _ = fs::remove_file(&aside);
+    }
+    if Holder::of_other_file(&place, Some(lock_file)).is_some() && fs::symlink_metadata(&aside).is_err() {
+        let _ = fs::rename(place, aside);
+    }
+}
+
+/// The other user whose record this is, if a sticky directory is why we could not replace it.
+fn sticky_owner(path: &Path, error: &io::Error) -> Option<u32> {
+    let (owner, directory) = (fs::symlink_metadata(path).ok()?.uid(), fs::metadata(files::directory_of(path)).ok()?);
+    let is_sticky = directory.mode() & libc::S_ISVTX != 0;
+    (error.errno() == Errno::EPERM && is_sticky && owner != geteuid().as_raw()).then_some(owner)
 }
 
 fn write(lines: &str, path: &Path, lock: &Metadata) -> io::Result<File> {

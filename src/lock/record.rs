@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use bstr::ByteSlice;
 use nix::fcntl::OFlag;
 
-use crate::os::clock::{show_date, since_epoch};
+use crate::os::clock::{show_date, since_epoch, time_since};
 use crate::os::files;
 use crate::os::signal_names::SignalName;
 use crate::os::text::{Shown, number};
@@ -30,6 +30,8 @@ pub struct Record {
     pub host: String,
     /// Empty for a holder that runs no command.
     pub program: String,
+    /// The last holder of another name, if that did not end by itself.
+    pub replaced: Option<String>,
     pub lock_inode: u64,
     pub waited: Duration,
     pub locked_at: SystemTime,
@@ -79,11 +81,19 @@ impl Record {
         path
     }
 
+    /// Where a newcomer puts the record of a holder whose lock file was deleted, so that later ones still learn of it.
+    pub fn path_aside(lock: &Path) -> PathBuf {
+        Self::path_for(lock).with_added_extension("earlier")
+    }
+
     /// The record beside this lock, and whether its writer still claims the lock.
     pub fn read(lock: &Path) -> Option<(Self, bool)> {
-        let path = Self::path_for(lock);
-        fs::symlink_metadata(&path).ok().filter(Metadata::is_file)?;
-        let file = files::open_at_once(&path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0).ok()?;
+        Self::read_at(&Self::path_for(lock))
+    }
+
+    pub(super) fn read_at(path: &Path) -> Option<(Self, bool)> {
+        fs::symlink_metadata(path).ok().filter(Metadata::is_file)?;
+        let file = files::open_at_once(path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0).ok()?;
         // This is asked first, so that the content of a record with no writer is final.
         let is_claimed = fd::has_range_writer(file.as_fd()).ok()?;
         let content = files::read_up_to(&file, LARGEST).ok().filter(|content| content.len() <= LARGEST)?;
@@ -99,6 +109,7 @@ impl Record {
                 b"name" => record.name = Shown(value).to_string(),
                 b"host" => record.host = Shown(value).to_string(),
                 b"program" => record.program = Shown(value).to_string(),
+                b"replaced" => record.replaced = Some(Shown(value).to_string()),
                 b"lock-inode" => record.lock_inode = number(value, 10)?,
                 b"waited" => record.waited = Duration::from_millis(number(value, 10)?),
                 b"locked" => record.locked_at = date_in(value)?,
@@ -116,9 +127,10 @@ impl Record {
 
     /// What is known when the lock is taken. The other lines are appended as things happen.
     pub(super) fn first_lines(&self) -> String {
+        let replaced = self.replaced.as_ref().map(|name| format!("replaced {name}\n")).unwrap_or_default();
         format!(
-            "{FIRST_LINE}name {}\nhost {}\nprogram {}\nlock-inode {}\nwaited {}\nlocked {}\n",
-            self.name.replace('\n', " "),
+            "{FIRST_LINE}name {}\nhost {}\nprogram {}\nlock-inode {}\nwaited {}\nlocked {}\n{replaced}",
+            self.name,
             self.host.replace('\n', " "),
             self.program.replace('\n', " "),
             self.lock_inode,
@@ -129,25 +141,54 @@ impl Record {
 
     /// Who ended and how, unless the end was clean or asked for. Call this only if the writer is gone.
     pub fn unclean_end(&self) -> Option<String> {
+        let is_clean = match self.end {
+            _ if self.step.is_some() => false,
+            Some((End { ending, was_requested }, _)) => was_requested || ending == Ending::Exited(0),
+            // A stop request before the start leaves no note, and one came before any early release.
+            None => !self.may_have_left_command(),
+        };
+        (!is_clean).then(|| self.how_it_ended())
+    }
+
+    pub(super) fn how_it_ended(&self) -> String {
         let how = match self.end {
-            Some((End { was_requested: true, .. } | End { ending: Ending::Exited(0), .. }, _)) => return None,
+            Some((End { was_requested: true, .. }, time)) => format!("was stopped at {}", show_date(time)),
             Some((End { ending: Ending::Exited(status), .. }, time)) => {
-                format!("ended with status {} at {}", status, show_date(time))
+                format!("ended with status {status} at {}", show_date(time))
             }
             Some((End { ending: Ending::Killed(signal), .. }, time)) => {
                 format!("was killed by {} at {}", SignalName(signal), show_date(time))
             }
-            None => match &self.step {
-                Some(step) => format!("vanished during the step {step}, as it would on KILL, so that may be half done"),
-                None if self.may_have_left_command() => format!(
-                    "took the lock at {}, and its supervisor vanished, as it would on KILL, so the command's end is not known",
-                    show_date(self.locked_at)
-                ),
-                // A stop request before the start leaves no note, and one came before any early release.
-                None => return None,
-            },
+            None if self.step.is_some() => "vanished".to_owned(),
+            None if self.may_have_left_command() => format!(
+                "took the lock at {}, and its supervisor vanished, as it would on KILL, so the command's end is not known",
+                show_date(self.locked_at)
+            ),
+            None => "was stopped".to_owned(),
         };
-        Some(format!("{}, {how}", self.who()))
+        match &self.step {
+            Some(step) => format!("{}, {how} during the step {step}, so that may be half done", self.who()),
+            None => format!("{}, {how}", self.who()),
+        }
+    }
+
+    /// Whom a holder of this name replaces when it follows this one. A successor that fails over and over keeps that.
+    pub(super) fn replaced_by(&self, name: &str) -> Option<String> {
+        match self.end {
+            _ if self.name == name => self.replaced.clone(),
+            Some((End { was_requested: false, .. }, _)) => None,
+            // Its own successor was stopped, and it is back.
+            _ if self.falls_back_to(name) => None,
+            _ => Some(self.name.clone()),
+        }
+    }
+
+    /// Whether it took over from a holder of this name, and did not last. Names are reused, so after a while that
+    /// holder's return is a roll-out of its own.
+    pub(super) fn falls_back_to(&self, name: &str) -> bool {
+        const PROBATION: Duration = Duration::from_secs(30 * 60);
+        let has_done_its_job = matches!(self.end, Some((End { ending: Ending::Exited(0), was_requested: false }, _)));
+        self.replaced.as_deref() == Some(name) && !has_done_its_job && time_since(self.locked_at) < PROBATION
     }
 
     /// Whether a command that outlived this writer may still have the lock. Call this only if the writer is gone.
@@ -168,6 +209,7 @@ impl Default for Record {
             name: String::new(),
             host: String::new(),
             program: String::new(),
+            replaced: None,
             lock_inode: 0,
             waited: Duration::ZERO,
             locked_at: UNIX_EPOCH,

@@ -84,6 +84,11 @@ impl CurrentFile {
         }
     }
 
+    /// Lets those who may write to the log open this pipe by name, as a command that has dropped root opens /dev/stdout.
+    pub fn share_writers_with(&self, pipe: &File) {
+        self.pass_on_ownership(pipe, 0o600 | (self.last_seen.mode() & 0o022));
+    }
+
     /// Each part is kept where that is permitted. A user may be allowed to keep the group but not the owner.
     fn pass_on_ownership(&self, file: &File, mode: u32) {
         let _ = fchmod(file, Mode::from_bits_truncate(mode));

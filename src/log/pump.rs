@@ -9,16 +9,17 @@ use std::time::{Duration, Instant};
 
 use libc::{SIGALRM, SIGCONT};
 use nix::errno::Errno;
+use nix::poll::PollFlags;
 use tracing::warn;
 
 use super::current_file::CurrentFile;
 use super::handshake::Handshake;
 use super::line_reader::LineReader;
 use super::writer::LogWriter;
-use crate::os::descriptors;
 use crate::os::errors::SystemError;
 use crate::os::process_name::OriginalName;
 use crate::os::text::show;
+use crate::os::{descriptors, processes};
 use crate::plan::PumpOptions;
 use crate::process::reaper::{self, Watch};
 use crate::report::{Failure, Result};
@@ -56,6 +57,7 @@ impl Pump {
         let start = || -> io::Result<_> {
             let (pipe, writer) = descriptors::pipe()?;
             let (file, handshake) = (CurrentFile::new(file, path)?, Handshake::new()?);
+            file.share_writers_with(&pipe);
             let options = PumpOptions { also_stdout: options.also_stdout && !file.is_stdout(), ..options };
             let mut pump = Self {
                 process: None,
@@ -136,6 +138,23 @@ impl Pump {
             let _ = process.send(SIGCONT);
             let _ = process.send(SIGALRM);
         }
+    }
+
+    /// For processes that will outlive the pump. Call this before `hurry`, and it warns at most once.
+    pub fn warn_of_writers(&self) {
+        const SEARCH_TIME: Duration = Duration::from_millis(300);
+        // With no event asked for, only a hang-up counts, which means that the pipe has no writer.
+        let has_writer = descriptors::is_ready(self.pipe.as_fd(), PollFlags::empty(), Duration::ZERO) == Ok(false);
+        if self.handshake.must_finish() || !has_writer {
+            return;
+        }
+        let mut writers = processes::others_with_open(&self.pipe, Instant::now() + SEARCH_TIME);
+        writers.retain(|pid| !reaper::watched().contains(pid));
+        let names = if writers.is_empty() { "a process".to_owned() } else { processes::describe_all(&writers) };
+        warn!(
+            path = %show(&self.path),
+            "the log pump ends with us, so what the command left gets SIGPIPE at its next output: {names}; run a daemon in the foreground, or give a plain --log-file"
+        );
     }
 }
 

@@ -1,7 +1,10 @@
 //! The processes in our PID namespace, and what /proc shows about them. It may not be mounted.
 
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 use std::{fs, io};
 
 use nix::errno::Errno;
@@ -171,4 +174,18 @@ pub fn describe_all(ids: &[Pid]) -> String {
 /// Every process that /proc shows us.
 pub fn all() -> Vec<Process> {
     listed_ids().unwrap_or_default().into_iter().filter_map(|pid| Process::read(pid).ok()).collect()
+}
+
+/// The other processes that have this pipe open, as far as we may look and have time to.
+pub fn others_with_open(pipe: &File, deadline: Instant) -> Vec<Pid> {
+    let link_of = |path: PathBuf| fs::read_link(path).ok();
+    let Some(wanted) = link_of(path_for(getpid(), &format!("fd/{}", pipe.as_raw_fd()))) else { return Vec::new() };
+    let has_it = |&pid: &Pid| {
+        let directory = path_for(pid, "fd");
+        files::names_in(&directory)
+            .into_iter()
+            .flatten()
+            .any(|number| link_of(directory.join(number)).as_ref() == Some(&wanted))
+    };
+    others().into_iter().rev().take_while(|_| Instant::now() < deadline).filter(has_it).collect()
 }

@@ -109,7 +109,13 @@ impl States {
     pub const LISTENING: Self = Self(1 << 10);
     /// Bound, but neither listening nor connected.
     const ONLY_BOUND: Self = Self(1 << 13);
+    /// FIN_WAIT2 and TIME_WAIT, in which the kernel keeps a connection that has been closed.
+    pub const LINGERING: Self = Self(1 << 5 | 1 << 6);
     pub const ANY: Self = Self(0x3fff);
+
+    pub fn others(self) -> Self {
+        Self(Self::ANY.0 & !self.0)
+    }
 }
 
 /// Whether a socket in one of these states has this local port, on an address that `counts` accepts.

@@ -25,7 +25,7 @@ impl Display for Shown<'_> {
     }
 }
 
-/// A length of time to the millisecond, such as `1.250s`.
+/// A length of time, such as `1.250s`, `3h5m` or `41 days`.
 pub struct Seconds(pub Duration);
 
 impl Seconds {
@@ -36,7 +36,11 @@ impl Seconds {
 
 impl Display for Seconds {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        write!(out, "{}.{:03}s", self.0.as_secs(), self.0.subsec_millis())
+        match self.0.as_secs() {
+            seconds @ ..=3600 => write!(out, "{seconds}.{:03}s", self.0.subsec_millis()),
+            seconds @ ..172_800 => write!(out, "{}h{}m", seconds / 3600, seconds / 60 % 60),
+            seconds => write!(out, "{} days", seconds / 86_400),
+        }
     }
 }
 

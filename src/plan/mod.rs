@@ -27,6 +27,7 @@ pub enum Request {
     DryRun(Box<Plan>),
     Check(Command),
     Started,
+    Standby,
     /// One try, which must succeed within this time.
     Probe(Dependency, Duration),
     /// Say who holds this lock.

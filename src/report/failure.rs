@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use tracing::{error, warn};
+use tracing::{error, info, warn};
 
 use crate::os::errors::SystemError;
 use crate::os::text::{Seconds, show};
@@ -175,8 +175,7 @@ impl Failure {
 
     /// Reports it as an error. `message` may be worded differently from the failure itself.
     pub fn report_as(&self, message: impl Display) {
-        let Details { kind, subject, cause, .. } = &*self.0;
-        let waited = if let Kind::Timeout(_, waited) = *kind { Some(Seconds(waited).number()) } else { None };
+        let (Details { subject, cause, .. }, waited) = (&*self.0, self.waited());
         error!(
             lock = subject.lock(),
             command = subject.command(),
@@ -185,6 +184,15 @@ impl Failure {
             err = cause,
             "{message}"
         );
+    }
+
+    /// Reports one that the user has said to expect.
+    pub fn mention_as(&self, message: impl Display) {
+        info!(lock = self.subject().lock(), path = self.subject().path(), waited = self.waited(), "{message}");
+    }
+
+    fn waited(&self) -> Option<f64> {
+        if let Kind::Timeout(_, waited) = *self.kind() { Some(Seconds(waited).number()) } else { None }
     }
 }
 

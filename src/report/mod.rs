@@ -36,12 +36,14 @@ pub struct Reporting {
 pub struct Verdict {
     pub message: Option<String>,
     pub status: u8,
+    pub is_error: bool,
 }
 
 impl Verdict {
     pub fn usual(failure: &Failure) -> Self {
-        let is_silent = failure.is_stop_request();
-        Self { message: (!is_silent).then(|| failure.to_string()), status: failure.kind().status() }
+        let (is_silent, status) = (failure.is_stop_request(), failure.kind().status());
+        // With `-E 0`, a conflict is the expected way to skip a turn.
+        Self { message: (!is_silent).then(|| failure.to_string()), status, is_error: status != 0 }
     }
 }
 
@@ -58,8 +60,12 @@ impl Reporting {
 
     /// Reports a failure, and returns the status to exit with.
     pub fn conclude(&self, failure: Failure) -> u8 {
-        let Verdict { message, status } = (self.verdict)(&failure);
+        let Verdict { message, status, is_error } = (self.verdict)(&failure);
         if let Some(mut message) = message {
+            if !is_error {
+                failure.mention_as(message);
+                return status;
+            }
             if let Some(Err(reason)) = self.termination_log.as_ref().map(|log| log.write(&message, failure.kind())) {
                 message = format!("{message}; {reason}");
             }

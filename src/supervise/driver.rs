@@ -207,7 +207,14 @@ impl<'a> Driver<'a> {
                 Action::TerminateLeftovers => self.leftovers.terminate(),
                 Action::SendToLeftovers(signal) => self.leftovers.descendants.send(signal),
                 Action::KillLeftovers => self.leftovers.kill(),
-                Action::HurryPump => self.pump.iter().for_each(Pump::hurry),
+                Action::HurryPump => {
+                    if let Some(pump) = &self.pump {
+                        if !self.machine.owns_leftovers() {
+                            pump.warn_of_writers();
+                        }
+                        pump.hurry();
+                    }
+                }
                 Action::Exit(status) => self.exit_status = Some(status),
             }
         }

@@ -7,11 +7,12 @@ use super::endpoint::{self, TcpWatch};
 use super::http;
 use super::progress::Awaited;
 use super::waiter::{LAST_LOOK, Obstacle, Waiter};
+use crate::os::clock::time_until;
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
 use crate::os::text::Seconds;
 use crate::plan::{Dependency, Endpoint, Server};
-use crate::process::{Child, Launch, Watched};
+use crate::process::{Child, Launch, SignalGate, Watched};
 use crate::report::Result;
 
 /// The pause between looks that cost a system call or two.
@@ -66,14 +67,19 @@ impl<'a> Approach<'a> {
 
     fn try_in_child(&mut self, waiter: &mut Waiter) -> Result<Obstacle> {
         waiter.signals.install_handlers()?;
-        let limit = if waiter.deadline.allows_waiting() { LONGEST_TRY } else { ONLY_TRY };
+        let limit = match waiter.deadline.moment() {
+            Some(moment) => time_until(moment).clamp(LAST_LOOK, LONGEST_TRY),
+            None if waiter.deadline.allows_waiting() => LONGEST_TRY,
+            None => ONLY_TRY,
+        };
         waiter.signals.while_deferring_endings(|| {
-            let mut attempt = match self.slow_try.take().map_or_else(|| Try::start(self.endpoint, limit, waiter), Ok) {
-                Ok(attempt) => attempt,
-                // There was a process for the first try, so there will be one again.
-                Err(failure) if waiter.progress.is_waiting() => return Ok(Some(failure.to_string())),
-                Err(failure) => return Err(failure),
-            };
+            let mut attempt =
+                match self.slow_try.take().map_or_else(|| Try::start(self.endpoint, limit, &waiter.signals), Ok) {
+                    Ok(attempt) => attempt,
+                    // There was a process for the first try, so there will be one again.
+                    Err(failure) if waiter.progress.is_waiting() => return Ok(Some(failure.to_string())),
+                    Err(failure) => return Err(failure),
+                };
             let slow_time = attempt.started + SLOW_TRY;
             let until = if waiter.progress.is_waiting() { attempt.end } else { attempt.end.min(slow_time) };
             let watched = attempt.child.watch_until(Some(until), &waiter.signals)?;
@@ -90,14 +96,14 @@ fn needs_child(endpoint: &Endpoint) -> bool {
     matches!(endpoint, Endpoint::Tcp(Server::Named(..)) | Endpoint::Http(_) | Endpoint::Exec(_))
 }
 
-/// One try. Even a file is looked at from a child, since it may be on a mount that hangs.
-pub fn probe(dependency: &Dependency, limit: Duration, waiter: &mut Waiter) -> Result<Obstacle> {
-    waiter.signals.install_handlers()?;
-    waiter.signals.while_deferring_endings(|| {
-        let mut attempt = Try::start(&dependency.endpoint, limit, waiter)?;
-        let watched = attempt.child.watch_until(Some(attempt.end), &waiter.signals)?;
+/// One try. Even a file is looked at from a child, since it may be on a mount that hangs. This fails only at a stop request.
+pub fn probe(dependency: &Dependency, limit: Duration, signals: &SignalGate) -> Result<Obstacle> {
+    let answer = signals.while_deferring_endings(|| {
+        let mut attempt = Try::start(&dependency.endpoint, limit, signals)?;
+        let watched = attempt.child.watch_until(Some(attempt.end), signals)?;
         attempt.judge(watched, &dependency.endpoint)
-    })
+    });
+    answer.or_else(|failure| if failure.is_stop_request() { Err(failure) } else { Ok(Some(failure.to_string())) })
 }
 
 /// Any error may pass with time, as when a server sets its socket's mode after it has bound it.
@@ -122,14 +128,13 @@ struct Try {
 }
 
 impl Try {
-    fn start(endpoint: &Endpoint, limit: Duration, waiter: &Waiter) -> Result<Self> {
+    fn start(endpoint: &Endpoint, limit: Duration, signals: &SignalGate) -> Result<Self> {
         let started = Instant::now();
-        let last_moment = waiter.deadline.moment().map(|moment| moment.max(started + LAST_LOOK));
         let child = match endpoint {
-            Endpoint::Exec(helper) => Launch::new(helper, Environment::inherited(), waiter.signals.state)?.spawn_try(),
-            _ => Child::fork(|| look(endpoint)),
+            Endpoint::Exec(helper) => Launch::new(helper, Environment::inherited(), signals.state)?.spawn_try()?,
+            _ => Child::fork(|| look(endpoint))?,
         };
-        Ok(Self { child: child?, started, end: last_moment.map_or(started + limit, |last| last.min(started + limit)) })
+        Ok(Self { child, started, end: started + limit })
     }
 
     /// Ends it. A helper that could not be run has failed its watch, since waiting would not mend a misspelt path.

@@ -32,7 +32,15 @@ pub fn wait_until_free(port: &Port, waiter: &mut Waiter) -> Result<()> {
 }
 
 fn look_at(port: &Port, waiter: &mut Waiter) -> Result<bool> {
-    waiter.look(Awaited::Port(port), |_| Ok((!is_free(port)?).then(|| "in use by another process".to_owned())))
+    waiter.look(Awaited::Port(port), |_| Ok((!is_free(port)?).then(|| obstacle(port).to_owned())))
+}
+
+fn obstacle(port: &Port) -> &'static str {
+    let has = |states| sockets::has_socket(port.number, states, |address| port.may_be_taken_by(address)).ok();
+    match (has(States::LINGERING.others()), has(States::LINGERING)) {
+        (Some(false), Some(true)) => "closed connections still have it in TIME_WAIT, which lasts about a minute",
+        _ => "in use by another process",
+    }
 }
 
 /// A trial bind that succeeds holds the port for a moment, and a server without SO_REUSEADDR that

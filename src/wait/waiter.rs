@@ -138,7 +138,6 @@ impl Deadline {
         Failure::new(Kind::Conflict(self.conflict_status), obstacle)
             .during(format!("unable to get {awaited} at once"))
             .about(awaited.subject())
-            .with_hint("give --timeout in place of --nonblock to wait for it")
     }
 
     pub fn timeout(&self, awaited: Awaited, obstacle: &str) -> Failure {
@@ -146,6 +145,5 @@ impl Deadline {
         Failure::new(Kind::Timeout(self.conflict_status, waited), obstacle)
             .during(format!("timed out after {} waiting for {awaited}", Seconds(waited)))
             .about(awaited.subject())
-            .with_hint("see to that, or raise --timeout")
     }
 }

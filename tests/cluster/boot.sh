@@ -35,9 +35,13 @@ ip route add default dev nowhere
 
 if [[ ! -e /etc/kubernetes ]]; then
   install_node
+  if [[ -e /share/only-fall-back ]]; then
+    run_tests test_fall_back
+    exit
+  fi
   run_tests test_nfs test_kubeadm.LifeOfANode test_pods.SmallPods test_kubeadm.Rootless
   systemctl reboot
   sleep infinity
 fi
 systemctl start containerd kubelet
-run_tests test_kubeadm.AfterAReboot test_pods.TakingOverTheApiServer
+run_tests test_kubeadm.AfterAReboot test_pods.TakingOverTheApiServer test_fall_back

@@ -124,6 +124,7 @@ class AfterAReboot(NodeTest):
     def test_the_control_plane_comes_back_without_root(self):
         self.assert_control_plane("1.34.3", under_flockinit=True)
         self.assertEqual(list(filter(is_unprivileged, COMPONENTS)), COMPONENTS)
+        self.assertIn("held by etcd (", run(SHIPPED_BINARY, "--status", "/run/flockinit/etcd.lock"))
         self.assertEqual(
             subprocess.call(["runuser", "-u", "nobody", "--", "test", "-r", "/run/flockinit/etcd.lock"]), 1
         )

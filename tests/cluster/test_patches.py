@@ -12,16 +12,16 @@ ENDPOINT = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"
 class Patches(unittest.TestCase):
     maxDiff = None
 
-    def test_only_the_command_and_two_mounts_differ(self):
+    def test_only_the_command_and_our_mounts_differ(self):
         originals, patched = generate(PHASES, []), generate(PHASES, PATCHES)
         self.assertEqual(sorted(patched), COMPONENTS)
         for name, wanted in originals.items():
             container = container_of(wanted)
-            first_word, place = ("/flockinit",) * 2 if name == "etcd" else (name, f"/usr/local/sbin/{name}")
-            options = ["--unlock-on-port-free=6443"] if name == "kube-apiserver" else []
+            first_word, places = ("/flockinit", []) if name == "etcd" else (name, [f"/usr/local/sbin/{name}"])
+            options = [f"--holder={name}", *(["--unlock-on-port-free=6443"] if name == "kube-apiserver" else [])]
             container["command"][:1] = [first_word, *options, f"/run/flockinit/{name}.lock", f"/usr/local/bin/{name}"]
             container["volumeMounts"] += [
-                {"name": "flockinit", "mountPath": place, "readOnly": True},
+                *({"name": "flockinit", "mountPath": place, "readOnly": True} for place in [*places, "/flockinit"]),
                 {"name": "flockinit-locks", "mountPath": "/run/flockinit"},
             ]
             wanted["spec"]["volumes"] += [

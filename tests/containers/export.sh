@@ -39,6 +39,14 @@ serve haproxy haproxy --volume "$work/haproxy-lock:/run/flockinit" --volume "$wo
 wait_for 30 get http://127.0.0.1:8080/
 expect "haproxy finds nginx by its host name" "$(get http://127.0.0.1/)" "$(get http://127.0.0.1:8080/)"
 
+echo 'not a directive' >"$work/bad.cfg"
+validate() {
+  podman run --rm --network none --volume "$work/hosts:/etc/hosts" "$@" --entrypoint /usr/sbin/haproxy \
+    localhost/exported-haproxy -c -f /etc/haproxy/haproxy.cfg >/dev/null 2>&1 && echo passes || echo fails
+}
+expect "the example's init container tells a good configuration from a bad one" "passes fails" \
+  "$(validate) $(validate --volume "$work/bad.cfg:/etc/haproxy/haproxy.cfg")"
+
 serve redis redis
 redis_cli=(in_pod chroot "$debian" redis-cli)
 wait_for 30 "${redis_cli[@]}" ping

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Part of scripts/test-containers: the roll-out and the runbook of docs/kubernetes.md, with podman in place of crictl.
+# Part of scripts/test-containers: the checks before a roll-out, and the runbook of docs/kubernetes.md, with podman in place of crictl.
 
 # status_key KEY: what --status says on the node.
 status_key() {
@@ -28,6 +28,7 @@ expect "a waiter warns of both its faults" 2 "$(podman logs broken 2>&1 | grep -
 expect "--started names them" 2 "$(run_in broken --started | grep -oE "$faults" | wc -l)"
 expect "so does --dry-run" "env file /nope missing: libc.so.6 status 66" \
   "$(run_in broken --dry-run --env-file=/nope "${etcd_line[@]}" | grep -oE "$faults|^status.*" | xargs)"
+expect "and --standby" "env file /nope missing: libc.so.6 status 1" "$(run_in broken --standby | grep -oE "$faults|^status.*" | xargs)"
 podman stop --time 60 broken >/dev/null
 expect "the old etcd serves all the while" OK "$(etcdctl put writer serving)"
 
@@ -37,6 +38,8 @@ expect "--started finds no fault in it" "0 1" "$(run_in sound --started | grep -
 
 expect "--status names the holder's process, program and container" "$(field serving .State.Pid) /etcd $(field serving .Id) running" \
   "$(status_key pid) $(status_key command) $(status_key container) $(status_key state)"
+expect "it gives the state and the short ID first" "flockinit: running, in container $(field serving .Id | cut -c -13)" \
+  "$("$binary" --status "$work/shared/etcd.lock" | cut -d: -f1,2)"
 podman pause serving >/dev/null
 expect "it sees a paused one" frozen "$(status_key state)"
 podman unpause serving >/dev/null

@@ -38,7 +38,7 @@ const FOR_A_SUPERVISED_LOCK: &[&str] = &["--close", "--holder a", "--unlock-on-p
 #[rustfmt::skip]
 const OTHERS: &[&str] = &[
     "--no-fork", "--no-lock", "--shared", "--nonblock", "--timeout", "--wait-for", "--wait-port-free", "--run-before", "--verbose",
-    "--quiet", "--pause", "--no-command", "--dry-run", "--check", "--started", "--probe", "--status", "--install", "--export",
+    "--quiet", "--pause", "--no-command", "--dry-run", "--check", "--started", "--standby", "--probe", "--status", "--install", "--export",
     "--help", "--version", "--licenses",
 ];
 

@@ -55,11 +55,11 @@ fn a_dry_run_gives_the_status_and_the_message_of_the_start() {
 fn a_dry_run_lists_every_fault_and_waits_for_nothing() {
     let sandbox = Sandbox::new();
     let _held = sandbox.hold("lock");
-    let faults = "--wait-for file:no/flag --copy /nope:x --run-before /nope --env-file /nope --log-file /nodir/x.log";
+    let faults = "--wait-for file:no/flag --remove /tmp --run-before /nope --env-file /tmp --log-file /nodir/x.log";
     let outcome = sandbox.run(&format!("flockinit --logging-format=json --dry-run {faults} lock /absent"));
     assert_eq!(
         (outcome.status, json_objects(&outcome.stderr).iter().filter(|line| line["err"].is_string()).count()),
-        (66, 5)
+        (73, 5)
     );
     let helper = helper_for("write:ran=");
     let line = format!(
@@ -162,23 +162,48 @@ fn what_a_helper_or_an_awaited_file_may_provide_is_unknown() {
         "--wait-for exec:/bin/true",
         "--wait-for file:secrets/env",
         "--wait-for file:secrets/ready",
+        "--wait-for file:other/ready",
+        "--wait-for tcp:127.0.0.1:9",
+        "--wait-for http://localhost/",
     ] {
         let outcome = sandbox.run(&format!("flockinit --dry-run {options} --env-file secrets/env lock puppet"));
-        outcome.after("warning: unknown, since").fails(0, &[PASSED]);
+        outcome.after("warning: cannot tell whether the start will work").fails(0, &[PASSED]);
     }
     sandbox.write("bad", "A=$x", 0o644);
     // The helper may fill the template in.
     sandbox
         .run("flockinit --dry-run --run-before /bin/true --env-file bad lock puppet")
-        .after("unknown")
+        .after("cannot tell")
         .fails(0, &[PASSED]);
     for (options, status) in [
-        ("--wait-for file:other/ready --env-file secrets/env", 66),
+        ("--wait-for file:. --env-file secrets/env", 66),
         ("--copy nope:x --run-before /bin/true", 66),
         ("--wait-for file:ready --env-file bad", 65),
     ] {
         sandbox.run(&format!("flockinit --dry-run {options} lock puppet")).fails(status, &[]);
     }
+}
+
+#[test]
+fn a_dry_run_names_each_wait_and_each_unknown() {
+    let sandbox = Sandbox::new();
+    let summary = |line: &str| {
+        let outcome = sandbox.run(&format!("flockinit --dry-run {line}"));
+        assert_eq!(outcome.status, 0, "{outcome:?}");
+        outcome.stderr.lines().last().unwrap().strip_prefix("flockinit: the dry run found nothing ").unwrap().to_owned()
+    };
+    assert_eq!(summary("--no-lock /bin/true"), "that would stop the start");
+    assert_eq!(
+        summary("--wait-for exec:/bin/false --wait-port-free 9 --run-before /bin/true lock ~/absent"),
+        format!(
+            "wrong, but did not check the wait for exec:/bin/false, the wait for the lock lock, the wait for port 9, the step --run-before /bin/true, the file {}",
+            sandbox.path("absent").display()
+        )
+    );
+    // A SOURCE that is yet to come hides only what depends on it.
+    let line = "--wait-for tcp:127.0.0.1:9 --copy late:copy";
+    assert!(summary(&format!("{line} lock ~/copy")).contains("the file late, the file /"));
+    sandbox.run(&format!("flockinit -q --dry-run {line} lock /absent")).fails(127, &["/absent"]);
 }
 
 #[test]
@@ -235,7 +260,7 @@ fn a_missing_library_or_symbol_is_found_without_running_the_program() {
         sandbox.run("flockinit --dry-run lock ~/app").fails(127, &["libraries are missing: libgreet.so"]);
         sandbox.write("env", "LD_LIBRARY_PATH=.", 0o644);
         sandbox.run("flockinit --dry-run --env-file env lock ~/app").fails(0, &[PASSED]);
-        sandbox.run("flockinit --dry-run --copy libgreet.so:lib lock ~/app").after("unknown").fails(0, &[PASSED]);
+        sandbox.run("flockinit --dry-run --copy libgreet.so:lib lock ~/app").after("cannot tell").fails(0, &[PASSED]);
         std::fs::rename(sandbox.path("lib/empty.so"), sandbox.path("lib/libgreet.so")).unwrap();
         assert_eq!(sandbox.run("flockinit lock ~/app").status, 127);
         for form in ["--check", "--dry-run lock"] {

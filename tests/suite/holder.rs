@@ -27,7 +27,7 @@ fn a_waiter_in_another_container_names_the_holder() {
     probe.stdout.expect(&format!("is waiting for the lock lock: {who}"));
 
     let status = sandbox.run("puppet pid-1 exec flockinit --status lock");
-    assert!(status.status == 0 && status.stdout.contains(&who) && status.stdout.contains("after a wait of 0."));
+    assert!(status.status == 0 && status.stdout.contains(&who) && status.stdout.starts_with("flockinit: running: "));
     assert!(sandbox.read("lock").is_empty() && !sandbox.read("lock.holder").contains("secret"));
 }
 

@@ -281,3 +281,34 @@ fn a_new_file_starts_clean_and_a_second_loss_is_not_told_at_once() {
     assert_eq!(process.stderr.expect("end\n").matches("lost").count(), 1);
     process.stderr.expect("lost");
 }
+
+#[test]
+fn a_daemon_that_will_lose_its_output_is_named() {
+    let sandbox = Sandbox::new();
+    let line = "flockinit --log-file log --log-file-size 1M --drain-timeout 50ms lock puppet";
+    let outcome = sandbox.run(&format!("{line} orphan:2 pid linger nap:100"));
+    let daemon = sandbox.read("log").trim().replace("pid", "PID");
+    outcome.warns(0, "", &["gets SIGPIPE at its next output", &format!(": {daemon} (")]);
+    sandbox.run(&format!("{line} orphan:2 close:1,2 linger nap:100")).is(0, "");
+}
+
+#[test]
+fn whoever_may_write_to_the_log_can_open_the_pumps_pipe() {
+    require!(is_root(), "root");
+    for (owner, mode, opens) in
+        [("0:0", 0o666, true), ("65534:0", 0o600, true), ("0:65534", 0o660, true), ("0:0", 0o644, false)]
+    {
+        for pump in ["", "--log-file-size 1M"] {
+            let sandbox = Sandbox::new();
+            sandbox.write("log", "", mode);
+            sandbox.run(&format!("chown {owner} log")).is(0, "");
+            let command = "puppet unprivileged exec /bin/sh -c 'echo line >>/dev/stdout'";
+            let outcome = sandbox.run(&format!("flockinit -q --log-file log {pump} lock {command}"));
+            assert_eq!(
+                (outcome.status == 0, sandbox.read("log") == "line\n"),
+                (opens, opens),
+                "{owner} {mode:o} {pump}"
+            );
+        }
+    }
+}

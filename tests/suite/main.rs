@@ -38,6 +38,7 @@ mod secrets;
 mod silence;
 mod spared_files;
 mod stand_ins;
+mod standby;
 mod started;
 mod status;
 mod steps;

@@ -36,8 +36,19 @@ fn an_ipv6_listener_counts() {
 
 #[test]
 fn time_wait_does_not_count() {
+    after_time_wait(true, |outcome| outcome.is(0, "ran\n"));
+}
+
+#[test]
+fn time_wait_is_named_where_it_does_count() {
+    after_time_wait(false, |outcome| outcome.fails(1, &["closed connections still have it in TIME_WAIT"]));
+}
+
+/// A connection inherits its listener's SO_REUSEADDR.
+fn after_time_wait(reuses_address: bool, check: impl Fn(Outcome)) {
     let (sandbox, port) = (Sandbox::new(), free_port());
     let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
+    nix::sys::socket::setsockopt(&listener, nix::sys::socket::sockopt::ReuseAddr, &reuses_address).unwrap();
     let client = TcpStream::connect(("127.0.0.1", port)).unwrap();
     drop((listener.accept().unwrap(), listener));
     let is_in_state = |state| {
@@ -49,7 +60,7 @@ fn time_wait_does_not_count() {
     eventually("the server has closed", || !is_in_state("01") && !is_in_state("0A"));
     drop(client);
     eventually("it is in TIME_WAIT", || is_in_state("06"));
-    sandbox.run(&format!("flockinit -n --wait-port-free {port} lock puppet say:ran")).is(0, "ran\n");
+    check(sandbox.run(&format!("flockinit -n --wait-port-free {port} lock puppet say:ran")));
 }
 
 #[test]

@@ -319,9 +319,7 @@ fn a_try_gets_no_input_and_leaves_no_process() {
 fn a_last_look_comes_before_a_timeout() {
     let sandbox = Sandbox::new();
     // The deadline comes before the second try is due.
-    for (second_try, status, reason) in
-        [("exit 0", 0, "got exec:"), ("echo fresh; exit 1", 1, "status 1: fresh; see to that")]
-    {
+    for (second_try, status, reason) in [("exit 0", 0, "got exec:"), ("echo fresh; exit 1", 1, "status 1: fresh\n")] {
         sandbox.write(
             "try",
             format!("#!/bin/sh\nif rm tried 2>/dev/null; then {second_try}; fi; : >tried; exit 1"),

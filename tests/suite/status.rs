@@ -47,10 +47,10 @@ fn it_says_what_the_holder_is_doing() {
         let (helper, command) = (helper_for("say:step hold"), "puppet block:15 say:ready report-until:15 hold");
         let mut holder = sandbox
             .waiting(&format!("flockinit {option} --wait-port-free {port} --run-before '{helper}' lock {command}"));
-        assert!(message(&sandbox).contains(&format!("it is waiting for port {port}")));
+        assert!(message(&sandbox).starts_with(&format!("flockinit: starting, and waiting for port {port}")));
         drop(server);
         holder.stdout.expect("step");
-        assert!(message(&sandbox).contains("it is in the step --run-before"));
+        assert!(message(&sandbox).starts_with("flockinit: in the step --run-before"));
         holder.release();
         holder.stdout.expect("ready");
         send_signal(holder.only_child(), SIGSTOP);
@@ -60,9 +60,10 @@ fn it_says_what_the_holder_is_doing() {
         let is_recorded = !option.is_empty();
         eventually("the record has caught up", || !is_recorded || sandbox.read("lock.holder").contains("stopping"));
         assert_eq!(
-            (message(&sandbox).contains("it is stopping, since 20"), status(&sandbox)["stopping_since"].is_u64()),
+            (message(&sandbox).starts_with("flockinit: stopping for "), status(&sandbox)["stopping_since"].is_u64()),
             (is_recorded, is_recorded)
         );
+        assert_eq!(message(&sandbox).starts_with("flockinit: running or stopping"), !is_recorded);
     }
 }
 
@@ -93,12 +94,22 @@ fn the_holder_of_a_deleted_file_is_named() {
 
     let mut new = sandbox.ready("flockinit --holder new lock puppet say:ready hold");
     new.stderr.expect("two holders");
-    assert!(
-        message(&sandbox).contains("held by new (")
-            && message(&sandbox).contains(&format!("still held by PID {} ", old.only_child()))
-    );
+    let (text, pid) = (message(&sandbox), format!("PID {} ", old.only_child()));
+    assert!(text.contains("held by new (") && text.split_once("still held by old (").unwrap().1.contains(&pid));
+    drop(new);
+    // A newcomer in a crash loop says so each time.
+    for _ in 0..2 {
+        sandbox.run("puppet pid-1 exec flockinit -q --holder new lock puppet").is(0, "");
+        sandbox.run("puppet pid-1 exec flockinit --holder new lock puppet").warns(
+            0,
+            "",
+            &["while old (", "two holders"],
+        );
+    }
     drop(old);
-    eventually("only one holder is left", || status(&sandbox)["deleted_file_held"] == false);
+    eventually("no holder is left", || status(&sandbox)["deleted_file_held"] == false);
+    successor(&sandbox).is(0, "");
+    assert_eq!(sandbox.list("."), ["flock", "lock", "lock.holder"]);
     sandbox.mkdir("other", 0o755);
     let _namesake = sandbox.ready("flockinit other/lock puppet remove:other/lock say:ready hold");
     assert_eq!(status(&sandbox)["deleted_file_held"], false);
@@ -177,4 +188,38 @@ fn a_record_that_lands_outside_the_volume_draws_a_warning() {
         run("volume").warns(0, "", &["volume.holder is outside that volume"]);
         run("volume/lock").is(0, "");
     }
+}
+
+#[test]
+fn a_step_that_term_cut_short_is_reported() {
+    let sandbox = Sandbox::new();
+    let old =
+        sandbox.ready(&format!("flockinit --holder old --run-before '{}' lock puppet", helper_for("say:ready hold")));
+    old.signal(SIGTERM);
+    assert_eq!(old.status(), 143);
+    successor(&sandbox).warns(0, "", &["was stopped at", "during the step --run-before", "half done"]);
+}
+
+#[test]
+fn a_long_hold_is_given_in_hours_or_days() {
+    let sandbox = Sandbox::new();
+    let _holder = sandbox.ready("flockinit --holder old lock puppet say:ready hold");
+    let record = sandbox.read("lock.holder");
+    let locked = record.lines().find_map(|line| line.strip_prefix("locked ")).unwrap();
+    for (minutes, shown) in [(41 * 24 * 60 + 200, " for 41 days,"), (47 * 60 + 5, " for 47h5m,"), (59, " for 354")] {
+        let earlier = locked.parse::<u64>().unwrap() - minutes * 60_000;
+        std::fs::write(sandbox.path("lock.holder"), record.replace(locked, &earlier.to_string())).unwrap();
+        assert!(message(&sandbox).contains(shown), "{}", message(&sandbox));
+    }
+}
+
+#[test]
+fn another_users_record_in_a_sticky_directory_is_explained_and_not_believed() {
+    require!(is_root(), "root");
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("bin");
+    sandbox.mkdir("shared", 0o1777);
+    assert_eq!(sandbox.run("flockinit --lock-mode 644 --holder old shared/lock /bin/false").status, 1);
+    let outcome = sandbox.run("puppet unprivileged exec ~/bin/init --holder new shared/lock /bin/true");
+    outcome.warns(0, "", &["belongs to uid 0, who alone may replace it in a sticky directory"]);
 }

@@ -54,7 +54,7 @@ fn a_command_that_no_step_provides_draws_a_warning_during_the_wait() {
     let sandbox = Sandbox::new();
     let held = sandbox.hold("lock");
     let mut process = sandbox.start("flockinit --touch flag lock /absent");
-    process.stderr.expect("the start will fail unless a step");
+    process.stderr.expect("the start will fail");
     drop(held);
     assert_eq!(process.status(), 127);
 }

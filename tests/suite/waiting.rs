@@ -29,7 +29,9 @@ fn a_conflict_or_timeout_gives_the_conflict_status() {
     for (line, status, message) in [
         ("flockinit -n", 1, "at once"),
         ("flockinit -w 0 -E 75", 75, "at once"),
-        ("flockinit -q -w 20ms -E 0", 0, "timed out"),
+        ("flockinit -n -E 0", 0, "at once"),
+        ("flockinit -q -n -E 0", 0, ""),
+        ("flockinit -q -w 20ms -E 0", 0, ""),
         ("flockinit -q -F -w 1ns", 1, "timed out"),
         ("FLOCKINIT_TIMEOUT=20ms flockinit -q", 1, "timed out"),
         ("FLOCKINIT_TIMEOUT=1h flockinit -n", 1, "at once"),
@@ -149,5 +151,16 @@ fn a_bad_command_shows_before_the_wait() {
     sandbox.run("flockinit lock /no-such-program").fails(127, &["/no-such-program"]);
     sandbox.run("flockinit lock ~/plain").fails(126, &["plain"]);
     sandbox.run("flockinit lock ~/script").fails(127, &["/no/such/shell"]);
-    sandbox.start("flockinit lock ~/text").stderr.expect("will probably fail");
+    sandbox.start("flockinit lock ~/text").stderr.expect("the start will fail");
+}
+
+#[test]
+fn a_skip_is_no_error_and_flocks_shell_option_gets_a_pointer() {
+    let sandbox = Sandbox::new();
+    let _held = sandbox.hold("lock");
+    let outcome = sandbox.run("flockinit --logging-format=json --termination-log why -n -E 0 lock puppet");
+    assert_eq!((&json_objects(&outcome.stderr)[0]["v"], sandbox.exists("why")), (&0.into(), false));
+    for line in ["lock -c true", "lock --command true", "-c true lock"] {
+        sandbox.run(&format!("flockinit {line}")).fails(64, &["/bin/sh -c STRING"]);
+    }
 }

@@ -6,9 +6,12 @@
   value: /flockinit
 - op: add
   path: /spec/containers/0/command/1
-  value: /run/flockinit/etcd.lock
+  value: --holder=etcd
 - op: add
   path: /spec/containers/0/command/2
+  value: /run/flockinit/etcd.lock
+- op: add
+  path: /spec/containers/0/command/3
   value: /usr/local/bin/etcd
 
 - op: add

@@ -4,12 +4,15 @@
 # the image's PATH. Our words go in after it, and kubeadm's flags follow them.
 - op: add
   path: /spec/containers/0/command/1
-  value: --unlock-on-port-free=6443 # the API server's --secure-port
+  value: --holder=kube-apiserver
 - op: add
   path: /spec/containers/0/command/2
-  value: /run/flockinit/kube-apiserver.lock
+  value: --unlock-on-port-free=6443 # the API server's --secure-port
 - op: add
   path: /spec/containers/0/command/3
+  value: /run/flockinit/kube-apiserver.lock
+- op: add
+  path: /spec/containers/0/command/4
   value: /usr/local/bin/kube-apiserver
 
 - op: add
@@ -18,6 +21,9 @@
 - op: add
   path: /spec/containers/0/volumeMounts/-
   value: {name: flockinit, mountPath: /usr/local/sbin/kube-apiserver, readOnly: true}
+- op: add
+  path: /spec/containers/0/volumeMounts/-
+  value: {name: flockinit, mountPath: /flockinit, readOnly: true}
 - op: add
   path: /spec/volumes/-
   value: {name: flockinit-locks, hostPath: {path: /run/flockinit, type: DirectoryOrCreate}}

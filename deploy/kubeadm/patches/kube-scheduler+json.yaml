@@ -4,9 +4,12 @@
 # the image's PATH. Our words go in after it, and kubeadm's flags follow them.
 - op: add
   path: /spec/containers/0/command/1
-  value: /run/flockinit/kube-scheduler.lock
+  value: --holder=kube-scheduler
 - op: add
   path: /spec/containers/0/command/2
+  value: /run/flockinit/kube-scheduler.lock
+- op: add
+  path: /spec/containers/0/command/3
   value: /usr/local/bin/kube-scheduler
 
 - op: add
@@ -15,6 +18,9 @@
 - op: add
   path: /spec/containers/0/volumeMounts/-
   value: {name: flockinit, mountPath: /usr/local/sbin/kube-scheduler, readOnly: true}
+- op: add
+  path: /spec/containers/0/volumeMounts/-
+  value: {name: flockinit, mountPath: /flockinit, readOnly: true}
 - op: add
   path: /spec/volumes/-
   value: {name: flockinit-locks, hostPath: {path: /run/flockinit, type: DirectoryOrCreate}}

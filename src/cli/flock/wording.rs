@@ -35,7 +35,7 @@ pub fn verbose_verdict(failure: &Failure) -> Verdict {
         Kind::Open(error) if error.errno() == Errno::EDQUOT => 66,
         kind => kind.status(),
     };
-    Verdict { message: Some(message), status }
+    Verdict { message: Some(message), status, is_error: true }
 }
 
 /// The lines that `--verbose` prints on stdout.

@@ -20,6 +20,7 @@ use crate::report::{Failure, MessageFormat, Result};
 pub enum Form {
     Check,
     Started,
+    Standby,
     Probe(Dependency),
     Status(PathBuf),
     Install(PathBuf),
@@ -180,6 +181,7 @@ impl Choices {
             Key::NoCommand => self.stops_after_steps = true,
             Key::Check => self.form = Some(Form::Check),
             Key::Started => self.form = Some(Form::Started),
+            Key::Standby => self.form = Some(Form::Standby),
             Key::Probe => self.form = Some(Form::Probe(targets::dependency(value, self.searches_path)?)),
             Key::Status => self.form = Some(Form::Status(values::path(value)?)),
             Key::Install => self.form = Some(Form::Install(values::path(value)?)),
@@ -202,7 +204,10 @@ impl Choices {
 /// Checks that each option has what its row says it needs. One that would silently do nothing is an error.
 pub fn check_needs(reading: &Reading<Key>, choices: &Choices, operands: &[OsString]) -> Result<()> {
     let is_form = |given: &&Given<Key>| {
-        matches!(given.row.key, Key::Check | Key::Started | Key::Probe | Key::Status | Key::Install | Key::Export)
+        matches!(
+            given.row.key,
+            Key::Check | Key::Started | Key::Standby | Key::Probe | Key::Status | Key::Install | Key::Export
+        )
     };
     let form = reading.options.iter().find(is_form);
     for given in reading.options.iter().filter(|given| !given.row.needs.is_empty()) {

@@ -20,6 +20,11 @@ use crate::report::{Failure, Result, Subject};
 use crate::sys;
 
 const SPLIT_IT: &str = "make each word a list item of its own";
+const USE_A_SHELL: &str = "for flock's -c STRING, give the command /bin/sh -c STRING";
+
+fn asks_for_shell(word: &[u8]) -> bool {
+    matches!(word, b"-c" | b"--command")
+}
 
 /// A word that is out of place may be a helper or a URL.
 fn quote(word: impl AsRef<OsStr>) -> Redacted {
@@ -34,7 +39,9 @@ pub fn rejected_option(rejection: &Rejection) -> Failure {
     let word = rejection.word();
     let failure = rejection.to_failure();
     let (name, _) = split_while(&word[1..], |&byte| byte != b'=');
-    if has_several_words(word) {
+    if asks_for_shell(word) {
+        failure.with_hint(USE_A_SHELL)
+    } else if has_several_words(word) {
         failure.with_hint(format!("{SPLIT_IT}, or join an option and its value with ="))
     } else if TABLE.find(&[b"--", name].concat()).is_some() {
         failure.with_hint(format!("write it with two dashes: -{}", Redacted::word(word)))
@@ -81,6 +88,9 @@ pub fn missing_command(lock: Option<&Path>) -> Failure {
 }
 
 pub fn option_after_lock(word: &OsStr, lock: &Path) -> Failure {
+    if asks_for_shell(word.as_bytes()) && !is_executable(lock) {
+        return Failure::usage(format!("'{}' stands where COMMAND should", quote(word))).with_hint(USE_A_SHELL);
+    }
     let failure = Failure::usage(format!(
         "'{}' stands where COMMAND should; our options go before LOCK '{}'",
         quote(word),

@@ -76,6 +76,7 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
             }));
         }
         Some(Form::Started) => Request::Started,
+        Some(Form::Standby) => Request::Standby,
         Some(Form::Probe(dependency)) => {
             const USUAL_LIMIT: Duration = Duration::from_secs(1);
             Request::Probe(dependency, choices.timeout.filter(|limit| !limit.is_zero()).unwrap_or(USUAL_LIMIT))
@@ -221,7 +222,7 @@ fn choose_reporting(reading: &Reading<Key>, environment: &Environment) -> (Repor
             Key::LoggingFormat => reporting.format = values::format(&given.value).unwrap_or(reporting.format),
             Key::TerminationLog if !given.value.starts_with(b"--") => path = Some(absolute(path_of(&given.value))),
             Key::LogFile => log = Some(absolute(path_of(&given.value))),
-            Key::DryRun | Key::Export | Key::Started | Key::Probe | Key::Status => is_probe = true,
+            Key::DryRun | Key::Export | Key::Started | Key::Standby | Key::Probe | Key::Status => is_probe = true,
             _ => {}
         }
     }

@@ -58,6 +58,7 @@ pub enum Key {
     DryRun,
     Check,
     Started,
+    Standby,
     Probe,
     Status,
     Install,
@@ -82,7 +83,7 @@ flockinit [OPTIONS] --no-lock [--] COMMAND [ARG...]
 flockinit [OPTIONS] --pause [LOCK]
 flockinit [OPTIONS] --no-command [LOCK]
 flockinit --export DIR PATH...
-flockinit --check COMMAND | --started | --probe WHAT | --status LOCK | --install PATH",
+flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK | --install PATH",
     allows_abbreviations: false,
     one_dash_prefixes: &["-log-file", "-also-stdout", "-redirect-stderr"],
     groups: &[
@@ -156,6 +157,7 @@ flockinit --check COMMAND | --started | --probe WHAT | --status LOCK | --install
         row(Key::DryRun, &["--dry-run"], "", &[Run], "Say whether this line would start, and change nothing"),
         row(Key::Check, &["--check"], "", &[Run], "Say whether COMMAND could start"),
         row(Key::Started, &["--started"], "", &[Run], "Exit 1 while a wrapper in this container waits"),
+        row(Key::Standby, &["--standby"], "", &[Run], "Exit 0 if the old revision may be stopped"),
         row(Key::Probe, &["--probe"], "WHAT", &[Run], "Try once what --wait-for would wait for"),
         row(Key::Status, &["--status"], "LOCK", &[Run], "Say who holds LOCK"),
         row(Key::Install, &["--install"], "PATH", &[Run], "Copy this program to PATH"),

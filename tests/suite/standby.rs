@@ -1,0 +1,158 @@
+//! `--standby` says whether the old revision may be stopped, and the record tells of a fall-back.
+
+use libc::*;
+
+use crate::require;
+use crate::support::*;
+
+/// Runs a wrapper in a container, and asks from another directory once its process name is `name`.
+fn ask(sandbox: &Sandbox, wrapper: &str, name: &str, question: &str) -> (i32, String) {
+    sandbox.write("probe", format!("read -r _; cd /; $1 {question} 2>&1; echo status $?"), 0o644);
+    let mut container = sandbox.start(&format!("puppet pid-1 parent:4 exec /bin/sh probe flockinit exec {wrapper}"));
+    let has_name = |pid| proc::status_field(pid, "Name").as_deref() == Some(name) && proc::state(pid) == Some('S');
+    let init = container.only_child();
+    eventually("the wrapper is there", || proc::children(init).into_iter().any(has_name));
+    container.release();
+    let answer = container.stdout.expect("status ");
+    (container.stdout.expect("\n").parse().unwrap(), answer)
+}
+
+#[test]
+fn a_sound_waiter_passes_and_nothing_is_changed() {
+    require!(has_namespaces(), NAMESPACES);
+    let (sandbox, port) = (Sandbox::new(), free_port());
+    let _old = (sandbox.hold("lock"), std::net::TcpListener::bind(("127.0.0.1", port)).unwrap());
+    sandbox.write("env", "A=1", 0o644);
+    for options in [
+        "",
+        "-F -q",
+        "--no-lock flockinit",
+        &format!("--holder new --wait-port-free {port} --mkdir logs --log-file logs/log --run-before /bin/false"),
+        "--wait-for exec:/bin/true --env-file env",
+    ] {
+        let wrapper = format!("flockinit {options} lock /bin/true");
+        sandbox.write("probe", "", 0o644);
+        let before = sandbox.list(".");
+        let nested = options.contains("flockinit");
+        let name = if nested { "flockinit" } else { "flockinit:lock" };
+        let question = if nested { "--no-command --wait-for 'exec:/bin/sleep 0.3'; $1 --standby" } else { "--standby" };
+        let (status, answer) = ask(&sandbox, &wrapper, name, question);
+        assert!(
+            status == 0 && answer.contains("is waiting for the lock lock; a dry run finds no fault"),
+            "{options}: {answer}"
+        );
+        assert_eq!(sandbox.list("."), before);
+    }
+}
+
+#[test]
+fn any_other_wrapper_fails_with_its_reason() {
+    require!(has_namespaces(), NAMESPACES);
+    let (sandbox, port, closed) = (Sandbox::new(), free_port(), free_port());
+    let _old = (sandbox.hold("lock"), std::net::TcpListener::bind(("127.0.0.1", port)).unwrap());
+    let port_name = format!("flockinit:{port}");
+    for (line, name, reason) in [
+        ("--wait-for file:flag lock", "flockinit:#0", "is still waiting for file:flag: No such file"),
+        (&format!("--wait-for file:. --wait-for tcp:127.0.0.1:{closed} lock"), "flockinit:#1", "Connection refused"),
+        ("--wait-for exec:/bin/false lock", "flockinit:#0", "is still waiting for exec:/bin/false"),
+        (
+            &format!("--wait-port-free {port} lokc"),
+            &port_name,
+            "has the lock lokc already, so the old revision does not",
+        ),
+        ("--run-before '/bin/sleep 100' lokc", "flockinit:s0", "has the lock lokc already"),
+        ("lokc", "flockinit", "has the lock lokc already"),
+        ("-F lokc", "sleep", "no flockinit waits in this container"),
+        ("--no-lock", "flockinit", "takes no lock"),
+        ("--wait-for file:flag --no-lock", "flockinit:#0", "takes no lock"),
+        ("--env-file nope lock", "flockinit:lock", "its start will fail: unable to read the env file nope"),
+        ("--wait-for exec:/bin/true --env-file nope lock", "flockinit:lock", "its start will fail: unable to read"),
+        ("--run-before /bin/true --env-file nope lock", "flockinit:lock", "cannot tell whether its start will work"),
+        ("--log-file /dev/fd/9 lock", "flockinit:lock", "cannot tell whether its start will work"),
+    ] {
+        let (status, answer) = ask(&sandbox, &format!("flockinit {line} /bin/sleep 100"), name, "--standby");
+        assert!(status == 1 && answer.contains(reason) && answer.lines().count() == 1, "{line}: {answer}");
+    }
+    let (status, answer) = ask(
+        &sandbox,
+        "flockinit lock /bin/true",
+        "flockinit:lock",
+        "-V >/dev/null; kill -STOP 2; sleep 0.1; $1 --standby",
+    );
+    assert!(status == 1 && answer.contains("is stopped"), "{answer}");
+    sandbox.run("flockinit --standby lock").fails(64, &["unexpected argument"]);
+}
+
+#[test]
+fn a_start_that_hangs_after_its_wait_is_not_on_standby() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    sandbox.write("env", "A=1", 0o644);
+    let (held, _lease) = (sandbox.hold("lock"), sandbox.lease("env"));
+    let mut container = sandbox
+        .waiting("puppet pid-1 child:6 exec flockinit --env-file env lock /bin/true hold exec flockinit --standby");
+    drop(held);
+    container.stderr.expect("got the lock");
+    container.release();
+    let outcome = container.finish();
+    assert!(outcome.status == 1 && outcome.stdout.contains("is not waiting for the lock"), "{outcome:?}");
+}
+
+#[test]
+fn it_never_passes_when_it_cannot_tell() {
+    require!(has_namespaces() && is_root(), "root");
+    let sandbox = Sandbox::new();
+    sandbox.copy_programs("bin");
+    let _held = sandbox.hold("lock");
+    sandbox.chmod("lock", 0o644);
+    let (status, answer) =
+        ask(&sandbox, "puppet unprivileged exec ~/bin/init lock /bin/true", "flockinit:lock", "--standby");
+    assert!(status == 1 && answer.contains("cannot tell") && answer.contains("ask as its user"), "{answer}");
+    sandbox.run("puppet private-mounts chroot:bin exec /init --standby").fails(1, &["is /proc mounted?"]);
+}
+
+#[test]
+fn a_helper_that_has_passed_hides_nothing_from_started_or_the_log() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    let _held = sandbox.hold("lock");
+    let wrapper = "flockinit --wait-for exec:/bin/true --env-file nope lock /bin/true";
+    assert!(ask(&sandbox, wrapper, "flockinit:lock", "--started").1.contains("its start will fail"));
+    sandbox.start(wrapper).stderr.expect("the start will fail: unable to read the env file nope");
+}
+
+/// The old revision serves, and is then stopped with this signal.
+fn stop_old(sandbox: &Sandbox, signal: i32) {
+    let old = sandbox.ready("flockinit -o --holder old lock puppet say:ready hold");
+    old.signal(signal);
+    old.finish();
+}
+
+#[test]
+fn the_old_revision_says_that_it_has_fallen_back() {
+    let comes_back = |sandbox: &Sandbox| sandbox.run("flockinit --holder old lock puppet");
+    for signal in [SIGTERM, SIGKILL] {
+        let sandbox = Sandbox::new();
+        stop_old(&sandbox, signal);
+        // The kubelet may restart the successor first.
+        for _ in 0..2 {
+            assert_eq!(sandbox.run("flockinit --holder new lock puppet exit:2").status, 2);
+        }
+        comes_back(&sandbox).warns(0, "", &["fell back to old", "ended with status 2", "remove new, or it will take"]);
+        comes_back(&sandbox).is(0, "");
+    }
+
+    let sandbox = Sandbox::new();
+    stop_old(&sandbox, SIGTERM);
+    let hung = sandbox.ready("flockinit --holder new lock puppet say:ready hold");
+    hung.signal(SIGTERM);
+    hung.status();
+    let record = sandbox.read("lock.holder");
+    comes_back(&sandbox).warns(0, "", &["fell back to old", "was stopped at"]);
+    // A name that is used again on another day is no fall-back, and nor is a third one.
+    let locked = record.lines().find(|line| line.starts_with("locked ")).unwrap();
+    sandbox.write("lock.holder", record.replace(locked, "locked 1000"), 0o600);
+    comes_back(&sandbox).is(0, "");
+    sandbox.write("lock.holder", record, 0o600);
+    sandbox.run("flockinit --holder third lock puppet").is(0, "");
+}
