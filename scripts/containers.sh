@@ -28,20 +28,25 @@ build_image() {
   buildah build --quiet --pull-never --network none "$@" >/dev/null
 }
 
-# Builds a Debian root with some servers once, and prints where it is. Its apt has no sources, so it asks no network.
-debian_with_servers() {
-  local prefix=$tools/debian-with-servers
-  if [[ ! -e $prefix/complete ]]; then
+# debian_root NAME PACKAGE...: builds a Debian 12 root once, and prints where it is. Its apt has no sources, so it asks no
+# network.
+debian_root() {
+  local prefix=$tools/$1 packages=${*:2}
+  if [[ $(cat "$prefix/complete" 2>/dev/null) != "$packages" ]]; then
     need_debian mmdebstrap
     rm -rf --one-file-system "$prefix"
     mkdir -p "$prefix"
-    unshare --mount --pid --fork mmdebstrap --quiet --variant apt \
-      --include ca-certificates,etcd-server,haproxy,musl,nginx,redis-server bookworm "$prefix/root" >&2 ||
+    unshare --mount --pid --fork mmdebstrap --quiet --variant apt --include "$packages" bookworm "$prefix/root" >&2 ||
       die "unable to build a Debian root"
     rm "$prefix/root/etc/apt/sources.list"
-    touch "$prefix/complete"
+    echo "$packages" >"$prefix/complete"
   fi
   echo "$prefix/root"
+}
+
+debian_with_servers() {
+  debian_root debian-with-servers ca-certificates etcd-server haproxy musl nginx redis-server \
+    conntrack ebtables ipset iptables kmod nftables
 }
 
 # expect WHAT WANTED GOT

@@ -260,3 +260,10 @@ mod tests {
         }
     }
 }
+
+/// No package's name has a comma or a space, so those can only make a list.
+pub fn package_names(list: &[u8]) -> Parsed<Vec<Vec<u8>>> {
+    let names = list.fields_with(|letter| letter == ',' || letter.is_whitespace());
+    let names: Vec<_> = names.map(<[u8]>::to_vec).collect();
+    if names.is_empty() { Err("give the name of a package") } else { Ok(names) }
+}

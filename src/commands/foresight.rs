@@ -183,7 +183,7 @@ impl<'a> Foresight<'a> {
                 let certainty = match &libraries.missing[..] {
                     // A copy finds other libraries through $ORIGIN.
                     _ if binary.is_copy => Certainty::Unknown,
-                    [] if libraries.found.iter().any(|library| self.files.changes(library)) => Certainty::Unknown,
+                    [] if libraries.found.iter().any(|library| self.files.changes(&library.path)) => Certainty::Unknown,
                     [] => Certainty::Likely,
                     missing if missing.iter().all(|name| self.files.may_bring(name)) => Certainty::Unknown,
                     _ => Certainty::Certain,

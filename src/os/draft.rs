@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use fs2::FileExt;
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, renameat};
-use nix::sys::stat::{Mode, mkdirat};
+use nix::sys::stat::{Mode, fchmod, mkdirat};
 use nix::unistd::{UnlinkatFlags, geteuid, linkat, unlinkat};
 
 use super::errors::if_present;
@@ -100,7 +100,7 @@ impl Drop for Draft<'_> {
         // After a rename, the name may already be another writer's.
         if is_named(self.directory, &self.name, &self.guard) {
             // If this fails, the next writer tries again.
-            let _ = remove(self.directory, &self.name, DEEPEST);
+            let _ = remove_tree(self.directory, &self.name);
         }
     }
 }
@@ -126,16 +126,22 @@ fn remove_if_abandoned(directory: BorrowedFd, name: &Path) -> io::Result<()> {
         Err(error) if error.errno() == Errno::EBADF => lock(OFlag::O_RDWR),
         locked => locked,
     }?;
-    if is_named(directory, name, &locked) { remove(directory, name, DEEPEST) } else { Ok(()) }
+    if is_named(directory, name, &locked) { remove_tree(directory, name) } else { Ok(()) }
 }
 
 /// Removes a file, or a directory with all that is in it. It follows no symlink.
+pub fn remove_tree(directory: BorrowedFd, name: &Path) -> io::Result<()> {
+    remove(directory, name, DEEPEST)
+}
+
 fn remove(directory: BorrowedFd, name: &Path, depth_left: usize) -> io::Result<()> {
     match unlinkat(directory, name, UnlinkatFlags::NoRemoveDir) {
         Err(Errno::EISDIR) if depth_left > 0 => {}
         removed => return Ok(removed?),
     }
     let inner = open(directory, name, OFlag::O_DIRECTORY)?;
+    // It may be a copy of a read-only one. If this fails, so does a removal below.
+    let _ = fchmod(&inner, Mode::S_IRWXU);
     for name in files::names_at(inner.as_fd(), Path::new("."))? {
         remove(inner.as_fd(), Path::new(&name), depth_left - 1)?;
     }

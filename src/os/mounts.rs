@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use nix::fcntl::OFlag;
@@ -31,6 +31,15 @@ pub fn differ(one: &Path, other: &Path) -> bool {
 
 pub fn is_mount_point(path: &Path) -> bool {
     !path.is_symlink() && differ(path, files::directory_of(path))
+}
+
+/// Every mount point. `None` without /proc.
+pub fn all_points() -> Option<Vec<PathBuf>> {
+    let table = files::read("/proc/self/mountinfo").ok()?;
+    // The kernel writes these four characters in octal.
+    let unescaped =
+        |name: &[u8]| name.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\");
+    Some(table.lines().map(|line| files::path_of(&unescaped(column(line, 4))).to_owned()).collect())
 }
 
 /// The options of the file system that has this file, such as `local_lock=all`.

@@ -41,6 +41,7 @@ pub enum Request {
 pub struct Export {
     pub directory: PathBuf,
     pub paths: Vec<PathBuf>,
+    pub packages: Vec<Vec<u8>>,
     pub format: MessageFormat,
 }
 

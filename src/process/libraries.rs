@@ -27,10 +27,16 @@ const SEARCH_VARIABLES: [&str; 4] = ["LD_LIBRARY_PATH", "LD_PRELOAD", "LD_HWCAP_
 const REFUSALS: [&str; 4] =
     [": version `", "error while loading shared libraries: ", "Error relocating ", "Not a valid dynamic program"];
 
+pub struct Library {
+    /// What it was asked for by, which is usually its soname.
+    pub name: PathBuf,
+    /// Where the loader found it.
+    pub path: PathBuf,
+}
+
 #[derive(Default)]
 pub struct Libraries {
-    /// Each under the path by which the loader found it.
-    pub found: Vec<PathBuf>,
+    pub found: Vec<Library>,
     pub missing: Vec<String>,
     /// Whatever else the loader objects to.
     pub problem: Option<String>,
@@ -120,8 +126,10 @@ impl Libraries {
         } else if REFUSALS.iter().any(|words| line.contains_str(words)) {
             self.problem = Some(Shown(line).to_string());
         } else if let Some((entry, _address)) = line.rsplit_once_str(" (0x") {
-            let path = entry.split_once_str(" => ").map_or(entry, |(_, path)| path);
-            self.found.extend(path.contains(&b'/').then(|| path_of(path).into()));
+            let (name, path) = entry.split_once_str(" => ").unwrap_or((entry, entry));
+            if path.contains(&b'/') {
+                self.found.push(Library { name: path_of(name).into(), path: path_of(path).into() });
+            }
         }
     }
 }

@@ -16,5 +16,5 @@ pub use descendants::{Descendants, Search, send_to_each};
 pub use errand::Errand;
 pub use inbox::Inbox;
 pub use launch::Launch;
-pub use libraries::Libraries;
+pub use libraries::{Libraries, Library};
 pub use signals::SignalGate;

@@ -39,6 +39,7 @@ const FOR_A_SUPERVISED_LOCK: &[&str] = &["--close", "--holder a", "--unlock-on-p
 const OTHERS: &[&str] = &[
     "--no-fork", "--no-lock", "--shared", "--nonblock", "--timeout", "--wait-for", "--wait-port-free", "--run-before", "--verbose",
     "--quiet", "--pause", "--no-command", "--dry-run", "--check", "--started", "--standby", "--probe", "--status", "--install", "--export",
+    "--package",
     "--help", "--version", "--licenses",
 ];
 

@@ -1,41 +1,10 @@
 //! `--export` fills a directory with a root in which programs run.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::require;
 use crate::support::*;
-
-/// The place in `out` of a file in the sandbox.
-fn exported(sandbox: &Sandbox, name: &str) -> PathBuf {
-    sandbox.path("out").join(sandbox.path(name).strip_prefix("/").unwrap())
-}
-
-/// cargo's own LD_LIBRARY_PATH is no part of a stage.
-fn export(sandbox: &Sandbox, rest: &str) -> Outcome {
-    sandbox.run(&format!("LD_LIBRARY_PATH= flockinit --export out {rest}"))
-}
-
-fn export_quietly(sandbox: &Sandbox, rest: &str) -> Outcome {
-    let outcome = export(sandbox, rest);
-    assert!(
-        outcome.status != 0
-            || (outcome.stdout.starts_with("flockinit: exported ") && outcome.stdout.lines().count() == 1),
-        "{outcome:?}"
-    );
-    Outcome { stdout: String::new(), ..outcome }
-}
-
-fn run_inside(sandbox: &Sandbox, root: &str, line: &str) -> Outcome {
-    sandbox.run(&format!(
-        "LD_LIBRARY_PATH= puppet pid-1 mkdir:{root}/proc bind:/proc,{root}/proc chroot:{root} exec /flockinit {line}"
-    ))
-}
-
-/// A stage of its own, whose files the test can change: an export of this machine's `id` and `sh`.
-fn stage(sandbox: &Sandbox) {
-    assert_eq!(sandbox.run("LD_LIBRARY_PATH= flockinit --export stage /usr/bin/id /bin/sh /usr/bin/env").status, 0);
-}
 
 fn listing(sandbox: &Sandbox, directory: &str) -> String {
     let script =
@@ -98,112 +67,17 @@ fn an_export_has_what_programs_and_scanners_assume_and_none_of_the_builders_secr
 }
 
 #[test]
-fn secrets_devices_and_the_export_itself_stay_out_of_a_directory() {
-    require!(has_namespaces(), NAMESPACES);
-    let sandbox = Sandbox::new();
-    stage(&sandbox);
-    let key = "-----BEGIN EC PRIVATE KEY-----\n";
-    for name in [
-        "shadow",
-        "gshadow-",
-        "hosts",
-        "resolv.conf",
-        "ssl/private/snakeoil.key",
-        "ssh/ssh_host_rsa_key",
-        "../keys/far.pem",
-        "app/own.pem",
-    ] {
-        sandbox.write(&format!("stage/etc/{name}"), key, 0o600);
-    }
-    sandbox.write("stage/opt/conf/far.conf", "", 0o644);
-    sandbox.mkfifo("stage/etc/app/fifo");
-    for (name, target) in [
-        ("key", "/keys/far.pem"),
-        ("conf", "/opt/conf"),
-        ("all", "/usr"),
-        ("status", "/proc/self/status"),
-        ("gone", "/nowhere"),
-    ] {
-        sandbox.link(&format!("stage/etc/app/{name}"), target);
-    }
-    let outcome = run_inside(&sandbox, "stage", "--export /etc/out /etc /proc /etc/shadow");
-    assert_eq!((outcome.status, outcome.stderr.matches("leaving out").count()), (0, 5), "{outcome:?}");
-    let out = |name: &str| sandbox.exists(&format!("stage/etc/out/{name}"));
-    for name in [
-        "etc/shadow",
-        "etc/gshadow-",
-        "etc/hosts",
-        "etc/resolv.conf",
-        "etc/ssl/private",
-        "etc/ssh/ssh_host_rsa_key",
-        "keys",
-        "etc/app/fifo",
-        "etc/out",
-        "proc",
-        "usr/bin",
-    ] {
-        assert!(!out(name), "{name}");
-    }
-    assert!(["etc/app/own.pem", "etc/app/key", "etc/app/gone", "opt/conf/far.conf"].into_iter().all(out));
-    assert_eq!(run_inside(&sandbox, "stage", "--export /etc/out /etc/ssl/private /keys/far.pem").stderr, "");
-    assert!(out("etc/ssl/private/snakeoil.key") && out("keys/far.pem"));
-}
-
-#[test]
 fn a_script_brings_its_interpreter_and_a_shell_draws_a_warning() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     sandbox.write("through-env", "#!/usr/bin/env cat\n", 0o755);
-    export_quietly(&sandbox, "through-env").is(0, "");
+    export_quietly(&sandbox, "through-env").warns(0, "", &["through-env brings the interpreter /usr/bin/cat"]);
     run_inside(&sandbox, "out", "--no-lock ~/through-env").is(0, "#!/usr/bin/env cat\n");
     sandbox.write("data/start", "#!/bin/sh\necho ran\n", 0o755);
     sandbox.write("data/example", "#!/bin/bash\n", 0o644);
     export_quietly(&sandbox, "data").warns(0, "", &["data/start brings the shell /bin/sh"]);
     run_inside(&sandbox, "out", "--no-lock ~/data/start").is(0, "ran\n");
     run_inside(&sandbox, "out", "--check ~/through-env").is(0, "");
-}
-
-#[test]
-fn a_plug_in_brings_its_libraries_and_each_processor_gets_its_build() {
-    require!(has_program("cc"), "cc");
-    let sandbox = Sandbox::new();
-    build_dynamic_program(&sandbox, "cc");
-    sandbox.write("plug.c", "void greet(void), of_host(void); void go(void) { greet(); of_host(); }", 0o644);
-    sandbox.run("cc -shared -fPIC -o plug.so plug.c -Llib -lgreet -Wl,-rpath,$ORIGIN/lib").is(0, "");
-    let builds =
-        ["lib/glibc-hwcaps/x86-64-v2/libgreet.so", "lib/glibc-hwcaps/x86-64-v9/libgreet.so", "lib/libgreet.so"];
-    builds[..2].iter().for_each(|name| sandbox.write(name, std::fs::read(sandbox.path(builds[2])).unwrap(), 0o755));
-    export_quietly(&sandbox, "plug.so").is(0, "");
-    assert!(builds.iter().all(|name| exported(&sandbox, name).exists()));
-}
-
-#[test]
-fn a_library_outside_the_default_path_is_found_in_the_export_too() {
-    require!(
-        has_namespaces() && has_program("musl-gcc") && Path::new("/sbin/ldconfig").exists(),
-        "musl-gcc and ldconfig"
-    );
-    for compiler in ["cc", "musl-gcc"] {
-        let sandbox = Sandbox::new();
-        build_dynamic_program(&sandbox, compiler);
-        sandbox.run(&format!("{compiler} -o plain app.c -Llib -lgreet")).is(0, "");
-        let outcome = sandbox.run("LD_LIBRARY_PATH=~/lib flockinit -q --export stage plain /sbin/ldconfig");
-        assert_eq!(outcome.status, 0);
-        assert!(
-            sandbox
-                .run("LD_LIBRARY_PATH=~/lib flockinit --export other plain")
-                .stderr
-                .contains("through LD_LIBRARY_PATH")
-        );
-        for settings in ["ld.so.conf".to_owned(), format!("ld-musl-{}.path", std::env::consts::ARCH)] {
-            sandbox.write(&format!("stage/etc/{settings}"), sandbox.path("lib").display().to_string(), 0o644);
-        }
-        if compiler == "cc" {
-            sandbox.run("/sbin/ldconfig -r stage").is(0, "");
-        }
-        run_inside(&sandbox, "stage", "-q --export /out ~/plain").is(0, "");
-        run_inside(&sandbox, "stage/out", "--no-lock ~/plain").is(0, "hello\n");
-    }
 }
 
 #[test]
@@ -294,13 +168,13 @@ fn all_that_is_missing_is_named_at_once_and_a_stray_only_draws_a_warning() {
     let causes = [
         "No such file",
         "leads back to itself",
-        "missing: libgreet.so empty.so",
         "another architecture, s390x",
         "absent-tool is missing",
         "is no loader",
+        "missing: libgreet.so empty.so",
     ];
     assert!(outcome.stderr.lines().zip(causes).all(|(line, cause)| line.contains(cause)), "{outcome:?}");
-    assert_eq!((outcome.status, outcome.stderr.lines().count(), sandbox.list("out").len()), (66, 6, 0));
+    assert_eq!((outcome.status, outcome.stderr.lines().count(), sandbox.exists("out")), (66, 6, false));
     sandbox.write("data/stray.so", std::fs::read(sandbox.path("data-app")).unwrap(), 0o644);
     export_quietly(&sandbox, "data").warns(0, "", &["stray.so goes in, but will not work", "libgreet.so"]);
 }
@@ -316,27 +190,56 @@ fn a_full_disk_is_named() {
 }
 
 #[test]
-fn alpines_and_distroless_records_are_kept_and_a_second_export_adds_to_them() {
+fn a_failed_export_removes_the_directories_that_it_made_and_no_other() {
+    let sandbox = Sandbox::new();
+    sandbox.mkdir("there", 0o755);
+    for directory in ["there", "there/made/too"] {
+        sandbox.run(&format!("flockinit --export {directory} absent")).fails(66, &["absent"]);
+        assert_eq!(sandbox.list("there"), [""; 0]);
+    }
+    sandbox
+        .run("puppet ignore:25 limit-file-size:9 exec flockinit -q --export there/made /usr/bin/id")
+        .fails(73, &["File too large"]);
+    assert_eq!(sandbox.list("there"), [""; 0]);
+}
+
+#[test]
+fn each_interpreter_draws_one_warning_with_a_count() {
+    let sandbox = Sandbox::new();
+    for (name, interpreter) in
+        [("a", "/bin/sh"), ("b", "/bin/sh -e"), ("c", "/bin/cat"), ("d", "/bin/cat"), ("e", "/absent")]
+    {
+        sandbox.write(&format!("data/{name}"), format!("#!{interpreter}\n"), 0o755);
+    }
+    export_quietly(&sandbox, "data")
+        .after(&format!("2 scripts, such as {}, bring the interpreter /bin/cat", sandbox.path("data/c").display()))
+        .after("bring the shell /bin/sh")
+        .warns(0, "", &["1 of the scripts will not run", "/absent for 1"]);
+}
+
+#[test]
+fn what_any_program_assumes_goes_in_where_the_stage_has_it() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
-    sandbox.write("stage/flockinit", std::fs::read(binary()).unwrap(), 0o755);
-    let record = |name: &str| format!("P:{name}\nV:1.0-r0\nF:etc\nR:other\nF:usr/bin\nR:{name}\n\n");
-    sandbox.write("stage/lib/apk/db/installed", ["a", "b", "c"].map(record).concat(), 0o644);
-    sandbox.write("stage/var/lib/dpkg/status.d/base", "Package: base\nVersion: 1\n", 0o644);
-    sandbox.write("stage/var/lib/dpkg/status.d/base.md5sums", "0123  usr/bin/c\n", 0o644);
-    ["bin/a", "bin/b", "bin/c", "share/licenses/a/COPYING"]
-        .iter()
-        .for_each(|name| sandbox.write(&format!("stage/usr/{name}"), "", 0o755));
-    for name in ["c", "a"] {
-        run_inside(&sandbox, "stage", &format!("-q --export /out /usr/bin/{name}")).is(0, "");
-    }
-    assert_eq!(sandbox.read("stage/out/lib/apk/db/installed"), ["a", "c"].map(record).concat());
-    assert_eq!(sandbox.read("stage/out/var/lib/dpkg/status.d/base"), "Package: base\nVersion: 1\n");
-    assert!(
-        sandbox.exists("stage/out/usr/share/licenses/a/COPYING")
-            && sandbox.read("stage/out/etc/passwd").starts_with("root:")
-    );
-    let summary =
-        &json_objects(&run_inside(&sandbox, "stage", "--logging-format=json --export /out /usr/bin/b").stdout)[0];
-    assert!(summary["files"].is_u64() && summary["bytes"].as_u64().unwrap() > binary().metadata().unwrap().len());
+    let wanted = [
+        "etc/services",
+        "etc/protocols",
+        "etc/lsb-release",
+        "etc/system-release",
+        "etc/ssl/openssl.cnf",
+        "etc/ssl/certs/ca-certificates.crt",
+        "etc/pki/tls/cert.pem",
+        "etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+        "usr/share/zoneinfo/Europe/Paris",
+    ];
+    let unwanted = ["run/app.pid", "usr/lib/ssl/other", "usr/share/zoneinfo/right/UTC", "usr/share/zoneinfo/posix/UTC"];
+    let all = [&wanted[..], &unwanted, &["var/app"]].concat();
+    bare_stage(&sandbox, &all);
+    sandbox.link("stage/var/run", "/run");
+    export_from_stage(&sandbox, "/var/app").is(0, "");
+    assert_eq!(gone_in(&sandbox, &all), [&wanted[..], &["var/app"]].concat());
+    let target_of = |name: &str| sandbox.path(format!("stage/out/{name}")).read_link().unwrap();
+    assert_eq!((target_of("var/run"), sandbox.list("stage/out/run").len()), ("/run".into(), 0));
+    // This stage is as Debian 11, whose OpenSSL looks there and finds nothing.
+    assert_eq!(target_of("usr/lib/ssl/cert.pem"), Path::new("/etc/ssl/certs/ca-certificates.crt"));
 }

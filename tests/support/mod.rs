@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, dead_code)]
 
+mod exports;
 mod name_server;
 pub mod proc;
 mod process;
@@ -26,7 +27,7 @@ use std::time::{Duration, Instant};
 
 pub use process::*;
 #[allow(unused_imports)]
-pub use {programs::*, session::*};
+pub use {exports::*, programs::*, session::*};
 
 /// How long an event may take before a test calls it a hang. Mutants hang often, so they get less.
 pub static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {

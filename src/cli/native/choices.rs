@@ -50,6 +50,7 @@ pub struct Choices {
     pub log_path: Option<PathBuf>,
     pub logs_stderr: bool,
     pump_options: PumpOptions,
+    pub packages: Vec<Vec<u8>>,
     pub format: MessageFormat,
 }
 
@@ -78,6 +79,7 @@ impl Choices {
             log_path: None,
             logs_stderr: true,
             pump_options: PumpOptions::default(),
+            packages: Vec::new(),
             format: MessageFormat::Text,
         };
         for given in &reading.options {
@@ -186,6 +188,7 @@ impl Choices {
             Key::Status => self.form = Some(Form::Status(values::path(value)?)),
             Key::Install => self.form = Some(Form::Install(values::path(value)?)),
             Key::Export => self.form = Some(Form::Export(values::path(value)?)),
+            Key::Package => self.packages.extend(values::package_names(value)?),
 
             // These have been dealt with before any value was read.
             Key::DryRun
@@ -214,6 +217,7 @@ pub fn check_needs(reading: &Reading<Key>, choices: &Choices, operands: &[OsStri
         let problem = match form {
             Some(form) if goes_with(form.row.key, given.row.key) => continue,
             Some(form) => &format!("cannot be used with {}", form.name()),
+            None if given.row.key == Key::Package => "needs --export DIR",
             None if !choices.asks_for_something(given.row.key) => continue,
             None if given.row.key == Key::SearchPath && has_helper(choices) => continue,
             None if given.row.key == Key::Holder && choices.lock_kind == LockKind::Shared => {
@@ -230,7 +234,11 @@ pub fn check_needs(reading: &Reading<Key>, choices: &Choices, operands: &[OsStri
 }
 
 fn goes_with(form: Key, key: Key) -> bool {
-    key == form || matches!((form, key), (Key::Check | Key::Probe, Key::SearchPath) | (Key::Probe, Key::Timeout))
+    key == form
+        || matches!(
+            (form, key),
+            (Key::Check | Key::Probe, Key::SearchPath) | (Key::Probe, Key::Timeout) | (Key::Export, Key::Package)
+        )
 }
 
 fn has_helper(choices: &Choices) -> bool {

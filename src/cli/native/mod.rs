@@ -26,7 +26,11 @@ use crate::plan::{
 use crate::report::{Failure, Reporting, Result, TerminationLog, Verdict};
 
 pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
-    let reading = Reading::of(&TABLE, words);
+    let mut reading = Reading::of(&TABLE, words);
+    // An export has no command, whose options would have to be kept from ours.
+    if reading.has(Key::Export) && words.iter().any(|word| word.as_bytes().starts_with(b"--package")) {
+        reading = Reading::permuted(&TABLE, words);
+    }
     let (reporting, variable_error) = choose_reporting(&reading, environment);
     let mut invocation = Invocation::new(reporting, interpret(&reading, words, environment));
     if let Some(plan) = invocation.plan() {
@@ -63,15 +67,18 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
         Some(Form::Check) => {
             return command(&mut choices, operands, None).map(Request::Check);
         }
-        Some(Form::Export(_)) if operands.is_empty() || operands.iter().any(|path| path.is_empty()) => {
+        Some(Form::Export(_))
+            if (operands.is_empty() && choices.packages.is_empty()) || operands.iter().any(|path| path.is_empty()) =>
+        {
             return Err(Failure::usage(
-                "missing PATH; give --export a directory to fill, and then the programs and files for it",
+                "missing PATH; give --export a directory to fill, and then --package NAME, or the programs and files for it",
             ));
         }
         Some(Form::Export(directory)) => {
             return Ok(Request::Export(Export {
                 directory,
                 paths: operands.iter().map(PathBuf::from).collect(),
+                packages: choices.packages,
                 format: choices.format,
             }));
         }

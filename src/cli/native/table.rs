@@ -63,6 +63,7 @@ pub enum Key {
     Status,
     Install,
     Export,
+    Package,
     ShortHelp,
     Help,
     Version,
@@ -82,7 +83,7 @@ flockinit [OPTIONS] LOCK [--] COMMAND [ARG...]
 flockinit [OPTIONS] --no-lock [--] COMMAND [ARG...]
 flockinit [OPTIONS] --pause [LOCK]
 flockinit [OPTIONS] --no-command [LOCK]
-flockinit --export DIR PATH...
+flockinit --export DIR [--package NAME]... [PATH...]
 flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK | --install PATH",
     allows_abbreviations: false,
     one_dash_prefixes: &["-log-file", "-also-stdout", "-redirect-stderr"],
@@ -162,6 +163,7 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::Status, &["--status"], "LOCK", &[Run], "Say who holds LOCK"),
         row(Key::Install, &["--install"], "PATH", &[Run], "Copy this program to PATH"),
         row(Key::Export, &["--export"], "DIR", &[Run], "Fill DIR with each PATH and all that it needs"),
+        row(Key::Package, &["--package"], "NAME", &[Run], "Export this dpkg or apk package too"),
         row(Key::ShortHelp, &["-h"], "", &[], "Print a summary"),
         row(Key::Help, &["--help"], "", &[], "Print it with examples and exit statuses"),
         row(Key::Version, &["-V", "--version"], "", &[], "Print the version"),
@@ -185,7 +187,7 @@ flockinit /run/flockinit/etcd.lock /usr/local/bin/etcd --data-dir=/data
 flockinit -F --timeout=30s /run/job.lock /usr/local/bin/job
 flockinit --no-lock --log-file=/var/log/app.log --also-stdout /app
 flockinit --probe http://localhost:2381/health
-flockinit --export /out /usr/sbin/haproxy /etc/haproxy",
+flockinit --export /out --package haproxy",
     ),
     (
         "Exit status",

@@ -1,37 +1,23 @@
 //! What goes into an export: each file at its own place, with every directory and symlink on the way to it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use nix::errno::Errno;
-use nix::fcntl::OFlag;
 use nix::sys::statfs::{
     CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC, DEVPTS_SUPER_MAGIC, FsType, PROC_SUPER_MAGIC,
     SECURITYFS_MAGIC, SYSFS_MAGIC, TRACEFS_MAGIC, statfs,
 };
 use tracing::warn;
 
+use super::secrets::{self, BuildersMounts, NEVER};
 use crate::diagnose;
-use crate::os::files::{self, MOST_SYMLINKS, bytes_of};
+use crate::os::files::{self, bytes_of};
 use crate::os::text::{file_name, show};
 use crate::report::{Failure, Kind};
-
-/// The builder's secrets and its network. A runtime provides the last three itself.
-const NEVER: [&str; 8] = [
-    "/etc/shadow",
-    "/etc/shadow-",
-    "/etc/gshadow",
-    "/etc/gshadow-",
-    "/etc/security/opasswd",
-    "/etc/hosts",
-    "/etc/hostname",
-    "/etc/resolv.conf",
-];
 
 pub enum Content {
     /// What the stage has at this path.
@@ -39,6 +25,7 @@ pub enum Content {
     /// The rest is our own making. This one has a mode.
     Directory(u32),
     Text(Vec<u8>),
+    Link(&'static str),
     Ourselves,
 }
 
@@ -55,10 +42,21 @@ impl Entry {
 }
 
 /// A file that may need others.
+#[derive(Clone)]
 pub struct Runnable {
     pub path: PathBuf,
-    /// False of one that merely lies in a directory. What that lacks is no fault.
-    pub is_essential: bool,
+    pub origin: Origin,
+}
+
+/// Why a file goes in. A later one asks for more.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Origin {
+    /// What it lacks is no fault, and if it is a script, it brings no interpreter.
+    Package,
+    /// It merely lies in a directory. What it lacks is no fault.
+    Directory,
+    /// It was named, or one that was cannot run without it.
+    Named,
 }
 
 pub struct Inventory {
@@ -67,27 +65,36 @@ pub struct Inventory {
     /// Those whose needs have yet to be found.
     pub runnables: VecDeque<Runnable>,
     pub faults: Vec<Failure>,
+    /// The real paths of the PATHs.
+    pub named: BTreeSet<PathBuf>,
     /// The directory that we fill.
     target: Metadata,
+    mounts: BuildersMounts,
     walked: BTreeSet<PathBuf>,
+    left_out: BTreeSet<PathBuf>,
 }
 
 impl Inventory {
-    pub fn new(target: Metadata) -> Self {
-        Self {
+    /// Starts with the PATHs of the command line.
+    pub fn new(target: Metadata, paths: &[PathBuf]) -> Self {
+        let mut inventory = Self {
             entries: BTreeMap::new(),
             runnables: VecDeque::new(),
             faults: Vec::new(),
+            named: paths.iter().filter_map(|path| fs::canonicalize(path).ok()).collect(),
             target,
+            mounts: BuildersMounts::find(),
             walked: BTreeSet::new(),
-        }
+            left_out: BTreeSet::new(),
+        };
+        paths.iter().for_each(|path| inventory.add_named(path));
+        inventory
     }
 
-    /// Adds a PATH of the command line.
-    pub fn add_named(&mut self, path: &Path) {
-        match std::path::absolute(path).and_then(|path| self.follow(&path, "it was named")) {
-            Ok(Some(real)) if real.is_dir() => self.add_tree(real),
-            Ok(Some(real)) => self.runnables.push_back(Runnable { path: real, is_essential: true }),
+    fn add_named(&mut self, path: &Path) {
+        match self.follow(path, "it was named") {
+            Ok(Some(real)) if real.is_dir() => self.add_tree(&real, &[]),
+            Ok(Some(real)) => self.runnables.push_back(Runnable { path: real, origin: Origin::Named }),
             Ok(None) => {
                 warn!(path = %show(path), "leaving out {}: an export has no device, kernel file, shadow file or network setting, and not itself", show(path))
             }
@@ -95,9 +102,45 @@ impl Inventory {
         }
     }
 
-    /// Returns the real path, or `None` if there is no such file.
+    /// Whether this path will lead to something in the export.
+    pub fn has(&self, path: &Path) -> bool {
+        let mut has_all = true;
+        files::walk(path, |name| {
+            has_all &= name.parent().is_none() || self.entries.contains_key(name);
+            has_all
+        });
+        has_all
+    }
+
+    /// For a file that another needs. Returns the real path, or `None` if there is no such file.
     pub fn add_if_present(&mut self, path: &Path, reason: &str) -> Option<PathBuf> {
-        path.exists().then(|| self.follow(path, reason).ok()?)?
+        self.follow(path, reason).ok().flatten()
+    }
+
+    /// As `add_if_present`, unless the builder has mounted it. An empty directory gives nothing away.
+    pub fn add_unasked(&mut self, path: &Path, reason: &str) -> Option<PathBuf> {
+        let real = fs::canonicalize(path).ok()?;
+        if !real.is_dir() && self.is_builders(&real, Path::new("/")) { None } else { self.add_if_present(path, reason) }
+    }
+
+    /// Adds one name from a package's list, if the stage has it. A directory goes in without its content.
+    pub fn add_from_package(&mut self, path: &Path, reason: &str) {
+        let (Ok(file), Some(name)) = (fs::symlink_metadata(path), path.file_name()) else { return };
+        let Ok(directory) = fs::canonicalize(files::directory_of(path)) else { return };
+        if self.is_builders(&directory.join(name), Path::new("/")) {
+            return;
+        }
+        let added = match self.follow(files::directory_of(path), reason) {
+            Ok(Some(_)) if file.is_dir() => self.add_one(&directory.join(name), reason).map(|_| None),
+            Ok(Some(_)) => self.add_from_tree(&directory.join(name), &directory, reason),
+            not_added => not_added.map(|_| None),
+        };
+        match added {
+            Ok(Some((real, file))) if file.is_dir() => self.walk_tree(&real, &[], Origin::Package),
+            Ok(Some((real, file))) => self.note_if_runnable(real, &file, Origin::Package),
+            Ok(None) => {}
+            Err(error) => self.note_unreadable(path, error),
+        }
     }
 
     /// Adds a file of our own making. Its directories are the stage's, as far as it has them.
@@ -117,26 +160,14 @@ impl Inventory {
     pub fn follow(&mut self, path: &Path, reason: &str) -> io::Result<Option<PathBuf>> {
         // The kernel finds a loop or a gap first, so that no link is added that leads nowhere.
         fs::metadata(path)?;
-        let (mut real, mut names) = (PathBuf::from("/"), path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>());
-        let mut links = 0;
-        while let Some(name) = names.pop() {
-            if name == ".." {
-                real.pop();
-            } else if name != "." {
-                real.push(&name);
+        let mut goes_in = Ok(true);
+        let real = files::walk(path, |name| {
+            if matches!(goes_in, Ok(true)) {
+                goes_in = self.add_one(name, reason).map(|added| added.is_some());
             }
-            match self.add_one(&real, reason)? {
-                None => return Ok(None),
-                Some(_) if links > MOST_SYMLINKS => return Err(Errno::ELOOP.into()),
-                Some(file) if file.is_symlink() => {
-                    links += 1;
-                    names.extend(fs::read_link(&real)?.iter().rev().map(OsStr::to_owned));
-                    real.pop();
-                }
-                Some(_) => {}
-            }
-        }
-        Ok(Some(real))
+            true
+        });
+        Ok(goes_in?.then_some(real))
     }
 
     fn add_one(&mut self, path: &Path, reason: &str) -> io::Result<Option<Metadata>> {
@@ -144,22 +175,29 @@ impl Inventory {
             return Ok(Some(file.clone()));
         }
         let file = fs::symlink_metadata(path)?;
-        let goes_in = match file.is_dir() {
-            true => !files::is_same(&file, &self.target) && !is_kernels(path),
-            false => {
-                (file.is_file() || file.is_symlink()) && !NEVER.iter().any(|never| bytes_of(path) == never.as_bytes())
-            }
-        };
+        let goes_in = self.may_go_in(path, &file);
         if goes_in && path.parent().is_some() {
             self.entries.insert(path.into(), Entry { content: Content::Copy(file.clone()), reason: reason.to_owned() });
         }
         Ok(goes_in.then_some(file))
     }
 
-    /// Adds all that is in a named directory, and what its symlinks lead to.
-    fn add_tree(&mut self, named: PathBuf) {
-        let reason = format!("it is in {}", show(&named));
-        let mut directories = vec![named.clone()];
+    fn may_go_in(&self, path: &Path, file: &Metadata) -> bool {
+        if file.is_dir() {
+            !files::is_same(file, &self.target) && !is_kernels(path)
+        } else {
+            (file.is_file() || file.is_symlink()) && !NEVER.iter().any(|never| bytes_of(path) == never.as_bytes())
+        }
+    }
+
+    /// Adds all that is in a directory but the `skipped` names at its top, and what its symlinks lead to.
+    pub fn add_tree(&mut self, top: &Path, skipped: &[&str]) {
+        self.walk_tree(top, skipped, Origin::Directory)
+    }
+
+    fn walk_tree(&mut self, top: &Path, skipped: &[&str], origin: Origin) {
+        let reason = format!("it is in {}", show(top));
+        let mut directories = vec![top.to_owned()];
         while let Some(directory) = directories.pop() {
             if !self.walked.insert(directory.clone()) {
                 continue;
@@ -167,25 +205,28 @@ impl Inventory {
             let mut names = files::names_in(&directory)
                 .map_err(|error| self.note_unreadable(&directory, error))
                 .unwrap_or_default();
+            names.retain(|name| directory != top || !skipped.iter().any(|skipped| name == skipped));
             names.sort_unstable();
             for path in names.iter().map(|name| directory.join(name)) {
-                match self.add_from_tree(&path, &named, &reason) {
+                match self.add_from_tree(&path, top, &reason) {
                     Ok(Some((path, file))) if file.is_dir() => directories.push(path),
-                    Ok(Some((path, file)))
-                        if file.mode() & 0o111 != 0 || file_name(bytes_of(&path)).contains_str(".so") =>
-                    {
-                        self.runnables.push_back(Runnable { path, is_essential: false });
-                    }
-                    Ok(_) => {}
+                    Ok(Some((path, file))) => self.note_if_runnable(path, &file, origin),
+                    Ok(None) => {}
                     Err(error) => self.note_unreadable(&path, error),
                 }
             }
         }
     }
 
+    fn note_if_runnable(&mut self, path: PathBuf, file: &Metadata, origin: Origin) {
+        if file.mode() & 0o111 != 0 || file_name(bytes_of(&path)).contains_str(".so") {
+            self.runnables.push_back(Runnable { path, origin });
+        }
+    }
+
     /// Returns the file or directory that this has added, which for a symlink is the one that it leads to.
-    fn add_from_tree(&mut self, path: &Path, named: &Path, reason: &str) -> io::Result<Option<(PathBuf, Metadata)>> {
-        if is_unnamed_key(path, named) {
+    fn add_from_tree(&mut self, path: &Path, top: &Path, reason: &str) -> io::Result<Option<(PathBuf, Metadata)>> {
+        if self.is_secret(path, top) {
             return Ok(None);
         }
         match self.add_one(path, reason)? {
@@ -195,11 +236,42 @@ impl Inventory {
         // A link that leads nowhere goes in as it is. One to a directory above it, or at the top, would bring in everything.
         let Ok(real) = fs::canonicalize(path) else { return Ok(None) };
         let is_too_wide = real.is_dir() && (path.starts_with(&real) || real.components().count() <= 2);
-        if is_too_wide || is_unnamed_key(&real, named) {
+        if is_too_wide || self.is_secret(&real, top) {
             return Ok(None);
         }
         let added = self.follow(path, &format!("{} leads to it", show(path)))?;
         added.map(|real| Ok((real.clone(), fs::metadata(real)?))).transpose()
+    }
+
+    fn is_secret(&mut self, path: &Path, top: &Path) -> bool {
+        if self.is_builders(path, top) {
+            return true;
+        }
+        let is_key = secrets::is_unmeant_key(path, top);
+        if is_key {
+            self.leave_out(path, "which holds private keys");
+        }
+        is_key
+    }
+
+    /// Whether this real path is in something that the builder has mounted, and `top` is not. Warns of one that is.
+    fn is_builders(&mut self, path: &Path, top: &Path) -> bool {
+        let Some(mount) = self.mounts.around(path).filter(|mount| !top.starts_with(mount)) else { return false };
+        let is_named = path.ancestors().any(|above| above.starts_with(mount) && self.named.contains(above));
+        // The kernel's files and the network's settings stay out in any case, and in silence.
+        if !is_named
+            && mount.ancestors().all(|above| fs::symlink_metadata(above).is_ok_and(|file| self.may_go_in(above, &file)))
+        {
+            self.leave_out(mount, "which the builder has put into this step");
+        }
+        !is_named
+    }
+
+    /// Warns once, unless it goes in by its own name.
+    pub fn leave_out(&mut self, path: &Path, why: &str) {
+        if !self.named.contains(path) && self.left_out.insert(path.into()) {
+            warn!(path = %show(path), "leaving out {}, {why}; name it if it is meant to go in", show(path));
+        }
     }
 
     fn note_unreadable(&mut self, path: &Path, error: io::Error) {
@@ -221,24 +293,4 @@ fn is_kernels(directory: &Path) -> bool {
         SECURITYFS_MAGIC,
     ];
     directory == Path::new("/dev") || statfs(directory).is_ok_and(|system| KERNELS.contains(&system.filesystem_type()))
-}
-
-/// A key in a named directory was named with it. But nobody who names /etc means the system's own keys, nor a key that
-/// a symlink leads out to. Warns of one that stays out.
-fn is_unnamed_key(path: &Path, named: &Path) -> bool {
-    let name = file_name(bytes_of(path));
-    let is_key_directory =
-        [Path::new("ssl/private"), Path::new("tls/private"), Path::new(".ssh")].iter().any(|end| path.ends_with(end));
-    let is_host_key = name.starts_with(b"ssh_host_") && name.ends_with(b"_key") && path.parent() != Some(named);
-    let has_key = || {
-        let start = files::open_at_once(path, OFlag::O_RDONLY, 0).and_then(|file| files::read_up_to(&file, 64 * 1024));
-        start.is_ok_and(|start| {
-            start.lines().any(|line| line.starts_with(b"-----BEGIN") && line.contains_str("PRIVATE KEY"))
-        })
-    };
-    let is_key = is_key_directory || is_host_key || (!path.starts_with(named) && path.is_file() && has_key());
-    if is_key {
-        warn!(path = %show(path), "leaving out {}, which holds private keys; name it if it is meant to go in", show(path));
-    }
-    is_key
 }

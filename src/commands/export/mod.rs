@@ -1,82 +1,83 @@
 //! `--export`: fills a directory with a root in which some programs run. It first finds all that goes in, so that
 //! nothing is written if anything is missing.
 
+mod assumed;
+mod database;
 mod inventory;
 mod packages;
 mod programs;
+mod records;
+mod scripts;
+mod secrets;
 mod writer;
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use nix::fcntl::OFlag;
+use nix::fcntl::{AT_FDCWD, OFlag};
 use serde_json::Value;
 use tracing::{Level, enabled};
 
+use self::database::Database;
 use self::inventory::{Content, Inventory};
-use crate::os::files;
 use crate::os::text::show;
+use crate::os::{draft, executable, files};
 use crate::plan::Export;
 use crate::process::SignalGate;
 use crate::report::{self, Failure, Kind, MessageFormat, Result};
 use crate::{cli, diagnose};
 
-/// What programs assume, and what tells a scanner the distribution. Each goes in if the stage has it.
-const SMALL_THINGS: [&str; 11] = [
-    "/etc/passwd",
-    "/etc/group",
-    "/etc/nsswitch.conf",
-    "/etc/os-release",
-    "/etc/debian_version",
-    "/etc/alpine-release",
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/ssl/cert.pem",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/usr/lib/ssl/cert.pem",
-];
-/// What stands in for the first two, in a stage that lacks them.
-const USERS: [(&str, &str); 2] = [
-    ("/etc/passwd", "root:x:0:0::/:/sbin/nologin\nnobody:x:65534:65534::/:/sbin/nologin\n"),
-    ("/etc/group", "root:x:0:\nnogroup:x:65534:\n"),
-];
-
 /// Returns 0, or the status of the first fault.
 pub fn fill(export: &Export, signals: &SignalGate) -> Result<u8> {
+    let directory = files::walk(&export.directory, |_| true);
+    let first_made = directory.ancestors().take_while(|path| files::is_absent(path)).last();
+    let outcome = find_and_write(export, signals);
+    if let Some(made) = first_made
+        && !matches!(outcome, Ok(Ok(_)))
+    {
+        // The failure is reported in any case, and a builder throws the whole step away.
+        let _ = draft::remove_tree(AT_FDCWD, made);
+    }
+    match outcome? {
+        Ok((inventory, size)) => summarise(export, &inventory, size).map(|()| 0),
+        Err(faults) => {
+            faults.iter().for_each(|fault| fault.report_as(fault));
+            Ok(faults.first().map_or(0, |first| first.kind().status()))
+        }
+    }
+}
+
+/// Returns what has been written and its size, or else all that is missing.
+fn find_and_write(
+    export: &Export,
+    signals: &SignalGate,
+) -> Result<std::result::Result<(Inventory, u64), Vec<Failure>>> {
     let directory = &export.directory;
     let blame = |failure: Failure| failure.during(format!("unable to export to {}", show(directory)));
+    let unreadable_database = |error| Failure::system("read the package database", error);
     let root = open_root(directory).map_err(blame)?;
-    let mut inventory =
-        Inventory::new(root.metadata().map_err(|error| Failure::system("examine the directory", error))?);
-    for path in &export.paths {
-        inventory.add_named(path);
+    let database = Database::read().map_err(unreadable_database)?;
+    let target = root.metadata().map_err(|error| Failure::system("examine the directory", error))?;
+    let mut inventory = Inventory::new(target, &export.paths);
+    if !export.packages.is_empty() {
+        packages::add(&export.packages, &database, &mut inventory);
     }
-    programs::add_needs(&mut inventory, signals)?;
-    for fault in &inventory.faults {
-        fault.report_as(fault);
-    }
-    if let Some(first) = inventory.faults.first() {
-        return Ok(first.kind().status());
+    assumed::add(&mut inventory);
+    let libraries = programs::add_needs(&mut inventory, signals)?;
+    if !inventory.faults.is_empty() {
+        return Ok(Err(inventory.faults));
     }
 
-    for path in SMALL_THINGS {
-        inventory.add_if_present(Path::new(path), "programs assume it");
-    }
-    for (path, content) in USERS.into_iter().filter(|(path, _)| !Path::new(path).exists()) {
-        inventory.add_made(Path::new(path), Content::Text(content.into()), "programs assume it");
-    }
-    inventory.add_made(Path::new("/tmp"), Content::Directory(0o1777), "programs assume it");
-    packages::add_records(&mut inventory, directory)
-        .map_err(|error| Failure::system("read the package database", error))?;
+    let named_programs: Vec<PathBuf> =
+        inventory.named.iter().filter(|path| executable::looks_executable(path)).cloned().collect();
+    packages::warn_of_unexported_data(&named_programs, &database, &inventory);
+    records::warn_of_unrecorded(&libraries, &database);
+    records::add(&database, &mut inventory, directory).map_err(unreadable_database)?;
     inventory.add_made(Path::new("/flockinit"), Content::Ourselves, "it is the init");
-    inventory.add_made(
-        Path::new("/licenses/flockinit/NOTICES.txt"),
-        Content::Text(cli::LICENCES.into()),
-        "flockinit's notices",
-    );
-
+    let notices = Content::Text(cli::LICENCES.into());
+    inventory.add_made(Path::new("/licenses/flockinit/NOTICES.txt"), notices, "flockinit's notices");
     let size = writer::write(&inventory, &root, directory).map_err(blame)?;
-    summarise(export, &inventory, size).map(|()| 0)
+    Ok(Ok((inventory, size)))
 }
 
 fn open_root(directory: &Path) -> Result<File> {

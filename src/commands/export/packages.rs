@@ -1,128 +1,215 @@
-//! Adds the records and copyright files of the packages that an export's files came from, where scanners look for them.
+//! `--package`: which files a package's name stands for. docs/export.md states the rule.
 
 use std::collections::BTreeSet;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::{fs, io};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fs, ptr};
 
 use bstr::ByteSlice;
+use nix::errno::Errno;
+use tracing::warn;
 
-use super::inventory::{Content, Inventory};
-use crate::os::errors::if_present;
+use super::database::{Database, FileSet, Package, bare_name, without_usr};
+use super::inventory::Inventory;
+use crate::os::executable;
 use crate::os::files::{self, bytes_of, path_of};
-use crate::os::text::{Shown, file_name, split_while};
+use crate::os::text::{Shown, file_name, show};
+use crate::report::{Failure, Kind};
 
-const DPKG: &str = "/var/lib/dpkg";
-const APK_DATABASE: &str = "/lib/apk/db/installed";
-const COMMON_LICENCES: &str = "/usr/share/common-licenses/";
+/// Manuals, translations, and what only a full system uses. Each is named without its /usr.
+#[rustfmt::skip]
+const LEFT_OUT: [&str; 44] = [
+    "/share/doc", "/share/doc-base", "/share/info", "/share/man", "/share/locale",
+    "/share/applications", "/share/bash-completion", "/share/binfmts", "/share/bug", "/share/debianutils", "/share/fish",
+    "/share/initramfs-tools", "/share/lintian", "/share/menu", "/share/runit", "/share/zsh",
+    "/lib/NetworkManager", "/lib/systemd/system", "/lib/systemd/user", "/lib/sysusers.d", "/lib/tmpfiles.d", "/lib/udev/rules.d",
+    "/etc/apparmor.d", "/etc/bash_completion.d", "/etc/conf.d", "/etc/cron.d", "/etc/cron.daily", "/etc/cron.hourly",
+    "/etc/cron.monthly", "/etc/cron.weekly", "/etc/dhcp/dhclient-exit-hooks.d", "/etc/init", "/etc/init.d", "/etc/insserv.conf.d",
+    "/etc/logcheck", "/etc/logrotate.d", "/etc/network", "/etc/periodic", "/etc/ppp", "/etc/resolvconf", "/etc/runit", "/etc/sv",
+    "/etc/systemd", "/etc/ufw",
+];
+/// Where installation puts links to programs, as update-alternatives and busybox do.
+const PROGRAM_DIRECTORIES: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 
-/// `directory` is the one that we fill. It may have an earlier export's records.
-pub fn add_records(inventory: &mut Inventory, directory: &Path) -> io::Result<()> {
-    let files =
-        inventory.entries.iter().filter(|(_, entry)| matches!(&entry.content, Content::Copy(file) if file.is_file()));
-    let files = ExportedFiles(files.map(|(path, _)| without_usr(bytes_of(path)).to_vec()).collect());
-    add_debian_records(inventory, &files)?;
-    add_alpine_records(inventory, &files, directory)
+struct Selection<'a> {
+    /// These go in with their programs.
+    whole: Vec<&'a Package>,
+    /// These are built from the same sources, and go in without their programs and development files.
+    sisters: Vec<&'a Package>,
 }
 
-struct ExportedFiles(BTreeSet<Vec<u8>>);
+impl<'a> Selection<'a> {
+    fn of(named: Vec<&'a Package>, database: &'a Database) -> Self {
+        let (mut whole, mut visited) = (named, 0);
+        while let Some(&package) = whole.get(visited) {
+            visited += 1;
+            for dependency in stood_for_by(package, database) {
+                if !is_among(dependency, &whole) {
+                    whole.push(dependency);
+                }
+            }
+        }
+        let real_programs =
+            whole.iter().flat_map(|package| programs_of(package)).filter_map(|path| fs::canonicalize(path).ok());
+        let owners = database.owners_of(&real_programs.collect());
+        let sources: BTreeSet<_> = whole.iter().chain(&owners).map(|package| &package.source).collect();
+        let is_sister = |package: &&Package| {
+            sources.contains(&package.source) && !is_among(package, &whole) && !package.name.ends_with("-dev")
+        };
+        Self { sisters: database.packages.iter().filter(is_sister).collect(), whole }
+    }
 
-impl ExportedFiles {
-    fn include(&self, path: &[u8]) -> bool {
-        self.0.contains(without_usr(path))
+    fn paths(&self) -> impl Iterator<Item = (&'a Package, &'a Path)> {
+        let paths_of = |&package: &&'a Package| wanted_paths(package).map(move |path| (package, path));
+        let of_sisters = self.sisters.iter().flat_map(paths_of);
+        let data = of_sisters.filter(|(_, path)| !is_program(path) && !is_for_development(path));
+        self.whole.iter().flat_map(paths_of).chain(data)
+    }
+
+    /// The directories under /etc that these packages have, and no others.
+    fn own_configuration(&self, database: &Database) -> Vec<&'a Path> {
+        let is_other = |package: &&Package| !is_among(package, &self.whole) && !is_among(package, &self.sisters);
+        let others = database.packages.iter().filter(is_other).flat_map(Package::paths);
+        let shared: FileSet = others.filter(|path| path.starts_with("/etc")).collect();
+        let paths = self.paths().map(|(_, path)| path);
+        paths
+            .filter(|path| files::directory_of(path).starts_with("/etc") && !shared.contains(path) && path.is_dir())
+            .collect()
     }
 }
 
-/// With a merged /usr, a package may list a file under either of its names.
-fn without_usr(path: &[u8]) -> &[u8] {
-    let path = path.strip_prefix(b"/").unwrap_or(path);
-    path.strip_prefix(b"usr/").unwrap_or(path)
+fn is_among(package: &Package, packages: &[&Package]) -> bool {
+    packages.iter().any(|other| ptr::eq(*other, package))
 }
 
-/// The value of the first line of a record that starts with `label`.
-fn field<'a>(record: &'a [u8], label: &str) -> &'a [u8] {
-    record.lines().find_map(|line| line.strip_prefix(label.as_bytes())).unwrap_or_default().trim_ascii()
-}
-
-fn read_if_present(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
-    Ok(if_present(files::read(path))?.unwrap_or_default())
-}
-
-fn add_debian_records(inventory: &mut Inventory, files: &ExportedFiles) -> io::Result<()> {
-    // A distroless stage has a file for each package, and sums in place of lists.
-    let mut database = read_if_present(format!("{DPKG}/status"))?;
-    let separate = Path::new(DPKG).join("status.d");
-    for name in if_present(files::names_in(&separate))?
-        .into_iter()
-        .flatten()
-        .filter(|name| !name.as_bytes().ends_with(b".md5sums"))
-    {
-        database.extend([b"\n\n", files::read(separate.join(name))?.trim_ascii()].concat());
+/// A package with no compiled program, such as dnsmasq, stands for its dependencies from the same source. One with
+/// no file at all, such as default-jre-headless, stands for all of them.
+fn stood_for_by<'a>(package: &Package, database: &'a Database) -> Vec<&'a Package> {
+    if programs_of(package).any(executable::is_elf) {
+        return Vec::new();
     }
-    for record in database.split_str("\n\n").map(<[u8]>::trim_ascii) {
-        let (name, architecture) =
-            (Shown(field(record, "Package:")).to_string(), Shown(field(record, "Architecture:")));
-        if name.is_empty() || name.contains('/') || name.starts_with('.') {
+    let is_empty = !wanted_paths(package).any(|path| fs::symlink_metadata(path).is_ok_and(|file| file.is_file()));
+    let mut dependencies = database.dependencies_of(package);
+    dependencies.retain(|dependency| is_empty || dependency.source == package.source);
+    dependencies
+}
+
+fn wanted_paths(package: &Package) -> impl Iterator<Item = &Path> {
+    package.paths().filter(|path| !is_left_out(path))
+}
+
+fn programs_of(package: &Package) -> impl Iterator<Item = &Path> {
+    wanted_paths(package).filter(|path| is_program(path))
+}
+
+fn is_left_out(path: &Path) -> bool {
+    let name = without_usr(path);
+    let is_under = |top: &&str| matches!(name.strip_prefix(top.as_bytes()), Some([] | [b'/', ..]));
+    LEFT_OUT.iter().any(is_under) || name.ends_with(b".mo") || name.contains_str("/man/man")
+}
+
+fn is_program(path: &Path) -> bool {
+    matches!(file_name(bytes_of(files::directory_of(path))), b"bin" | b"sbin")
+}
+
+fn is_for_development(path: &Path) -> bool {
+    let has_suffix =
+        [".a", ".cmake", ".h", ".la", ".pc"].iter().any(|suffix| bytes_of(path).ends_with(suffix.as_bytes()));
+    has_suffix || path.starts_with("/usr/include")
+}
+
+/// Adds the files that these names stand for. One that is not installed becomes a fault.
+pub fn add(names: &[Vec<u8>], database: &Database, inventory: &mut Inventory) {
+    let mut named = Vec::new();
+    for name in names {
+        let found = database.find(&bare_name(name));
+        if found.is_empty() {
+            inventory.faults.push(not_installed(name, database));
+        }
+        named.extend(found);
+    }
+    let selection = Selection::of(named, database);
+    for (package, path) in selection.paths() {
+        let leads_to_manual = path.is_symlink() && fs::canonicalize(path).is_ok_and(|real| is_left_out(&real));
+        if !leads_to_manual {
+            inventory.add_from_package(path, &format!("it is in the package {}", package.name));
+        }
+    }
+    let listed: FileSet = selection.paths().map(|(_, path)| path).collect();
+    for directory in selection.own_configuration(database) {
+        add_made_configuration(directory, &listed, inventory);
+    }
+    add_alternatives(&selection, database, inventory);
+}
+
+fn not_installed(name: &[u8], database: &Database) -> Failure {
+    let cause = if database.packages.is_empty() {
+        "this stage has no database of dpkg or apk, and RPM's is not read; name the files as PATHs"
+    } else if name.starts_with(b"/") {
+        "that is a PATH, which needs no --package"
+    } else {
+        "it is not installed in this stage"
+    };
+    Failure::new(Kind::Open(Errno::ENOENT.into()), cause)
+        .during(format!("unable to export the package {}", Shown(name)))
+}
+
+/// Installation writes much of a package's configuration, which is then in no list. It writes keys and passwords too.
+fn add_made_configuration(directory: &Path, listed: &FileSet, inventory: &mut Inventory) {
+    let mut names = files::names_in(directory).unwrap_or_default();
+    names.sort_unstable();
+    for path in names.iter().map(|name| directory.join(name)).filter(|path| !listed.contains(path)) {
+        let Ok(file) = fs::metadata(&path) else { continue };
+        if file.mode() & 0o004 == 0 {
+            inventory.leave_out(&path, "which is private and in no package");
             continue;
         }
-        let list = files::read(format!("{DPKG}/info/{name}:{architecture}.list"))
-            .or_else(|_| read_if_present(format!("{DPKG}/info/{name}.list")))?;
-        let sums =
-            if list.is_empty() { read_if_present(separate.join(format!("{name}.md5sums")))? } else { Vec::new() };
-        // The bundle is made when that package is installed, so no list has it.
-        let made = (name == "ca-certificates").then_some(&b"/etc/ssl/certs/ca-certificates.crt"[..]);
-        if list
-            .lines()
-            .chain(sums.lines().filter_map(|line| Some(line.split_once_str("  ")?.1)))
-            .chain(made)
-            .any(|path| files.include(path))
-        {
-            let reason = format!("it is about the package {name}");
-            inventory.add_made(&separate.join(&name), Content::Text([record, b"\n"].concat()), &reason);
-            add_copyright(inventory, Path::new(&format!("/usr/share/doc/{name}/copyright")), &reason);
-        }
-    }
-    Ok(())
-}
-
-/// Debian's copyright files refer to the common licences, and do not repeat them.
-fn add_copyright(inventory: &mut Inventory, path: &Path, reason: &str) {
-    let text = inventory.add_if_present(path, reason).and_then(|real| files::read(real).ok()).unwrap_or_default();
-    for mention in text.split_str(COMMON_LICENCES).skip(1) {
-        let name = split_while(mention, |byte| byte.is_ascii_alphanumeric() || b"-.".contains(byte)).0;
-        let licence = Path::new(COMMON_LICENCES).join(path_of(name.strip_suffix(b".").unwrap_or(name)));
-        if licence.is_file() {
-            inventory.add_if_present(&licence, reason);
+        inventory.add_from_package(&path, &format!("it is in {}", show(directory)));
+        if file.is_dir() && !path.is_symlink() && inventory.has(&path) {
+            add_made_configuration(&path, listed, inventory);
         }
     }
 }
 
-fn add_alpine_records(inventory: &mut Inventory, files: &ExportedFiles, directory: &Path) -> io::Result<()> {
-    let Some(real_path) = if_present(fs::canonicalize(APK_DATABASE))? else { return Ok(()) };
-    let database = files::read(&real_path)?;
-    let earlier_path = directory.join(real_path.strip_prefix("/").unwrap_or(&real_path));
-    let earlier = if earlier_path.is_file() { files::read(earlier_path)? } else { Vec::new() };
-    let earlier_names: BTreeSet<_> = earlier.lines().filter_map(|line| line.strip_prefix(b"P:")).collect();
-    let mut kept = Vec::new();
-    for record in database.split_str("\n\n").map(<[u8]>::trim_ascii) {
-        let name = field(record, "P:");
-        if earlier_names.contains(name) || alpine_paths(record).any(|path| files.include(&path)) {
-            kept.extend([record, b"\n\n"].concat());
-            let licences = Path::new("/usr/share/licenses").join(path_of(file_name(name)));
-            for file in files::names_in(&licences).into_iter().flatten() {
-                inventory.add_if_present(&licences.join(file), &format!("it is about the package {}", Shown(name)));
+/// The links that no package lists, and that lead to a program of those that go in whole.
+fn add_alternatives(selection: &Selection, database: &Database, inventory: &mut Inventory) {
+    let programs = selection.whole.iter().flat_map(|package| wanted_paths(package));
+    let real: BTreeSet<_> =
+        programs.filter(|path| is_program(path)).filter_map(|path| fs::canonicalize(path).ok()).collect();
+    let listed: FileSet = database.packages.iter().flat_map(Package::paths).filter(|path| is_program(path)).collect();
+    for directory in PROGRAM_DIRECTORIES.map(Path::new) {
+        for path in files::names_in(directory).into_iter().flatten().map(|name| directory.join(name)) {
+            if !listed.contains(&path) && fs::canonicalize(&path).is_ok_and(|target| real.contains(&target)) {
+                inventory.add_from_package(&path, "it is an alternative");
             }
         }
     }
-    inventory.add_made(Path::new(APK_DATABASE), Content::Text(kept), "scanners read it");
-    Ok(())
 }
 
-/// Each `R:` line is a file in the directory of the `F:` line before it.
-fn alpine_paths(record: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-    let mut directory = &b""[..];
-    record.lines().filter_map(move |line| {
-        directory = line.strip_prefix(b"F:").unwrap_or(directory);
-        Some([directory, b"/", line.strip_prefix(b"R:")?].concat())
-    })
+/// Warns if the packages of the programs that were named as PATHs have plug-ins or data that stay out.
+pub fn warn_of_unexported_data(named_programs: &[PathBuf], database: &Database, inventory: &Inventory) {
+    // What a toolbox such as coreutils has is seldom for the one tool that was named.
+    const TOOLBOX: usize = 40;
+    let lacks = |path: &Path| {
+        let name = path_of(without_usr(path));
+        // A library at the top of /lib is one that the loader would have listed.
+        let is_plain_library = file_name(bytes_of(name)).starts_with(b"lib")
+            && (files::directory_of(name) == Path::new("/lib")
+                || file_name(bytes_of(files::directory_of(name))).contains_str("-linux-"));
+        let is_data = ["/lib", "/libexec", "/share"].iter().any(|top| name.starts_with(top));
+        is_data && !is_program(path) && !is_plain_library && path.is_file() && !inventory.has(path)
+    };
+    let (mut options, mut example) = (BTreeSet::new(), None);
+    for package in database.owners_of(&named_programs.iter().collect()) {
+        if programs_of(package).count() <= TOOLBOX
+            && let Some((_, path)) = Selection::of(vec![package], database).paths().find(|(_, path)| lacks(path))
+        {
+            options.insert(format!("--package {}", package.name));
+            example.get_or_insert(path);
+        }
+    }
+    if let Some(path) = example {
+        let options = Vec::from_iter(options).join(" ");
+        warn!(path = %show(path), "plug-ins or data such as {} do not go in; if the program needs them, give {options}", show(path));
+    }
 }

@@ -1,12 +1,12 @@
 //! Writes an inventory into a directory. Each directory stays open while we fill it and no symlink is followed, so
 //! nothing is written outside.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use nix::errno::Errno;
@@ -14,8 +14,10 @@ use nix::fcntl::{AtFlags, OFlag};
 use nix::sys::stat::{Mode, UtimensatFlags, mkdirat, utimensat};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, fchownat, linkat, symlinkat, unlinkat};
+use tracing::warn;
 
 use super::inventory::{Content, Entry, Inventory};
+use super::secrets;
 use crate::commands::install;
 use crate::diagnose;
 use crate::os::clock::since_epoch;
@@ -32,15 +34,29 @@ struct Writer<'a> {
     open: Vec<(&'a Path, &'a Content, File)>,
     /// Where each file with several names went first, by its device and inode.
     first_names: BTreeMap<(u64, u64), &'a Path>,
+    /// The private keys that have gone in without being named.
+    keys: Vec<&'a Path>,
+    named: &'a BTreeSet<PathBuf>,
     size: u64,
 }
 
 /// Returns the size of the files' content. `root` is `directory`, open.
 pub fn write(inventory: &Inventory, root: &File, directory: &Path) -> Result<u64> {
-    let mut writer = Writer { root, open: Vec::new(), first_names: BTreeMap::new(), size: 0 };
+    let mut writer = Writer {
+        root,
+        open: Vec::new(),
+        first_names: BTreeMap::new(),
+        keys: Vec::new(),
+        named: &inventory.named,
+        size: 0,
+    };
     for (path, entry) in &inventory.entries {
         let written = writer.leave_all_but(path).map_err(Into::into).and_then(|()| writer.write(path, entry));
         written.map_err(|error| error.explain(&directory.join(relative(path))).during(show(path)))?;
+    }
+    if let Some(first) = writer.keys.first() {
+        let names: Vec<_> = writer.keys.iter().map(|path| show(path).to_string()).collect();
+        warn!(path = %show(first), "private keys have gone in without being named: {}; remove them first if they are not meant to", names.join(" "));
     }
     let finished = writer.leave_all_but(Path::new("/"));
     finished.map(|()| writer.size).map_err(|error| diagnose::path::failure(Kind::Write, directory, error))
@@ -68,7 +84,11 @@ impl<'a> Writer<'a> {
             Ok(()) | Err(Errno::ENOENT) => {}
             Err(errno) => return Err(errno.into()),
         }
-        if let Content::Copy(original) = &entry.content {
+        if let Content::Link(target) = entry.content {
+            symlinkat(target, parent, name)?;
+            let time = TimeSpec::new(0, 0);
+            return Ok(utimensat(parent, name, &time, &time, UtimensatFlags::NoFollowSymlink)?);
+        } else if let Content::Copy(original) = &entry.content {
             if original.is_symlink() {
                 return Ok(copy_symlink(path, original, parent, name)?);
             }
@@ -81,8 +101,11 @@ impl<'a> Writer<'a> {
                 return Ok(());
             }
         }
-        let file = files::open_in(parent.as_fd(), name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL, 0o600)?;
+        let file = files::open_in(parent.as_fd(), name, OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL, 0o600)?;
         self.size += fill(&file, path, &entry.content)?;
+        if matches!(entry.content, Content::Copy(_)) && !self.named.contains(path) && secrets::holds_key(path, &file) {
+            self.keys.push(path);
+        }
         set_details(&file, &entry.content)?;
         // Writing and a change of owner both drop these.
         if matches!(&entry.content, Content::Copy(original) if original.mode() & 0o111 != 0) {
@@ -125,7 +148,9 @@ fn fill(mut file: &File, path: &Path, content: &Content) -> Done<u64> {
     let source = match content {
         Content::Text(text) => return Ok(descriptors::write_all(file, text).map(|()| text.len() as u64)?),
         Content::Ourselves => install::open_self(),
-        Content::Copy(_) | Content::Directory(_) => files::open_at_once(path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0),
+        Content::Copy(_) | Content::Directory(_) | Content::Link(_) => {
+            files::open_at_once(path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0)
+        }
     };
     let mut source = source.map_err(|error| diagnose::path::failure(Kind::Open, path, error))?;
     Ok(io::copy(&mut source, &mut file)?)
@@ -141,7 +166,7 @@ fn set_details(file: &File, content: &Content) -> io::Result<()> {
             (original.mode() & if has_owner || original.is_dir() { 0o7777 } else { 0o777 }, original.modified()?)
         }
         Content::Directory(mode) => (*mode, UNIX_EPOCH),
-        Content::Text(_) => (0o644, UNIX_EPOCH),
+        Content::Text(_) | Content::Link(_) => (0o644, UNIX_EPOCH),
         Content::Ourselves => (0o755, UNIX_EPOCH),
     };
     file.set_permissions(Permissions::from_mode(mode))?;

@@ -1,0 +1,209 @@
+//! The packages that dpkg or apk has installed in this stage.
+
+use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use bstr::ByteSlice;
+
+use crate::os::errors::if_present;
+use crate::os::files::{self, bytes_of, path_of};
+use crate::os::text::{Shown, split_while, words_of};
+
+const DPKG: &str = "/var/lib/dpkg";
+/// A distroless stage, or an export, has a file for each package here, and sums in place of lists.
+pub const SEPARATE_RECORDS: &str = "/var/lib/dpkg/status.d";
+const APK_DATABASES: [&str; 2] = ["/lib/apk/db/installed", "/usr/lib/apk/db/installed"];
+
+pub enum Manager {
+    /// With the file that has its files' sums, if there is one.
+    Dpkg(PathBuf),
+    Apk,
+}
+
+pub struct Package {
+    pub name: String,
+    /// The name of the source that it was built from.
+    pub source: String,
+    pub manager: Manager,
+    /// Its paragraph in the database.
+    pub record: Vec<u8>,
+    depends: Vec<String>,
+    provides: Vec<String>,
+    /// Absolute paths, one a line.
+    list: Vec<u8>,
+}
+
+impl Package {
+    /// Its files, symlinks and directories. A slim stage lacks some of them.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.list.lines().filter(|line| line.starts_with(b"/")).map(path_of)
+    }
+
+    pub fn owns_any(&self, files: &FileSet) -> bool {
+        self.paths().any(|path| files.contains(path))
+    }
+}
+
+/// With a merged /usr, a package may list a file under either of its names. This set takes them for one.
+#[derive(Default)]
+pub struct FileSet(BTreeSet<Vec<u8>>);
+
+impl FileSet {
+    pub fn insert(&mut self, path: &Path) {
+        self.0.insert(without_usr(path).to_vec());
+    }
+
+    pub fn remove(&mut self, path: &Path) {
+        self.0.remove(without_usr(path));
+    }
+
+    pub fn contains(&self, path: &Path) -> bool {
+        self.0.contains(without_usr(path))
+    }
+}
+
+impl<P: AsRef<Path>> FromIterator<P> for FileSet {
+    fn from_iter<I: IntoIterator<Item = P>>(paths: I) -> Self {
+        let mut set = Self::default();
+        paths.into_iter().for_each(|path| set.insert(path.as_ref()));
+        set
+    }
+}
+
+/// Such as `/bin/id` for /usr/bin/id.
+pub fn without_usr(path: &Path) -> &[u8] {
+    let path = bytes_of(path);
+    if path.starts_with(b"/usr/") { &path["/usr".len()..] } else { path }
+}
+
+pub struct Database {
+    pub packages: Vec<Package>,
+    pub apk_path: Option<&'static Path>,
+}
+
+impl Database {
+    pub fn read() -> io::Result<Self> {
+        let mut packages = Vec::new();
+        for record in paragraphs(&read_if_present(format!("{DPKG}/status"))?) {
+            packages.extend(debian_package(record, None)?);
+        }
+        let mut names = if_present(files::names_in(Path::new(SEPARATE_RECORDS)))?.unwrap_or_default();
+        names.retain(|name| !name.as_bytes().ends_with(b".md5sums"));
+        names.sort_unstable();
+        for path in names.iter().map(|name| Path::new(SEPARATE_RECORDS).join(name)) {
+            packages
+                .extend(debian_package(files::read(&path)?.trim_ascii(), Some(path.with_added_extension("md5sums")))?);
+        }
+        let apk_path = APK_DATABASES.into_iter().map(Path::new).find(|path| path.exists());
+        if let Some(path) = apk_path {
+            packages.extend(paragraphs(&files::read(path)?).map(alpine_package));
+        }
+        Ok(Self { packages, apk_path })
+    }
+
+    /// The package of this name, for each architecture, or else those that provide the name.
+    pub fn find(&self, name: &str) -> Vec<&Package> {
+        let named: Vec<_> = self.packages.iter().filter(|package| package.name == name).collect();
+        let providers = self.packages.iter().filter(|package| package.provides.iter().any(|provided| provided == name));
+        if named.is_empty() { providers.collect() } else { named }
+    }
+
+    pub fn dependencies_of(&self, package: &Package) -> Vec<&Package> {
+        package.depends.iter().flat_map(|name| self.find(name)).collect()
+    }
+
+    pub fn owners_of(&self, files: &FileSet) -> Vec<&Package> {
+        self.packages.iter().filter(|package| package.owns_any(files)).collect()
+    }
+}
+
+/// A package's name without its version, architecture or release, as in `iptables:amd64=1.8.9-2`.
+pub fn bare_name(text: &[u8]) -> String {
+    // apk's own names for what a package provides, such as `so:libc.so`, have a colon too.
+    let kept = [&b"so:"[..], b"cmd:", b"pc:", b"/"]
+        .iter()
+        .find(|start| text.starts_with(start))
+        .map_or(0, |start| start.len());
+    let is_path = text.starts_with(b"/");
+    let length = text[kept..].iter().take_while(|byte| is_path || !b" \t:=<>~(/@".contains(byte)).count();
+    Shown(&text[..kept + length]).to_string()
+}
+
+fn paragraphs(database: &[u8]) -> impl Iterator<Item = &[u8]> {
+    database.split_str("\n\n").map(<[u8]>::trim_ascii).filter(|record| !record.is_empty())
+}
+
+/// The value of the first line of a record that starts with `label`.
+fn field<'a>(record: &'a [u8], label: &str) -> &'a [u8] {
+    record.lines().find_map(|line| line.strip_prefix(label.as_bytes())).unwrap_or_default().trim_ascii()
+}
+
+fn read_if_present(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    Ok(if_present(files::read(path))?.unwrap_or_default())
+}
+
+/// `None` for one that has been removed. `separate_sums` is given for a record that has a file of its own.
+fn debian_package(record: &[u8], separate_sums: Option<PathBuf>) -> io::Result<Option<Package>> {
+    let name = Shown(field(record, "Package:")).to_string();
+    let is_removed = matches!(words_of(field(record, "Status:")).last(), Some(b"config-files" | b"not-installed"));
+    if is_removed || name.is_empty() || name.contains('/') || name.starts_with('.') {
+        return Ok(None);
+    }
+    let (sums, mut list) = match separate_sums {
+        Some(sums) => (sums, Vec::new()),
+        None => {
+            let with_architecture = format!("{DPKG}/info/{name}:{}", Shown(field(record, "Architecture:")));
+            let has_list = fs::metadata(format!("{with_architecture}.list")).is_ok();
+            let stem = if has_list { with_architecture } else { format!("{DPKG}/info/{name}") };
+            (format!("{stem}.md5sums").into(), read_if_present(format!("{stem}.list"))?)
+        }
+    };
+    if list.is_empty() {
+        let sums = read_if_present(&sums)?;
+        let summed = sums.lines().filter_map(|line| Some(line.split_once_str("  ")?.1));
+        // The configuration files have their sums in the record, each on a line that starts with a space.
+        let configured = record.lines().filter(|line| line.starts_with(b" /")).filter_map(|line| words_of(line).next());
+        for path in summed.chain(configured) {
+            let path = path.strip_prefix(b"./").or(path.strip_prefix(b"/")).unwrap_or(path);
+            list.extend([b"/", path, b"\n"].concat());
+        }
+    }
+    let names_in = |label| {
+        Vec::from_iter(field(record, label).split(|byte| b",|".contains(byte)).map(|name| bare_name(name.trim_ascii())))
+    };
+    let source = split_while(field(record, "Source:"), |&byte| byte != b' ').0;
+    Ok(Some(Package {
+        source: if source.is_empty() { name.clone() } else { Shown(source).to_string() },
+        name,
+        manager: Manager::Dpkg(sums),
+        record: record.to_vec(),
+        depends: names_in("Depends:").into_iter().filter(|name| !name.is_empty()).collect(),
+        provides: names_in("Provides:"),
+        list,
+    }))
+}
+
+fn alpine_package(record: &[u8]) -> Package {
+    // Each `R:` line is a file in the directory of the `F:` line before it.
+    let (mut list, mut directory) = (Vec::new(), Vec::new());
+    for line in record.lines() {
+        if let Some(name) = line.strip_prefix(b"F:") {
+            directory = [b"/", name].concat();
+            list.extend([&directory, &b"\n"[..]].concat());
+        } else if let Some(name) = line.strip_prefix(b"R:") {
+            list.extend([&directory, &b"/"[..], name, b"\n"].concat());
+        }
+    }
+    let (name, origin) = (field(record, "P:"), field(record, "o:"));
+    Package {
+        name: Shown(name).to_string(),
+        source: Shown(if origin.is_empty() { name } else { origin }).to_string(),
+        manager: Manager::Apk,
+        record: record.to_vec(),
+        depends: words_of(field(record, "D:")).map(bare_name).collect(),
+        provides: words_of(field(record, "p:")).map(bare_name).collect(),
+        list,
+    }
+}

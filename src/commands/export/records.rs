@@ -1,0 +1,99 @@
+//! Adds the records and copyright files of the packages that an export's files came from, where scanners look for them.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use bstr::ByteSlice;
+use tracing::warn;
+
+use super::assumed::DEBIAN_BUNDLE;
+use super::database::{Database, FileSet, Manager, Package, SEPARATE_RECORDS};
+use super::inventory::{Content, Inventory};
+use crate::os::errors::if_present;
+use crate::os::files::{self, path_of};
+use crate::os::text::{file_name, show, split_while};
+
+const COMMON_LICENCES: &str = "/usr/share/common-licenses/";
+
+/// `directory` is the one that we fill. It may have an earlier export's records.
+pub fn add(database: &Database, inventory: &mut Inventory, directory: &Path) -> io::Result<()> {
+    let is_file = |content: &Content| matches!(content, Content::Copy(file) if file.is_file());
+    let exported: FileSet =
+        inventory.entries.iter().filter(|(_, entry)| is_file(&entry.content)).map(|(path, _)| path).collect();
+    let earlier = match database.apk_path {
+        Some(path) => earlier_apk_records(path, directory)?,
+        None => Vec::new(),
+    };
+    let earlier: BTreeSet<_> = earlier.lines().filter_map(|line| line.strip_prefix(b"P:")).collect();
+    let mut apk_records = Vec::new();
+    for package in &database.packages {
+        let reason = format!("it is about the package {}", package.name);
+        match &package.manager {
+            Manager::Dpkg(sums) if is_source_of(package, sums, &exported) => {
+                add_debian_record(package, sums, &reason, inventory)?
+            }
+            Manager::Apk if earlier.contains(package.name.as_bytes()) || package.owns_any(&exported) => {
+                apk_records.extend([&package.record[..], b"\n\n"].concat());
+                let licences = Path::new("/usr/share/licenses").join(path_of(file_name(package.name.as_bytes())));
+                for file in files::names_in(&licences).into_iter().flatten() {
+                    inventory.add_if_present(&licences.join(file), &reason);
+                }
+            }
+            Manager::Dpkg(_) | Manager::Apk => {}
+        }
+    }
+    if let Some(path) = database.apk_path {
+        inventory.add_made(path, Content::Text(apk_records), "scanners read it");
+    }
+    Ok(())
+}
+
+fn earlier_apk_records(database: &Path, directory: &Path) -> io::Result<Vec<u8>> {
+    let real = fs::canonicalize(database)?;
+    let earlier = directory.join(real.strip_prefix("/").unwrap_or(&real));
+    if earlier.is_file() { files::read(earlier) } else { Ok(Vec::new()) }
+}
+
+fn is_source_of(package: &Package, sums: &Path, exported: &FileSet) -> bool {
+    // The bundle is made when that package is installed, so no list has it.
+    let has_made_bundle = package.name == "ca-certificates" && exported.contains(Path::new(DEBIAN_BUNDLE));
+    // Older distroless stages do not say which files are whose. A record too many is better than one too few.
+    let may_own_any = sums.starts_with(SEPARATE_RECORDS) && !sums.exists();
+    has_made_bundle || may_own_any || package.owns_any(exported)
+}
+
+fn add_debian_record(package: &Package, sums: &Path, reason: &str, inventory: &mut Inventory) -> io::Result<()> {
+    let place = Path::new(SEPARATE_RECORDS).join(&package.name);
+    inventory.add_made(&place, Content::Text([&package.record[..], b"\n"].concat()), reason);
+    // From these a scanner knows that a file is Debian's patched build, and not the upstream version.
+    if let Some(sums) = if_present(files::read(sums))? {
+        inventory.add_made(&place.with_added_extension("md5sums"), Content::Text(sums), reason);
+    }
+    // Debian's copyright files refer to the common licences, and do not repeat them.
+    let copyright = inventory.add_if_present(Path::new(&format!("/usr/share/doc/{}/copyright", package.name)), reason);
+    let text = copyright.and_then(|real| files::read(real).ok()).unwrap_or_default();
+    for mention in text.split_str(COMMON_LICENCES).skip(1) {
+        let name = split_while(mention, |byte| byte.is_ascii_alphanumeric() || b"-.".contains(byte)).0;
+        let licence = Path::new(COMMON_LICENCES).join(path_of(name.strip_suffix(b".").unwrap_or(name)));
+        if licence.is_file() {
+            inventory.add_if_present(&licence, reason);
+        }
+    }
+    Ok(())
+}
+
+/// `libraries` are the real paths of those that a loader has listed.
+pub fn warn_of_unrecorded(libraries: &BTreeSet<PathBuf>, database: &Database) {
+    let mut unrecorded: FileSet = libraries.iter().collect();
+    database.packages.iter().flat_map(Package::paths).for_each(|path| unrecorded.remove(path));
+    let unrecorded: Vec<_> = libraries.iter().filter(|path| unrecorded.contains(path)).collect();
+    if let Some(first) = unrecorded.first() {
+        warn!(
+            path = %show(first),
+            "scanners will not see {} of the libraries, such as {}, since neither dpkg nor apk has a record of them",
+            unrecorded.len(),
+            show(first)
+        );
+    }
+}
