@@ -46,7 +46,7 @@ debian_root() {
 
 debian_with_servers() {
   debian_root debian-with-servers ca-certificates etcd-server haproxy musl nginx redis-server \
-    conntrack ebtables ipset iptables kmod nftables
+    conntrack ebtables ipset iptables kmod netbase nftables
 }
 
 # expect WHAT WANTED GOT

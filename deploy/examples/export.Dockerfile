@@ -5,9 +5,9 @@ RUN apt-get update && apt-get install -y --no-install-recommends etcd-server hap
 COPY --from=localhost/flockinit /flockinit /flockinit
 COPY haproxy.cfg /etc/haproxy/haproxy.cfg
 RUN ["/flockinit", "--export", "/out/etcd", "/usr/bin/etcd"]
-RUN ["/flockinit", "--export", "/out/haproxy", "/usr/sbin/haproxy", "/etc/haproxy"]
-RUN ["/flockinit", "--export", "/out/nginx", "/usr/sbin/nginx", "/etc/nginx", "/var/www", "/var/lib/nginx", "/var/log/nginx", "/run"]
-RUN ["/flockinit", "--export", "/out/redis", "/usr/bin/redis-server", "/var/lib/redis"]
+RUN ["/flockinit", "--export", "/out/haproxy", "--package", "haproxy"]
+RUN ["/flockinit", "--export", "/out/nginx", "--package", "nginx", "/var/www"]
+RUN ["/flockinit", "--export", "/out/redis", "--package", "redis-server", "/var/lib/redis"]
 
 # Mount /var/lib/etcd. A second container with that volume waits for the first.
 FROM scratch AS etcd

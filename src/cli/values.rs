@@ -206,6 +206,13 @@ pub fn rewrite(text: &[u8]) -> Parsed<(Signal, Signal)> {
     Ok((forwarded_signal(from)?, signal_names::parse(to).ok_or(UNKNOWN_SIGNAL)?))
 }
 
+/// No package's name has a comma or a space, so those can only make a list.
+pub fn package_names(list: &[u8]) -> Parsed<Vec<Vec<u8>>> {
+    let names = list.fields_with(|letter| letter == ',' || letter.is_whitespace());
+    let names: Vec<_> = names.map(<[u8]>::to_vec).collect();
+    if names.is_empty() { Err("give the name of a package") } else { Ok(names) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -259,11 +266,4 @@ mod tests {
             assert!(size(text.as_bytes()).is_err(), "{text}");
         }
     }
-}
-
-/// No package's name has a comma or a space, so those can only make a list.
-pub fn package_names(list: &[u8]) -> Parsed<Vec<Vec<u8>>> {
-    let names = list.fields_with(|letter| letter == ',' || letter.is_whitespace());
-    let names: Vec<_> = names.map(<[u8]>::to_vec).collect();
-    if names.is_empty() { Err("give the name of a package") } else { Ok(names) }
 }

@@ -65,3 +65,31 @@ podman stop --time 60 old-etcd >/dev/null
 wait_for 30 etcdctl endpoint health
 expect "Debian's etcd hands over" old-etcd "$(etcdctl get --print-value-only writer)"
 podman stop --time 60 nginx haproxy redis hello new-etcd >/dev/null
+
+# With a network of its own, whose rules end with it.
+network_tool() {
+  podman run --rm --interactive --network container:rules --cap-add net_admin,net_raw localhost/exported-iptables "$@"
+}
+
+podman run --detach --name rules --network none localhost/flockinit --pause >/dev/null
+for back_end in nft legacy; do
+  build_image --layers --build-arg BASE=localhost/debian --build-arg BACK_END=$back_end -t localhost/exported-iptables \
+    -f "$root/deploy/examples/iptables.Dockerfile" "$root/deploy/examples"
+  has_no_shell iptables
+  rule="-A OUTPUT -p tcp -m tcp --dport 443 -m comment --comment $back_end -j DNAT --to-destination 10.0.0.1:6443"
+  printf '*nat\n%s\nCOMMIT\n' "$rule" | network_tool iptables-restore --noflush
+  expect "iptables keeps a rule of kube-proxy's kind in the $back_end back end" "$rule" \
+    "$(network_tool "iptables-$back_end-save" </dev/null | grep -e ^-A)"
+done
+expect "ipset knows protocols and services by name" "add ports 10.0.0.1,tcp:443" \
+  "$(printf '%s\n' 'create ports hash:ip,port' 'add ports 10.0.0.1,tcp:https' save | network_tool ipset restore | grep ^add)"
+podman stop --time 60 rules >/dev/null
+
+echo "the builder's token" >"$work/token"
+messages=$(build_image --secret "id=token,src=$work/token" -t localhost/exported-secret -f "$root/tests/containers/secret.Dockerfile" \
+  "$root/tests/containers" 2>&1)
+expect "a build's secrets draw a warning each" "/run/secrets /srv/app/.npmrc" \
+  "$(sed -n 's/.*leaving out \(.*\(secrets\|npmrc\)\), which the builder.*/\1/p' <<<"$messages" | xargs)"
+files=$(podman image mount localhost/exported-secret)
+expect "they stay out of the image, and their neighbour goes in" "$files/srv/app/index" "$(grep -rl "the builder's" "$files"/{run,srv})"
+podman image unmount localhost/exported-secret >/dev/null
