@@ -5,10 +5,9 @@ use std::{fmt, iter};
 
 use serde_json::Value;
 use tracing::field::{Field, Visit};
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::fmt::format::{DefaultFields, Writer};
-use tracing_subscriber::fmt::{FmtContext, FormatEvent};
-use tracing_subscriber::registry::LookupSpan;
+use tracing::{Event, Level, Metadata, Subscriber, span};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::stderr::Stderr;
 use crate::os::clock::since_epoch;
@@ -47,28 +46,49 @@ fn escaped(text: &str, format: MessageFormat) -> String {
 
 /// `signals` is `None` only if we could not take them over.
 pub fn install(program: &'static str, level: Level, format: MessageFormat, signals: Option<SignalState>) {
-    let lines = tracing_subscriber::fmt().event_format(Lines { program, format }).with_max_level(level);
+    let subscriber = NoSpans.with(Lines { program, format, signals }).with(LevelFilter::from_level(level));
     // This fails only if it is called twice, and then messages are being written already.
-    let _ = tracing::subscriber::set_global_default(lines.with_writer(Stderr::new(signals)).finish());
+    let _ = tracing::subscriber::set_global_default(subscriber);
 }
 
 struct Lines {
     program: &'static str,
     format: MessageFormat,
+    signals: Option<SignalState>,
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, DefaultFields> for Lines {
-    fn format_event(&self, _: &FmtContext<S, DefaultFields>, mut out: Writer, event: &Event) -> fmt::Result {
+impl Layer<NoSpans> for Lines {
+    fn on_event(&self, event: &Event, _: Context<NoSpans>) {
         let (level, mut fields) = (*event.metadata().level(), Fields::default());
         event.record(&mut fields);
-        out.write_str(&match self.format {
+        let line = match self.format {
             MessageFormat::Json => fields.into_json(level),
             MessageFormat::Text if level == Level::WARN => {
                 text_line(self.program, &format!("warning: {}", fields.message))
             }
             MessageFormat::Text => text_line(self.program, &fields.message),
-        })
+        };
+        Stderr::new(level, self.signals).write_unless_stalled(line.as_bytes());
     }
+}
+
+/// What the layers lie on. The usual registry keeps track of spans, and we have none.
+struct NoSpans;
+
+impl Subscriber for NoSpans {
+    fn enabled(&self, _: &Metadata) -> bool {
+        true
+    }
+
+    fn new_span(&self, _: &span::Attributes) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn event(&self, _: &Event) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
 }
 
 #[derive(Default)]

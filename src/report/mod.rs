@@ -90,11 +90,11 @@ pub fn on_panic(panic: &PanicHookInfo) {
     let reason = panic.payload_as_str().unwrap_or("no reason was given");
     let place = panic.location().map_or_else(String::new, |location| format!(" at {location}"));
     let line = text_line("flockinit", &format!("internal error{place}: {reason}; please report this as a bug"));
-    Stderr::new(None).write_unless_stalled(line.as_bytes());
+    Stderr::new(Level::ERROR, None).write_unless_stalled(line.as_bytes());
     exit(70)
 }
 
 pub fn on_allocation_failure() -> ! {
-    Stderr::new(None).write_unless_stalled(b"flockinit: out of memory; raise the limit on memory\n");
+    Stderr::new(Level::ERROR, None).write_unless_stalled(b"flockinit: out of memory; raise the limit on memory\n");
     exit(71)
 }

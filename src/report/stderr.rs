@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::PollFlags;
 use tracing::Level;
-use tracing_subscriber::fmt::MakeWriter;
 
 use crate::os::clock::{self, time_until};
 use crate::os::descriptors;
@@ -28,8 +27,9 @@ pub struct Stderr {
 }
 
 impl Stderr {
-    pub fn new(signals: Option<SignalState>) -> Self {
-        Self { patience: ERROR_PATIENCE, signals }
+    /// For a message of this level.
+    pub fn new(level: Level, signals: Option<SignalState>) -> Self {
+        Self { patience: if level == Level::ERROR { ERROR_PATIENCE } else { Duration::ZERO }, signals }
     }
 
     pub fn write_unless_stalled(self, line: &[u8]) {
@@ -65,29 +65,5 @@ impl Stderr {
             });
         }
         written.unwrap_or_else(|| descriptors::write(STDERR, piece))
-    }
-}
-
-impl MakeWriter<'_> for Stderr {
-    type Writer = Self;
-
-    fn make_writer(&self) -> Self {
-        *self
-    }
-
-    fn make_writer_for(&self, event: &tracing::Metadata) -> Self {
-        if *event.level() == Level::ERROR { *self } else { Self { patience: Duration::ZERO, ..*self } }
-    }
-}
-
-/// The subscriber hands over each line whole.
-impl io::Write for Stderr {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        self.write_unless_stalled(line);
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
