@@ -16,6 +16,8 @@ jobs:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "$PWD" && rustup component add clippy rustfmt rust-src
+      # Docker's builders need an emulated machine for a long time, so they are left out.
+      - run: scripts/test-release emulated arm64-kernel published reproducible builder cargo-install
       - run: scripts/publish "$GITHUB_REF_NAME"
       - run: apt-get install -y gh && gh release create "$GITHUB_REF_NAME" --draft --generate-notes dist/publish/*
         env:

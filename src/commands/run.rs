@@ -102,7 +102,10 @@ fn take_lock(plan: &Plan, lock: &Lock, lookout: &mut Lookout, waiter: &mut Waite
             lock::acquire(lock, waiter)?
         }
     };
-    let Some(path) = lock.path().filter(|_| lock.expects_shared_volume) else { return Ok(held) };
+    let path = match lock.path() {
+        Some(path) if lock.expects_shared_volume => path,
+        _ => return Ok(held),
+    };
     lock::warn_of_second_holder(path, &held);
     if let Some(name) = &lock.holder {
         let begin =

@@ -108,7 +108,7 @@ struct Sighting {
 
 impl Sighting {
     fn of_present_file(lock: &Path, file: &Metadata) -> Option<Self> {
-        Self::new(Holder::in_record(lock, file), lock_holders::find(file, SEARCH_TIME))
+        Self::new(Holder::in_record(lock, file), lock_holders::find(lock, file, SEARCH_TIME))
     }
 
     fn of_deleted_file(lock: &Path, file: Option<&Metadata>) -> Option<Self> {

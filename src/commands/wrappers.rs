@@ -121,7 +121,7 @@ pub fn plan_of(process: &Process) -> Option<Box<Plan>> {
         || process.name == b"flock"
         || program.ends_with("flockinit")
         || runs_flockinit(process, &own);
-    plan_in(&processes::read(process.pid, "cmdline").ok().filter(|_| is_wrapper)?)
+    if is_wrapper { plan_in(&processes::read(process.pid, "cmdline").ok()?) } else { None }
 }
 
 fn runs_flockinit(process: &Process, own: &Process) -> bool {

@@ -145,7 +145,7 @@ impl Forecast {
 
     /// The mode that a step gives it, if one does.
     pub fn new_mode(&self, path: &Path) -> Option<u32> {
-        let changed = (!self.modes.is_empty()).then(|| self.modes.get(&self.resolve(path))).flatten();
+        let changed = if self.modes.is_empty() { None } else { self.modes.get(&self.resolve(path)) };
         changed.copied().or_else(|| match self.locate(path) {
             Foreseen::EmptyFile => Some(0o644),
             Foreseen::EmptyDirectory => Some(0o755),

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use nix::unistd::{getegid, geteuid};
 
 use crate::os::errors::SystemError;
-use crate::os::files::{self, MOST_SYMLINKS, directory_of};
+use crate::os::files::{self, directory_of};
 use crate::os::text::show;
 use crate::report::{Failure, Kind};
 
@@ -44,28 +44,23 @@ pub fn with_detail(error: &impl SystemError, detail: Option<String>) -> String {
 
 /// What keeps us from reaching the last name in `path`, or from following it if it is a symlink.
 pub fn obstacle(path: &Path) -> Option<String> {
-    let mut path = path.to_owned();
-    for _ in 0..MOST_SYMLINKS {
-        let (step, errno, is_last) = first_failing_step(&path)?;
-        let parent = directory_of(&step);
-        return Some(match (fs::read_link(&step), errno) {
-            (Ok(target), Errno::ENOENT) => format!(
-                "{} is a dangling symlink to {}; create that, or mount the volume there",
-                show(&step),
-                show(&target)
-            ),
-            (Ok(target), _) => {
-                path = parent.join(target);
-                continue;
-            }
-            (_, Errno::ENOENT) if is_last && !files::bytes_of(&path).ends_with(b"/") => return None,
-            (_, Errno::ENOENT) => format!("the directory {} does not exist; is the volume mounted?", show(&step)),
-            (_, Errno::ENOTDIR) => format!("{} is not a directory", show(parent)),
-            (_, Errno::EACCES) => ownership("search the directory", parent, &fs::metadata(parent).ok()?),
-            _ => return None,
-        });
+    let (mut step, mut errno, mut is_last) = first_failing_step(path)?;
+    if step.is_symlink() && errno != Errno::ENOENT {
+        (step, errno, is_last) = first_failing_step(&files::walk(&step, |_| true))?;
     }
-    None
+    let parent = directory_of(&step);
+    Some(match (fs::read_link(&step), errno) {
+        (Ok(target), Errno::ENOENT) => format!(
+            "{} is a dangling symlink to {}; create that, or mount the volume there",
+            show(&step),
+            show(&target)
+        ),
+        (_, Errno::ENOENT) if is_last && !files::bytes_of(path).ends_with(b"/") => return None,
+        (_, Errno::ENOENT) => format!("the directory {} does not exist; is the volume mounted?", show(&step)),
+        (_, Errno::ENOTDIR) => format!("{} is not a directory", show(parent)),
+        (_, Errno::EACCES) => ownership("search the directory", parent, &fs::metadata(parent).ok()?),
+        _ => return None,
+    })
 }
 
 /// The shortest start of `path` that cannot be reached, why not, and whether that is the whole path.

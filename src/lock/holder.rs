@@ -32,7 +32,7 @@ impl Holder {
     pub fn find(path: &Path, file: &Metadata, search_time: Duration) -> Option<Self> {
         Self::in_record(path, file)
             .map(Self::Recorded)
-            .or_else(|| lock_holders::find(file, search_time).map(Self::Seen))
+            .or_else(|| lock_holders::find(path, file, search_time).map(Self::Seen))
     }
 
     /// A record counts only while its writer is alive, and only for the file that its writer locked.

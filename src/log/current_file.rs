@@ -42,7 +42,7 @@ impl CurrentFile {
 
     /// The file's own name, past any symlink. `None` if it is not one that may be rotated.
     pub fn real_path(&self) -> Option<PathBuf> {
-        self.path.as_deref().filter(|_| self.last_seen.is_file()).map(files::link_target)
+        if self.last_seen.is_file() { self.path.as_deref().map(files::link_target) } else { None }
     }
 
     /// As of the last call of `follow_path`.
@@ -80,7 +80,11 @@ impl CurrentFile {
         match files::open_at_once(&files::link_target(path), APPEND.union(OFlag::O_CREAT).union(OFlag::O_EXCL), mode) {
             // logrotate, a predecessor or a successor has just created it.
             Err(error) if error.errno() == Errno::EEXIST => files::open_at_once(path, APPEND, 0),
-            created => created.inspect(|file| self.pass_on_ownership(file, mode)),
+            Err(error) => Err(error),
+            Ok(created) => {
+                self.pass_on_ownership(&created, mode);
+                Ok(created)
+            }
         }
     }
 
@@ -119,9 +123,8 @@ pub fn ends_within_line(path: &Path, log: &File) -> bool {
 /// The path is made absolute because the pump leaves the working directory. `None` if it cannot be.
 fn path_to_follow(given: &Path) -> Option<PathBuf> {
     // A path such as /dev/stdout or /dev/fd/5 names a descriptor, and would follow the file through a rename.
-    let is_in_proc =
-        |link: &PathBuf| fs::canonicalize(files::directory_of(link)).is_ok_and(|real| real.starts_with("/proc"));
-    if files::symlink_chain(given).iter().any(is_in_proc) {
+    let end = files::walk(given, |name| !name.starts_with("/proc"));
+    if fs::canonicalize(files::directory_of(&end)).is_ok_and(|real| real.starts_with("/proc")) {
         fs::canonicalize(given).ok()
     } else {
         std::path::absolute(given).ok()

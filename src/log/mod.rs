@@ -55,10 +55,11 @@ fn stream_named_by(path: &Path) -> Option<io::Result<File>> {
 /// Fails as `open` would.
 pub fn predict(path: &Path, lock: Option<&Path>, files: &Forecast) -> Result<()> {
     let opened = check_is_a_log(path, lock, files).and_then(|()| {
-        stream_named_by(path)
-            .filter(|_| !files.changes(path))
-            .map_or_else(|| files.check_writable(path), |stream| stream.map(drop))
-            .map_err(|error| diagnose::path::failure(Kind::Write, path, error))
+        let opened = match stream_named_by(path) {
+            Some(stream) if !files.changes(path) => stream.map(drop),
+            _ => files.check_writable(path),
+        };
+        opened.map_err(|error| diagnose::path::failure(Kind::Write, path, error))
     });
     opened.map_err(|failure| blame(path, failure))
 }

@@ -38,7 +38,9 @@ impl Tail {
             Ok(lines) if lines.is_empty() => warn!(%path, "the command ended with status {status}; its log is {path}"),
             Ok(lines) => {
                 warn!(%path, "the command ended with status {status}; its log {path} ends with these lines");
-                lines.iter().for_each(|line| warn!(%path, "| {}", Shown(line)));
+                for line in lines {
+                    warn!(%path, "| {}", Shown(&line));
+                }
             }
             Err(error) => {
                 warn!(%path, "the command ended with status {status}; unable to read its log {path}: {}", error.text())

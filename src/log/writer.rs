@@ -152,9 +152,10 @@ impl<'a> LogWriter<'a> {
         loop {
             let answer = attempt(self);
             let is_full = answer.as_ref().is_err_and(|error| matches!(error.errno(), Errno::ENOSPC | Errno::EDQUOT));
-            match is_full.then(|| self.rotated.make_room()).flatten() {
-                Some(removed) => self.warnings.note_removal_for_room(&removed),
-                None => return answer,
+            if is_full && let Some(removed) = self.rotated.make_room() {
+                self.warnings.note_removal_for_room(&removed);
+            } else {
+                return answer;
             }
         }
     }

@@ -52,10 +52,7 @@ impl<'a> Draft<'a> {
     }
 
     fn claim(directory: BorrowedFd<'a>, create: impl Fn(&Path) -> io::Result<File>) -> io::Result<(Self, File)> {
-        let names = || (0..SLOTS).map(|slot| PathBuf::from(format!(".flockinit-draft-{slot}")));
-        let unused = names()
-            .filter(|name| remove_if_abandoned(directory, name).is_err_and(|error| error.errno() == Errno::ENOENT));
-        unused.take(SPARE_SLOTS).for_each(drop);
+        remove_abandoned(directory);
         for name in names() {
             let file = match create(&name) {
                 Err(error) if error.errno() == Errno::EEXIST => continue,
@@ -101,6 +98,23 @@ impl Drop for Draft<'_> {
         if is_named(self.directory, &self.name, &self.guard) {
             // If this fails, the next writer tries again.
             let _ = remove_tree(self.directory, &self.name);
+        }
+    }
+}
+
+fn names() -> impl Iterator<Item = PathBuf> {
+    (0..SLOTS).map(|slot| PathBuf::from(format!(".flockinit-draft-{slot}")))
+}
+
+/// Removes the drafts of writers that were killed, as far as that is permitted.
+pub fn remove_abandoned(directory: BorrowedFd) {
+    let mut unused = 0;
+    for name in names() {
+        if remove_if_abandoned(directory, &name).is_err_and(|error| error.errno() == Errno::ENOENT) {
+            unused += 1;
+        }
+        if unused == SPARE_SLOTS {
+            return;
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -149,20 +148,11 @@ impl Architecture {
     }
 }
 
+/// A file, or in a test, bytes that count how many of them are read.
 trait Source {
     fn length(&self) -> u64;
     /// Returns how much was read, which is 0 after an error.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize;
-}
-
-impl Source for OwnedFd {
-    fn length(&self) -> u64 {
-        nix::sys::stat::fstat(self).map_or(u64::MAX, |file| file.st_size as u64)
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
-        offset.try_into().ok().and_then(|offset| nix::sys::uio::pread(self, buffer, offset).ok()).unwrap_or(0)
-    }
 }
 
 fn read(source: &impl Source) -> FileFormat {
@@ -228,9 +218,11 @@ fn read_elf(header: &[u8], source: &impl Source) -> Option<FileFormat> {
             _ => {}
         }
     }
-    let tags = dynamic_segment.filter(|_| loader.is_none()).and_then(|(offset, size)| read_exactly(offset, size));
-    let is_plug_in =
-        tags.is_some_and(|tags| tags.chunks(2 * word).any(|tag| field(tag, 0, word) == Some(NEEDED_LIBRARY)));
+    let needs_libraries = |(offset, size)| {
+        let tags = read_exactly(offset, size).unwrap_or_default();
+        tags.chunks(2 * word).any(|tag| field(tag, 0, word) == Some(NEEDED_LIBRARY))
+    };
+    let is_plug_in = loader.is_none() && dynamic_segment.is_some_and(needs_libraries);
     Some(FileFormat::Elf { architecture, loader, is_plug_in })
 }
 

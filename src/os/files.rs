@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, Read};
+use std::iter;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -38,21 +39,6 @@ pub fn directory_of(path: &Path) -> &Path {
     }
 }
 
-/// The path that a symlink leads to, which need not exist. `None` if `link` is no symlink.
-pub fn follow_once(link: &Path) -> Option<PathBuf> {
-    Some(directory_of(link).join(fs::read_link(link).ok()?))
-}
-
-/// `path`, then what it links to, and so on. The last one need not exist.
-pub fn symlink_chain(path: &Path) -> Vec<PathBuf> {
-    let (mut chain, mut next) = (Vec::new(), Some(path.to_owned()));
-    while let Some(link) = next.filter(|_| chain.len() < MOST_SYMLINKS) {
-        next = follow_once(&link);
-        chain.push(link);
-    }
-    chain
-}
-
 /// Follows a path one name at a time, as the kernel does, and returns where it ends. That need not exist.
 ///
 /// `visit` gets each name on the way, with no symlink before it, and says whether to follow it if it is one.
@@ -79,9 +65,11 @@ pub fn walk(path: &Path, mut visit: impl FnMut(&Path) -> bool) -> PathBuf {
     reached
 }
 
-/// Where the file really is, or would be if it were created.
+/// Where the file really is, or would be if it were created. Unlike `walk`, this leaves the directories to the kernel,
+/// so a call on the result fails where one on `path` would.
 pub fn link_target(path: &Path) -> PathBuf {
-    symlink_chain(path).pop().unwrap_or_default()
+    let follow = |link: &PathBuf| Some(directory_of(link).join(fs::read_link(link).ok()?));
+    iter::successors(Some(path.to_owned()), follow).take(MOST_SYMLINKS).last().unwrap_or_default()
 }
 
 /// Whether the file system that holds `path` is mounted with this flag.
@@ -224,5 +212,7 @@ pub fn metadata_in(directory: BorrowedFd, name: &Path) -> io::Result<Metadata> {
 
 /// As `descriptor_named_by`, also through symlinks.
 pub fn descriptor_behind(path: &Path) -> Option<RawFd> {
-    symlink_chain(path).iter().find_map(|link| descriptor_named_by(link))
+    let names_ours =
+        |name: &Path| matches!(bytes_of(name), b"/dev/fd" | b"/proc/self") || descriptor_named_by(name).is_some();
+    descriptor_named_by(&walk(path, |name| !names_ours(name)))
 }

@@ -12,17 +12,17 @@ use nix::unistd::Pid;
 
 use super::errors::if_present;
 use super::files::{self, bytes_of};
-use super::processes::{self, Process};
+use super::mounts;
+use super::processes::{self, Process, column};
 use super::text::{file_name, show};
-use crate::os::processes::column;
 
 /// A live process that has the lock. The search ends after `search_time`, since a node may have a
 /// million descriptors open.
-pub fn find(file: &Metadata, search_time: Duration) -> Option<Process> {
+pub fn find(path: &Path, file: &Metadata, search_time: Duration) -> Option<Process> {
     let deadline = Instant::now() + search_time;
     // We may not be allowed to see the taker's descriptors. Then we take the kernel's word for it.
     let is_file = |link: &Path| fs::metadata(link).is_ok_and(|open| files::is_same(&open, file));
-    let taker = taker(file).filter(|taker| has_locked_descriptor(taker.thread, is_file, deadline) != Some(false));
+    let taker = taker(path, file).filter(|taker| has_locked_descriptor(taker.thread, is_file, deadline) != Some(false));
     taker.or_else(|| search(|_, link| is_file(link), deadline))
 }
 
@@ -52,11 +52,17 @@ fn search(is_wanted: impl Fn(Pid, &Path) -> bool, deadline: Instant) -> Option<P
     })
 }
 
-/// The process that took the lock, if it is alive. It may have left the lock to others since.
-pub fn taker(file: &Metadata) -> Option<Process> {
-    let identity = format!("{:02x}:{:02x}:{}", major(file.dev()), minor(file.dev()), file.ino());
+/// The process that took the lock, if it is alive. It may have left the lock to others since. `file` is what `path` names.
+pub fn taker(path: &Path, file: &Metadata) -> Option<Process> {
+    let spelt = |(major, minor): (u64, u64)| format!("{major:02x}:{minor:02x}");
+    let is_file = |identity: &[u8]| {
+        identity.strip_suffix(format!(":{}", file.ino()).as_bytes()).is_some_and(|device| {
+            device == spelt((major(file.dev()), minor(file.dev()))).as_bytes()
+                || mounts::device_of(path).is_some_and(|of_mount| device == spelt(of_mount).as_bytes())
+        })
+    };
     let locks = files::lines_of("/proc/locks").ok()?.map_while(Result::ok);
-    let mut on_file = locks.filter(|line| column(line, 1) == b"FLOCK" && column(line, 5) == identity.as_bytes());
+    let mut on_file = locks.filter(|line| column(line, 1) == b"FLOCK" && is_file(column(line, 5)));
     on_file.find_map(|line| Process::read(processes::pid_in(column(&line, 4))?).ok()).filter(|taker| !taker.is_dead())
 }
 

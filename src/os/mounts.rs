@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use nix::fcntl::OFlag;
 
 use super::files;
-use super::text::words_of;
+use super::text::{number, words_of};
 use crate::os::processes::column;
 
 /// `None` without /proc.
@@ -42,10 +42,20 @@ pub fn all_points() -> Option<Vec<PathBuf>> {
     Some(table.lines().map(|line| files::path_of(&unescaped(column(line, 4))).to_owned()).collect())
 }
 
+/// The line of /proc/self/mountinfo for the mount that has this file.
+fn line_for(path: &Path) -> Option<Vec<u8>> {
+    let id = id_of(path)?;
+    files::lines_of("/proc/self/mountinfo").ok()?.map_while(Result::ok).find(|line| column(line, 0) == id)
+}
+
 /// The options of the file system that has this file, such as `local_lock=all`.
 pub fn options_of(path: &Path) -> Option<Vec<Vec<u8>>> {
-    let id = id_of(path)?;
-    let line =
-        files::lines_of("/proc/self/mountinfo").ok()?.map_while(Result::ok).find(|line| column(line, 0) == id)?;
-    Some(words_of(&line).last()?.split_str(",").map(<[u8]>::to_vec).collect())
+    Some(words_of(&line_for(path)?).last()?.split_str(",").map(<[u8]>::to_vec).collect())
+}
+
+/// The major and minor number of the file system that has this file. On btrfs and some overlays, stat gives others.
+pub fn device_of(path: &Path) -> Option<(u64, u64)> {
+    let line = line_for(path)?;
+    let (major, minor) = column(&line, 2).split_once_str(":")?;
+    number(major, 10).zip(number(minor, 10))
 }

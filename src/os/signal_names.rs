@@ -1,4 +1,4 @@
-//! SignalGate by name and by number.
+//! Signals by name and by number.
 
 use std::fmt::{self, Display, Formatter};
 

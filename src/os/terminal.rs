@@ -4,13 +4,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::Duration;
 
-use libc::{SIGCONT, SIGHUP};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
 use nix::fcntl::OFlag;
-use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+use nix::unistd::{Pid, getpgid, getpgrp, getpid, getsid, tcgetpgrp, tcsetpgrp};
 
 use super::files;
 use crate::sys::fd::{self, STDERR, STDIN, STDOUT};
-use crate::sys::signal::{self, SignalSet};
+use crate::sys::signal::{self, Arrival, SignalSet};
 
 pub struct Terminal(OwnedFd);
 
@@ -41,6 +41,17 @@ impl Terminal {
         // A failure means a hang-up, after which it does not matter who has the terminal.
         let _ = tcsetpgrp(&self.0, group);
     }
+}
+
+/// Whether this process has had the same signal. A terminal signals a whole process group, except that a hang-up goes
+/// to the session leader alone.
+pub fn has_also_signalled(pid: Pid, arrival: &Arrival) -> bool {
+    let is_for_whole_group = match arrival.signal {
+        SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH => true,
+        SIGHUP => getsid(None) != Ok(getpid()),
+        _ => false,
+    };
+    arrival.from_kernel && is_for_whole_group && getpgid(Some(pid)) == Ok(getpgrp())
 }
 
 /// Lets go of the terminal on standard input, if there is one, so that a new session can take it.

@@ -51,7 +51,7 @@ pub struct Plan {
     pub lock: Option<Lock>,
     pub free_ports: Vec<Port>,
     pub steps: Vec<Step>,
-    /// &[OsString] the lines for stdout that tell how long the lock took and which command is run.
+    /// Words the lines for stdout that tell how long the lock took and which command is run.
     pub narration: Option<fn(Duration, Option<&Command>) -> String>,
     pub job: Job,
 }
@@ -336,7 +336,7 @@ pub struct Supervision {
     /// Later entries win. A target of 0 drops the signal.
     pub rewrites: Vec<(Signal, Signal)>,
     pub suspension: Suspension,
-    /// SignalGate that are to count as TERM does.
+    /// Signals that are to count as TERM does.
     pub chosen_stop_signals: SignalSet,
     pub stop_delay: Option<Duration>,
     pub kill_after: Option<Duration>,
@@ -358,7 +358,7 @@ impl Supervision {
     }
 
     pub fn stop_signals(&self) -> SignalSet {
-        STOP_SIGNALS.and(self.chosen_stop_signals)
+        STOP_SIGNALS.union(self.chosen_stop_signals)
     }
 
     /// A signal counts if it is a stop signal before or after it is rewritten, unless it is dropped.

@@ -53,7 +53,8 @@ fn place_in(url: &[u8]) -> String {
     let authority = split_while(url, |byte| !b"/?#".contains(byte)).0;
     let is_only_server =
         !authority.contains(&b'@') && split_port(authority).is_none_or(|(_, port)| port_number(port).is_ok());
-    let place = match url.rsplit_once_str("@").filter(|_| !is_only_server) {
+    let place = match url.rsplit_once_str("@") {
+        _ if is_only_server => url,
         // The `@` may be in the password or in the query, so nothing is safe to show.
         Some((before, _)) if before.find_byteset("?#").is_some() => b"...",
         Some((_, place)) => place,

@@ -113,7 +113,7 @@ fn without_dots(target: &str) -> String {
 }
 
 pub fn split_port(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    text.rsplit_once_str(":").filter(|_| !text.ends_with(b"]"))
+    if text.ends_with(b"]") { None } else { text.rsplit_once_str(":") }
 }
 
 pub fn port_number(text: &[u8]) -> Result<u16, &'static str> {

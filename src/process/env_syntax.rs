@@ -27,11 +27,13 @@ pub struct EnvFile {
 }
 
 pub fn parse(content: &[u8]) -> Result<EnvFile, String> {
-    let text = decode(content).ok_or(format!("it {ENCODING}"))?.replace("\r\n", "\n").replace("\r", "\n");
+    // A lone carriage return ends a line too, but not between quotes.
+    let text = decode(content).ok_or(format!("it {ENCODING}"))?.replace("\r\n", "\n");
     let (mut rest, mut file) = (text.as_slice(), EnvFile::default());
+    let line_end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
     while !rest.is_empty() {
         let start = rest;
-        let line_number = || text[..text.len() - start.len()].split(|&byte| byte == b'\n').count();
+        let line_number = || text[..text.len() - start.len()].split(|&byte| byte == line_end).count();
         // Each of several files that were joined may start with a mark.
         rest = skip_blanks(rest.strip_prefix(BYTE_ORDER_MARK).unwrap_or(rest));
         if !ends_line(rest) && !rest.starts_with(b";") {
@@ -44,8 +46,11 @@ pub fn parse(content: &[u8]) -> Result<EnvFile, String> {
             match skip_blanks(after) {
                 [b'=', written @ ..] => {
                     let (value, after) = split_value(written).and_then(check_value).map_err(describe)?;
-                    let doubt = likely_mistake(skip_blanks(&written[..written.len() - after.len()]), &value);
-                    file.warnings.extend(doubt.filter(|_| file.warnings.len() < MOST_WARNINGS).map(describe));
+                    if let Some(doubt) = likely_mistake(skip_blanks(&written[..written.len() - after.len()]), &value)
+                        && file.warnings.len() < MOST_WARNINGS
+                    {
+                        file.warnings.push(describe(doubt));
+                    }
                     file.assignments.push((key.to_vec(), value));
                     rest = after;
                 }
@@ -53,7 +58,7 @@ pub fn parse(content: &[u8]) -> Result<EnvFile, String> {
                 _ => return Err(malformed()),
             }
         }
-        rest = split_line(rest).1.get(1..).unwrap_or_default();
+        rest = next_line(rest);
     }
     Ok(file)
 }
@@ -76,12 +81,16 @@ fn skip_blanks(text: &[u8]) -> &[u8] {
 }
 
 fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
-    split_while(text, |&byte| byte != b'\n')
+    split_while(text, |byte| !matches!(byte, b'\n' | b'\r'))
+}
+
+fn next_line(text: &[u8]) -> &[u8] {
+    split_line(text).1.get(1..).unwrap_or_default()
 }
 
 /// Whether nothing but a comment is left of the line.
 fn ends_line(text: &[u8]) -> bool {
-    matches!(text.first(), None | Some(b'\n' | b'#'))
+    matches!(text.first(), None | Some(b'\n' | b'\r' | b'#'))
 }
 
 pub fn split_name(text: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -125,7 +134,7 @@ fn split_value(text: &[u8]) -> Split<'_> {
 fn join_lines(text: &[u8]) -> Split<'_> {
     let (mut joined, (mut line, mut rest)) = (Vec::new(), split_line(text));
     while line.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1 {
-        let next = rest.get(1..).unwrap_or_default();
+        let next = next_line(rest);
         if next.is_empty() || starts_assignment(next) {
             return Err(
                 "ends in a backslash, which may be its own or join the next line; put the value in single quotes",
@@ -146,13 +155,13 @@ fn split_shell_word(mut rest: &[u8]) -> Split<'_> {
     loop {
         let is_quote = matches!(rest, [b'\'' | b'"', ..] | [b'$', b'\'', ..]);
         let (part, after) = match rest {
-            [] | [b'\n' | b' ' | b'\t', ..] if ends_line(skip_blanks(rest)) => return Ok((value, rest)),
+            [] | [b'\n' | b'\r' | b' ' | b'\t', ..] if ends_line(skip_blanks(rest)) => return Ok((value, rest)),
             [b'\'', quoted @ ..] => {
                 quoted.split_once_str("'").map(|(part, after)| (part.to_vec(), after)).ok_or(UNCLOSED)?
             }
             [b'"', quoted @ ..] => split_double_quoted(quoted)?,
             [b'$', b'\'', quoted @ ..] => split_c_quoted(quoted)?,
-            [b'\\', b'\n', after @ ..] => (Vec::new(), after),
+            [b'\\', b'\n' | b'\r', after @ ..] => (Vec::new(), after),
             [b'\\', byte, after @ ..] => (vec![*byte], after),
             _ if follows_quote => return Err(GOES_ON),
             [byte, after @ ..] if !b" \t\\$`;&|<>()".contains(byte) => (vec![*byte], after),

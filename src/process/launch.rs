@@ -76,12 +76,14 @@ impl<'a> Launch<'a> {
     /// Becomes the program, and returns only if that fails.
     pub fn exec(mut self) -> Failure {
         // If stderr is closed, there is nothing to put back.
-        let own_stderr = self.stderr_joins_stdout.then(|| fd::duplicate(STDERR.as_raw_fd()).ok()).flatten();
+        let own_stderr = if self.stderr_joins_stdout { fd::duplicate(STDERR.as_raw_fd()).ok() } else { None };
         let failure = self.become_program().explain(&self.program);
         // Our message belongs on our own stderr, and a broken one must not cost the exit status. If
         // either call fails, the message is still worth trying.
         let _ = self.signals.block_exactly(SignalSet::ALL);
-        let _ = own_stderr.map(dup2_stderr);
+        if let Some(own_stderr) = own_stderr {
+            let _ = dup2_stderr(own_stderr);
+        }
         failure
     }
 

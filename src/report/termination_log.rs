@@ -55,7 +55,9 @@ impl TerminationLog {
             matches!(failure, Kind::Usage) || self.lock.as_deref().is_some_and(executable::is_program);
         if executable::is_program(path) {
             Some("it is a program; does --termination-log lack its value?")
-        } else if is_also(self.lock.as_deref()) || file.as_ref().is_ok_and(|file| lock_holders::taker(file).is_some()) {
+        } else if is_also(self.lock.as_deref())
+            || file.as_ref().is_ok_and(|file| lock_holders::taker(path, file).is_some())
+        {
             Some("it is a lock file")
         } else if is_also(self.log.as_deref()) {
             Some("it is the log file")

@@ -154,5 +154,8 @@ pub fn present_occupant(path: &Path, files: &Forecast) -> Done<Option<(Place, Me
         return if files.is_directory(directory) { Ok(None) } else { Err(errno.into()) };
     }
     let place = Place::find(path)?;
-    Ok(place.occupant()?.filter(|_| !files.changes_name(path)).map(|file| (place, file)))
+    match place.occupant()? {
+        Some(file) if !files.changes_name(path) => Ok(Some((place, file))),
+        _ => Ok(None),
+    }
 }

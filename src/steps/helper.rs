@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use libc::{SIGCONT, SIGINT, SIGQUIT};
-use nix::unistd::{Pid, getpgid, getpgrp};
+use libc::SIGCONT;
+use nix::unistd::Pid;
 use tracing::warn;
 
 use crate::lock::Held;
 use crate::os::clock::{earlier, nap};
 use crate::os::environment::Environment;
-use crate::os::terminal::Terminal;
+use crate::os::terminal::{self, Terminal};
 use crate::plan::{Command, DrainPolicy, Grouping};
 use crate::process::{Child, Descendants, Launch, Search, Watched, reaper, send_to_each};
 use crate::report::{Failure, Kind, Result, Subject};
@@ -93,10 +93,9 @@ impl Helper<'_> {
 }
 
 fn forward(arrival: &Arrival, family: Vec<Pid>) {
-    // A terminal sends these to the whole group. A hang-up's HUP may not have reached the helper.
-    let has_reached =
-        |pid| arrival.from_kernel && matches!(arrival.signal, SIGINT | SIGQUIT) && getpgid(Some(pid)) == Ok(getpgrp());
-    send_to_each(&Vec::from_iter(family.iter().copied().filter(|&pid| !has_reached(pid))), arrival.signal);
+    let mut unreached = family.clone();
+    unreached.retain(|&pid| !terminal::has_also_signalled(pid, arrival));
+    send_to_each(&unreached, arrival.signal);
     // A stopped process would not act on it.
     send_to_each(&family, SIGCONT);
 }

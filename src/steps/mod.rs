@@ -37,17 +37,21 @@ pub fn run_all(plan: &Plan, lock: Option<&Held>, waiter: &mut Waiter) -> Result<
         return Ok(());
     }
     waiter.signals.install_handlers()?;
-    let record = lock.and_then(|lock| lock.record.as_ref());
+    let note_step = |text| {
+        if let Some(record) = lock.and_then(|lock| lock.record.as_ref()) {
+            record.note_step(text);
+        }
+    };
     waiter.signals.while_deferring_endings(|| {
         for (index, step) in plan.steps.iter().enumerate() {
             let awaited = Awaited::Step(index, &step.text);
             waiter.progress.show_in_name(awaited.stage());
-            record.inspect(|record| record.note_step(Some(&step.text)));
+            note_step(Some(&step.text));
             let running = RunningStep { awaited, waiter, started: Instant::now(), is_announced: Cell::new(false) };
             run(step, plan, lock, &running).and_then(|()| check_lock(lock)).map_err(|failure| blame(step, failure))?;
             running.announce_end();
         }
-        record.inspect(|record| record.note_step(None));
+        note_step(None);
         Ok(())
     })?;
     waiter.signals.drop_held_back();
@@ -98,7 +102,7 @@ pub fn predict(step: &Step, lock: Option<&Lock>, files: &mut Forecast) -> Predic
         StepAction::Remove(pattern) => {
             for_each_match(pattern, &|path, files| file_steps::predict_remove(path, lock, files))
         }
-        StepAction::Copy(step) => Copier { step, lock, may_go_on: &|| Ok(()) }.predict(files),
+        StepAction::Copy(step) => copy::predict(step, lock, files),
         StepAction::Run(_) => Ok(()),
     }
 }

@@ -86,9 +86,9 @@ pub struct Place {
 impl Place {
     /// The last name of `path` is not followed, and need not exist. After a final slash it must be a directory.
     pub fn find(path: &Path) -> Done<Self> {
-        let (directory, name) = match path.file_name().filter(|_| !files::names_directory(path)) {
-            Some(name) => (files::directory_of(path), name),
-            None => (path, OsStr::new(".")),
+        let (directory, name) = match path.file_name() {
+            Some(name) if !files::names_directory(path) => (files::directory_of(path), name),
+            _ => (path, OsStr::new(".")),
         };
         Ok(Self { directory: open_directory(directory, Missing::Fail)?, name: name.into() })
     }

@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use super::place::{Done, refuse};
 use crate::diagnose::Forecast;
 use crate::lock::Record;
-use crate::os::files::{self, MOST_SYMLINKS};
+use crate::os::files;
 use crate::plan::Lock;
 use crate::sys::fd;
 
@@ -63,24 +63,21 @@ impl LockFiles<'_> {
 }
 
 fn leads_through(path: &Path, link: &Metadata) -> bool {
-    let mut paths: Vec<PathBuf> = vec![path.to_owned()];
-    // Each target repeats the directories before it, so one symlink can come up several times.
-    for _ in 0..MOST_SYMLINKS * MOST_SYMLINKS {
-        let Some(path) = paths.pop() else { return false };
-        for start in path.ancestors() {
-            if fs::symlink_metadata(start).is_ok_and(|found| files::is_same(&found, link)) {
-                return true;
-            }
-            paths.extend(files::follow_once(start));
-        }
-    }
-    true
+    let mut is_on_the_way = false;
+    files::walk(path, |name| {
+        is_on_the_way |= fs::symlink_metadata(name).is_ok_and(|found| files::is_same(&found, link));
+        // Another process's root reads as `/`, and only the kernel can follow it.
+        !(name.starts_with("/proc") && name.ends_with("root"))
+    });
+    is_on_the_way
 }
 
 /// The paths that match the pattern in the last name, sorted. As in a shell, a pattern with no match stands for itself.
 pub fn expand(path: &Path, lock: LockFiles, files: &Forecast) -> Done<Vec<PathBuf>> {
-    let pattern = path.file_name().filter(|name| name.as_bytes().find_byteset(b"*?[").is_some());
-    let Some(pattern) = pattern.filter(|_| !files.is_taken(path)) else { return Ok(vec![path.into()]) };
+    let pattern = path.file_name().unwrap_or_default();
+    if pattern.as_bytes().find_byteset(b"*?[").is_none() || files.is_taken(path) {
+        return Ok(vec![path.into()]);
+    }
     let names = files.names_in(files::directory_of(path))?;
     let matches = names.iter().filter(|name| fd::matches_pattern(pattern, name)).map(|name| path.with_file_name(name));
     let is_chosen =

@@ -64,8 +64,13 @@ impl Source {
         Ok(Self { path: path.into(), file, metadata })
     }
 
-    /// Refuses a tree that cannot be copied whole, before any of it is.
-    pub fn check_tree(&self, may_go_on: &dyn Fn() -> Result<()>) -> Result<()> {
+    /// Where one of this tree's entries goes, in a copy of the tree at `top`.
+    pub fn place_of(&self, entry: &Self, top: &Path) -> PathBuf {
+        top.join(entry.path.strip_prefix(&self.path).unwrap_or(&entry.path))
+    }
+
+    /// Refuses a tree that cannot be read whole, or is past the limits, or has an entry that fails `check`.
+    pub fn check_tree(&self, check: &dyn Fn(&Self) -> Result<()>) -> Result<()> {
         let (mut count, mut bytes) = (0, 0);
         self.walk(&mut |entry| {
             count += 1;
@@ -73,7 +78,7 @@ impl Source {
             if count > MOST_FILES || bytes > MOST_BYTES {
                 return Err(unsuitable(&self.path, "it has more than the limit of 100,000 files or 4 GiB"));
             }
-            may_go_on()
+            check(entry)
         })
     }
 

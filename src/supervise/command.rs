@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+use libc::{SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU};
 use nix::errno::Errno;
 use nix::poll::PollFlags;
-use nix::unistd::{chdir, getpgid, getpgrp, getpid, getsid};
+use nix::unistd::{chdir, getpgrp, getpid};
 use tracing::{debug, warn};
 
 use crate::os::descriptors;
@@ -14,7 +14,7 @@ use crate::os::errors::SystemError;
 use crate::os::process_name::OriginalName;
 use crate::os::processes::is_init;
 use crate::os::signal_names::SignalName;
-use crate::os::terminal::Terminal;
+use crate::os::terminal::{self, Terminal};
 use crate::os::text::show;
 use crate::plan::Grouping;
 use crate::process::Child;
@@ -69,27 +69,29 @@ impl<'a> SupervisedCommand<'a> {
         if let Err(failure) = self.child.check_start() {
             self.start_failure = Some(failure);
         }
-        let terminal = self.terminal.filter(|terminal| terminal.belongs_to(self.child.watch.pid));
-        terminal.inspect(|terminal| terminal.give_to(getpgrp())).is_some()
+        let Some(terminal) = self.terminal.filter(|terminal| terminal.belongs_to(self.child.watch.pid)) else {
+            return false;
+        };
+        terminal.give_to(getpgrp());
+        true
     }
 
-    /// A terminal signals a whole process group, except that a hang-up goes to the session leader alone.
+    /// Whether the terminal has sent this to the command too.
     pub fn has_also_received(&mut self, arrival: &Arrival) -> bool {
         let came_early = self.early_signals.contains(arrival.signal);
         self.early_signals = self.early_signals.without(arrival.signal);
-        let is_for_whole_group = match arrival.signal {
-            SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH => true,
-            SIGHUP => getsid(None) != Ok(getpid()),
-            _ => false,
-        };
-        arrival.from_kernel && is_for_whole_group && !came_early && getpgid(Some(self.child.watch.pid)) == Ok(getpgrp())
+        !came_early && terminal::has_also_signalled(self.child.watch.pid, arrival)
     }
 
     pub fn send(&self, signal: Signal) {
+        let mut is_for_group = self.grouping.signals_group();
         // A shell's `fg` gives the terminal to our group, and the whole of the command's group needs it.
-        let resumed_terminal = self.terminal_to_pass_on().filter(|_| signal == SIGCONT);
-        resumed_terminal.inspect(|terminal| terminal.give_to(self.child.watch.pid));
-        let is_for_group = self.grouping.signals_group() || resumed_terminal.is_some();
+        if signal == SIGCONT
+            && let Some(terminal) = self.terminal_to_pass_on()
+        {
+            terminal.give_to(self.child.watch.pid);
+            is_for_group = true;
+        }
         let sent = match is_for_group.then(|| self.child.watch.send_to_group(signal)) {
             // There is no such group if the command has left it, or has yet to make its session.
             None | Some(Err(Errno::ESRCH)) => self.child.watch.send(signal),

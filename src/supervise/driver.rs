@@ -2,14 +2,13 @@
 
 use std::time::Instant;
 
-use libc::{SIGCHLD, SIGINT, SIGTERM};
+use libc::{SIGCHLD, SIGTERM};
 use tracing::{debug, info, warn};
 
 use super::command::SupervisedCommand;
 use super::early_unlock::EarlyUnlock;
-use super::end::{Requests, announce_foreign_signal};
 use super::leftovers::Leftovers;
-use super::machine::{Action, Event, Machine, Notice, TICK};
+use super::machine::{Action, Cause, Event, Machine, Notice, TICK};
 use crate::lock::{End, Held, OwnRecord};
 use crate::log::{Pump, Tail};
 use crate::os::clock::earlier;
@@ -35,11 +34,8 @@ pub struct Driver<'a> {
     pump: Option<Pump>,
     early_unlock: EarlyUnlock<'a>,
     record: Option<&'a OwnRecord>,
-    requests: Requests,
     /// What to show if the command fails.
     tail: Option<Tail>,
-    /// Whether the command has ended without being asked to.
-    has_ended_by_itself: bool,
     exit_status: Option<u8>,
 }
 
@@ -60,9 +56,7 @@ impl<'a> Driver<'a> {
             pump,
             early_unlock: EarlyUnlock::new(lock, policy.unlock_port.as_ref()),
             record: lock.and_then(|lock| lock.record.as_ref()),
-            requests: Requests::NONE,
             tail,
-            has_ended_by_itself: false,
             exit_status: None,
         }
     }
@@ -78,7 +72,10 @@ impl<'a> Driver<'a> {
                 if self.machine.owns_leftovers() && !is_init() {
                     self.leftovers.descendants.warn_of_survivors("the command");
                 }
-                if let Some(tail) = self.tail.filter(|_| self.has_ended_by_itself && status != 0) {
+                if status != 0
+                    && self.end_needs_explaining()
+                    && let Some(tail) = &self.tail
+                {
                     tail.report(status);
                 }
                 return self.command.start_failure.map_or(Ok(status), Err);
@@ -98,18 +95,17 @@ impl<'a> Driver<'a> {
 
     /// Does all that is due after a wake-up. The error is waitpid's.
     fn react(&mut self, arrival: Option<Arrival>) -> nix::Result<()> {
-        if let Some(arrival) = &arrival {
-            self.note_signal(arrival.signal);
-        }
         self.command.check_start();
         // Children come first, so that a signal meets the command's present state.
-        let reaped = self.reap();
+        let reaped = self.reap(arrival.as_ref().map_or(SignalSet::NONE, |arrival| SignalSet::of(arrival.signal)));
         let is_idle = arrival.is_none();
         if let Some(arrival) = arrival.filter(|arrival| arrival.signal != SIGCHLD) {
             let reached_command = self.command.has_also_received(&arrival);
             self.handle(Event::Signal { signal: arrival.signal, reached_command });
         }
-        self.pump.iter_mut().for_each(Pump::restart_if_due);
+        if let Some(pump) = &mut self.pump {
+            pump.restart_if_due();
+        }
         self.early_unlock.unlock_if_free(self.pump.as_ref());
         let event = match self.machine.command_has_ended() {
             true => {
@@ -122,14 +118,8 @@ impl<'a> Driver<'a> {
         reaped
     }
 
-    fn note_signal(&mut self, signal: Signal) {
-        self.requests.known_signals = self.requests.known_signals.with(signal);
-        if self.machine.is_request_from_outside(signal) {
-            self.requests.note_stop_request(Instant::now());
-        }
-    }
-
-    fn reap(&mut self) -> nix::Result<()> {
+    /// `taken` has the signal that we have taken, and have yet to handle.
+    fn reap(&mut self, taken: SignalSet) -> nix::Result<()> {
         let collected = reaper::collect_all(|orphan| {
             if self.policy.parentage.announces_reaped_orphans {
                 warn!("reaped the orphan PID {orphan}");
@@ -137,7 +127,7 @@ impl<'a> Driver<'a> {
         });
         self.pump.take_if(|pump| pump.has_finished());
         match self.command.child.watch.take_change() {
-            Some(Change::Ended(ending)) => self.note_end_of_command(ending),
+            Some(Change::Ended(ending)) => self.note_end_of_command(ending, taken),
             Some(Change::Continued) => self.handle(Event::Continued),
             Some(Change::Stopped(signal)) => {
                 self.handle(Event::Stopped { signal, on_terminal: Terminal::find().is_some() })
@@ -147,23 +137,16 @@ impl<'a> Driver<'a> {
         collected
     }
 
-    fn note_end_of_command(&mut self, ending: Ending) {
-        let status = ending.status();
-        let by_ctrl_c = self.command.note_end() && status == Ending::Killed(SIGINT).status();
+    fn note_end_of_command(&mut self, ending: Ending, taken: SignalSet) {
+        let (status, had_terminal) = (ending.status(), self.command.note_end());
         debug!("the command ended with status {status}");
-        // A signal that was sent to both of us can end the command before we have taken our own.
-        signal::pending().unwrap_or(SignalSet::NONE).iter().for_each(|signal| self.note_signal(signal));
-        let is_out_of_time = self.machine.has_run_out_of_time();
-        let was_requested = by_ctrl_c || (self.requests.explain(ending, Instant::now()) && !is_out_of_time);
-        self.has_ended_by_itself = !was_requested && !is_out_of_time && self.command.start_failure.is_none();
-
-        let is_explained = self.policy.explains_end && self.has_ended_by_itself;
-        let left = if is_explained && self.machine.owns_leftovers() { self.leftovers.names() } else { None };
-        self.handle(Event::Ended { status, by_ctrl_c });
-        if is_explained
-            && let Ending::Killed(signal) = ending
-            && !self.requests.known_signals.contains(signal)
-        {
+        let waiting = signal::pending().unwrap_or(SignalSet::NONE).union(taken);
+        let actions = self.machine.step(Event::Ended { ending, had_terminal, waiting }, Instant::now());
+        let (cause, explains) = (self.machine.cause_of_end(), self.end_needs_explaining());
+        // They must be named before they are signalled.
+        let left = if explains && self.machine.owns_leftovers() { self.leftovers.names() } else { None };
+        self.perform(actions);
+        if explains && let Some(Cause::ForeignSignal(signal)) = cause {
             announce_foreign_signal(signal);
         }
         if let Some(names) = left {
@@ -176,19 +159,29 @@ impl<'a> Driver<'a> {
             let final_status = own_status.unwrap_or(self.machine.final_status(status));
             record.note_end(End {
                 ending: if final_status == status { ending } else { Ending::Exited(final_status) },
-                was_requested,
+                was_requested: cause == Some(Cause::Request),
             });
         }
     }
 
+    /// A failed start has a message of its own.
+    fn end_needs_explaining(&self) -> bool {
+        let is_unexpected = self.machine.cause_of_end().is_some_and(Cause::is_unexpected);
+        self.policy.explains_end && is_unexpected && self.command.start_failure.is_none()
+    }
+
     fn handle(&mut self, event: Event) {
-        for action in self.machine.step(event, Instant::now()) {
+        let actions = self.machine.step(event, Instant::now());
+        self.perform(actions);
+    }
+
+    fn perform(&mut self, actions: Vec<Action>) {
+        for action in actions {
             match action {
                 Action::Send(signal) => {
                     if signal == SIGTERM && self.policy.grouping.signals_group() {
                         self.leftovers.note_term_for_group();
                     }
-                    self.requests.known_signals = self.requests.known_signals.with(signal);
                     self.command.send(signal);
                 }
                 Action::FindDescendants => self.leftovers.find_descendants(),
@@ -239,4 +232,14 @@ fn announce(notice: Notice, policy: &Supervision) {
             warn!("the log pump did not finish in time, so the last lines may be lost");
         }
     }
+}
+
+/// Like a shell, we pass over PIPE.
+fn announce_foreign_signal(signal: Signal) {
+    let hint = match signal {
+        libc::SIGPIPE => return,
+        libc::SIGKILL => "; the kernel's OOM killer sends that when memory runs out",
+        _ => "",
+    };
+    warn!("the command was killed by {}, which flockinit did not send{hint}", SignalName(signal));
 }

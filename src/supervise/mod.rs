@@ -3,7 +3,6 @@
 mod command;
 mod driver;
 mod early_unlock;
-mod end;
 mod leftovers;
 mod machine;
 
@@ -50,7 +49,8 @@ pub fn run(
     let hidden_log =
         policy.log.as_ref().filter(|log| policy.explains_end && !log.pump.is_some_and(|pump| pump.also_stdout));
     let tail = hidden_log.zip(log.as_ref()).and_then(|(log, file)| Tail::mark(&log.path, file));
-    let terminal = grouping.has_own_group().then(Terminal::find).flatten();
+    let terminal = if grouping.has_own_group() { Terminal::find() } else { None };
+    // A new binding may borrow the terminal, which the parameter would outlive.
     let mut launch = launch;
     let mut pump = None;
     launch.stdout = match (log, &policy.log) {
@@ -81,7 +81,9 @@ pub fn run(
 /// `--pause`: runs nothing, and reaps. Returns when a stop signal comes.
 pub fn pause(policy: &Pause, lock: Option<&Held>, name: Option<OriginalName>) {
     let record = lock.and_then(|lock| lock.record.as_ref());
-    record.inspect(|record| record.note_start());
+    if let Some(record) = record {
+        record.note_start();
+    }
     if policy.closes_inherited_files {
         descriptors::open_numbers().into_iter().for_each(|number| fd::close_if_inherited(number, |_| true));
     } else {
@@ -96,7 +98,9 @@ pub fn pause(policy: &Pause, lock: Option<&Held>, name: Option<OriginalName>) {
             break;
         }
     }
-    record.inspect(|record| record.note_end(End { ending: Ending::Exited(0), was_requested: true }));
+    if let Some(record) = record {
+        record.note_end(End { ending: Ending::Exited(0), was_requested: true });
+    }
 }
 
 /// `--subreaper` and `--parent-death-signal`. A command without them is better than no command.

@@ -35,7 +35,7 @@ impl SignalSet {
         Self(self.0 | Self::of(signal).0)
     }
 
-    pub const fn and(self, more: Self) -> Self {
+    pub const fn union(self, more: Self) -> Self {
         Self(self.0 | more.0)
     }
 
@@ -209,7 +209,7 @@ pub fn send_to_own_group(signal: Signal) -> nix::Result<()> {
     kill(0, signal)
 }
 
-/// SignalGate every other process in our PID namespace, and only if we are its init. From any other
+/// Signals every other process in our PID namespace, and only if we are its init. From any other
 /// process this would reach sibling containers, or the whole node.
 pub fn send_to_namespace(signal: Signal) -> nix::Result<()> {
     if getpid().as_raw() != 1 {

@@ -28,9 +28,12 @@ pub fn get(url: &Url) -> Result<(), String> {
         sent.map_err(|error| error.text())?;
         let mut answer = BufReader::new(socket);
         let head = Head::read(&mut answer)?;
-        let redirect = head.location.as_ref().filter(|_| matches!(head.status, 301..=303 | 307 | 308));
-        let next = redirect.map(|location| url.redirected_to(location)).transpose();
-        let next = next.map_err(|_| "the server redirected to a URL that is not valid")?.flatten();
+        let next = match (head.status, &head.location) {
+            (301..=303 | 307 | 308, Some(location)) => {
+                url.redirected_to(location).or(Err("the server redirected to a URL that is not valid"))?
+            }
+            _ => None,
+        };
         // A server that writes its body in parts would log a broken pipe if we hung up now.
         let body = head.read_body(&mut answer);
         match (next, head.status) {
@@ -85,10 +88,12 @@ impl Head {
         parser.allow_multiple_spaces_in_response_status_delimiters(true).ignore_invalid_headers_in_responses(true);
         // Nothing that a server sent is quoted, since it may echo a secret from the URL.
         let not_http = |_| "the answer is not HTTP".to_owned();
-        let is_complete = parser.parse_response(&mut response, text).map_err(not_http)?.is_complete();
+        if parser.parse_response(&mut response, text).map_err(not_http)?.is_partial() {
+            return Ok(None);
+        }
         let header =
             |name: &str| Some(response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?.value);
-        Ok(response.code.filter(|_| is_complete).map(|status| Self {
+        Ok(response.code.map(|status| Self {
             status,
             location: header("location").filter(|location| !location.is_empty()).map(<[u8]>::to_vec),
             length: header("content-length").and_then(|length| number(length, 10)),

@@ -1,4 +1,5 @@
-//! Looks a host name up as Go and glibc do. musl makes the queries, but its own search gives up too soon.
+//! Tries the names that Go and glibc would, in their order, since musl's own search gives up too soon. musl makes the
+//! queries. It asks all name servers at once, and takes the first answer.
 
 use std::net::IpAddr;
 
@@ -26,7 +27,9 @@ pub fn connect_to<T>(name: &str, connect: impl Fn(&[IpAddr]) -> Result<T, String
             }
         }
         // The first name that has an address is the one that was meant.
-        refusal.map_or(Ok(()), Err)?;
+        if let Some(refusal) = refusal {
+            return Err(refusal);
+        }
     }
     Err(explain(lookup_error))
 }

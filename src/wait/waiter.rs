@@ -127,7 +127,7 @@ impl Deadline {
 
     /// A start that may not wait still gets the time for its steps.
     pub fn moment(&self) -> Option<Instant> {
-        self.limit.filter(|_| self.allows_waiting()).map(|limit| self.started + limit)
+        if self.allows_waiting() { Some(self.started + self.limit?) } else { None }
     }
 
     pub fn has_passed(&self) -> bool {

@@ -2,7 +2,6 @@
 
 use crate::scaled;
 use crate::support::*;
-use crate::trace::calls_in;
 
 const OUR_STATUSES: [i32; 8] = [1, 65, 66, 69, 71, 73, 126, 127];
 const ERRORS: [&str; 10] =

@@ -9,7 +9,6 @@ mod faults;
 mod floods;
 mod lines;
 mod start_up;
-mod trace;
 
 fn setting(name: &str) -> u64 {
     std::env::var(name).map_or(1, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))

@@ -3,7 +3,6 @@ use std::time::{Duration, Instant};
 use libc::SIGTERM;
 
 use crate::support::*;
-use crate::trace::calls_in;
 use crate::{random, scaled};
 
 #[test]
@@ -16,7 +15,7 @@ fn term_during_start_up_is_never_lost() {
         ("", "flockinit -g --log-file log --also-stdout lock puppet linger"),
         ("pid-1", "flockinit lock puppet linger"),
         ("pid-1", "flock lock puppet linger"),
-        ("pid-1 block:15", "flockinit -F lock puppet report-until:15 exit:143"),
+        ("pid-1 block:TERM", "flockinit -F lock puppet report-until:TERM exit:143"),
     ];
     for round in 0..scaled(1500) {
         let (setup, line) = forms[round as usize % forms.len()];

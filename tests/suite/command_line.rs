@@ -45,8 +45,8 @@ fn help_and_version_go_to_stdout() {
     let sandbox = Sandbox::new();
     let (short, long) = (sandbox.run("flockinit -h"), sandbox.run("flockinit --help"));
     assert_eq!((short.status, long.status), (0, 0));
-    assert!(short.stdout.contains("--lock-mode <OCTAL>") && !short.stdout.contains("Examples"));
-    assert!(long.stdout.starts_with(&short.stdout) && long.stdout.contains("Examples") && long.stdout.contains("127"));
+    assert!(short.stdout.contains("--timeout <DURATION>") && !short.stdout.contains("Examples"));
+    assert!(["--lock-mode <OCTAL>", "Examples", "127"].iter().all(|part| long.stdout.contains(part)));
     for flag in ["-V", "--version"] {
         let version = sandbox.run(&format!("flockinit {flag}")).stdout;
         // A release build adds its commit.
@@ -238,8 +238,8 @@ fn go_runners_flags_keep_one_dash_where_they_are_values_or_the_commands() {
 }
 
 #[test]
-fn the_summary_groups_the_options() {
-    let help = Sandbox::new().run("flockinit -h").stdout;
+fn the_help_groups_the_options() {
+    let help = Sandbox::new().run("flockinit --help").stdout;
     let group_of =
         |option: &str| help[..help.find(option).unwrap()].rsplit("\n\n").next().unwrap().lines().next().unwrap();
     assert_eq!(["--shared", "--wait-for", "--log-file"].map(group_of), ["The lock:", "Waiting:", "The log:"]);

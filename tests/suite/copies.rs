@@ -235,6 +235,47 @@ fn a_live_draft_is_left_alone_and_the_loser_of_a_race_changes_nothing() {
 }
 
 #[test]
+fn the_next_start_removes_the_draft_of_a_loser_that_was_killed() {
+    require!(has_strace(), "strace");
+    for paths in ["tree:out/new", "tree/inner/file:out/new", "tree/.:out"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("tree/inner/file", "", 0o644);
+        sandbox.mkdir("out", 0o755);
+        let line = format!("flockinit --no-command --copy-if-absent {paths}");
+        let loser = sandbox.start(&format!("strace -D -o trace -e inject=fsync:signal=STOP:when=1 {line}"));
+        eventually("it is stopped", || {
+            std::fs::read_to_string(sandbox.path("trace")).is_ok_and(|trace| trace.contains("stopped by"))
+        });
+        sandbox.run(&line).is(0, "");
+        loser.signal(libc::SIGKILL);
+        loser.finish();
+        let has_draft = || sandbox.snapshot().iter().any(|entry| entry.contains("/.flockinit-draft"));
+        assert!(has_draft(), "{paths}");
+        sandbox.run(&line).is(0, "");
+        assert!(!has_draft(), "{paths}");
+    }
+}
+
+#[test]
+fn a_tree_with_a_symlink_that_leads_to_its_copy_is_refused_whole() {
+    for (destination, target) in
+        [("out", "../../out"), ("out/tree", "../../out/tree"), ("out/tree/z", "../../out/tree/z")]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write("tree/a", "", 0o644);
+        sandbox.mkdir("tree/z", 0o755);
+        sandbox.mkdir(destination, 0o755);
+        sandbox.link("tree/z/link", target);
+        let before = sandbox.snapshot();
+        for option in ["--dry-run", ""] {
+            let outcome = sandbox.run(&format!("flockinit {option} --no-command --copy tree:out"));
+            outcome.fails(73, &["tree/z/link cannot be copied into itself"]);
+        }
+        assert_eq!(sandbox.snapshot(), before);
+    }
+}
+
+#[test]
 fn a_program_can_be_executed_as_soon_as_it_has_its_name() {
     require!(has_strace(), "strace");
     for line in ["--install new", "--no-command --copy bin/init:new"] {

@@ -9,10 +9,9 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|character: char| !character.is_ascii_alphanumeric() && character != '-')
 }
 
-fn assert_has_every_option(program: &str, name: &str, manual: &str) {
-    let help = Sandbox::new().run(&format!("{program} -h")).stdout;
+fn options_in(help: &str) -> Vec<&str> {
     let listed = help.lines().map(str::trim_start).filter(|line| line.starts_with('-'));
-    let spellings: Vec<_> = listed
+    listed
         .flat_map(|line| {
             let aliases = line.split_once("[alias").map_or("", |(_, aliases)| aliases);
             words(line)
@@ -20,7 +19,12 @@ fn assert_has_every_option(program: &str, name: &str, manual: &str) {
                 .take_while(|word| word.starts_with('-'))
                 .chain(words(aliases).filter(|word| word.starts_with('-')))
         })
-        .collect();
+        .collect()
+}
+
+fn assert_has_every_option(program: &str, name: &str, manual: &str) {
+    let help = Sandbox::new().run(&format!("{program} --help")).stdout;
+    let spellings = options_in(&help);
     assert!(spellings.len() > 20);
     for spelling in spellings {
         assert!(words(manual).any(|word| word == spelling), "{name} lacks {spelling}");
@@ -44,6 +48,14 @@ fn the_man_page_and_the_completions_have_every_option() {
 fn the_reference_pages_have_every_option() {
     assert_has_every_option("flockinit", "docs/reference.md", include_str!("../../docs/reference.md"));
     assert_has_every_option("flock", "docs/flock.md", include_str!("../../docs/flock.md"));
+}
+
+#[test]
+fn the_summary_is_short_and_its_options_are_real() {
+    let [summary, help] = ["-h", "--help"].map(|option| Sandbox::new().run(&format!("flockinit {option}")).stdout);
+    assert!(summary.lines().count() <= 22 && summary.contains("--help"), "{summary}");
+    let options = options_in(&summary);
+    assert!(options.len() > 5 && options.iter().all(|option| options_in(&help).contains(option)), "{options:?}");
 }
 
 #[test]

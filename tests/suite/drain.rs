@@ -9,9 +9,9 @@ const LEFT: &str = "the command has exited, so we end what it left: PID 4 (suite
 fn pid_1_keeps_the_lock_until_what_it_told_to_stop_is_gone() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
-    let leftover = "orphan:3 report-until:15 hold say:bye";
+    let leftover = "orphan:3 report-until:TERM hold say:bye";
     let mut process = sandbox
-        .start(&format!("puppet pid-1 exec flockinit -o --drain-timeout 1h lock puppet block:15 {leftover} exit:7"));
+        .start(&format!("puppet pid-1 exec flockinit -o --drain-timeout 1h lock puppet block:TERM {leftover} exit:7"));
     process.stdout.expect("signal 15");
     assert!(sandbox.is_locked("lock"));
     process.release();
@@ -23,7 +23,7 @@ fn a_stopped_leftover_is_continued() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     let mut process = sandbox.start(
-        "puppet pid-1 exec flockinit --drain-timeout 1h lock puppet block:15 orphan:2 raise:19 report-until:15 hold",
+        "puppet pid-1 exec flockinit --drain-timeout 1h lock puppet block:TERM orphan:2 raise:STOP report-until:TERM hold",
     );
     eventually("the leftover stops", || {
         proc::descendants(process.pid()).into_iter().any(|pid| proc::state(pid) == Some('T'))
@@ -35,7 +35,7 @@ fn a_stopped_leftover_is_continued() {
 #[test]
 fn what_ignores_term_is_killed_after_the_drain_timeout() {
     require!(has_namespaces(), NAMESPACES);
-    let line = "puppet pid-1 exec flockinit --drain-timeout 50ms lock puppet ignore:15 orphan:1 linger exit:7";
+    let line = "puppet pid-1 exec flockinit --drain-timeout 50ms lock puppet ignore:TERM orphan:1 linger exit:7";
     Sandbox::new().run(line).after(LEFT).warns(7, "", &["killing what the command left", "PID 4 (suite"]);
 }
 
@@ -44,7 +44,7 @@ fn five_killed_leftovers_are_named_and_the_rest_are_counted() {
     require!(has_namespaces(), NAMESPACES);
     for (count, ending) in [(5, ")\n"), (7, ") and 2 more\n")] {
         let orphans = "orphan:1 linger ".repeat(count);
-        let line = format!("puppet pid-1 exec flockinit --drain-timeout 50ms lock puppet ignore:15 {orphans}");
+        let line = format!("puppet pid-1 exec flockinit --drain-timeout 50ms lock puppet ignore:TERM {orphans}");
         let stderr = Sandbox::new().run(&line).after(LEFT).stderr;
         assert!(stderr.matches("PID ").count() == 5 && stderr.ends_with(ending), "{stderr}");
     }
@@ -55,8 +55,8 @@ fn a_process_that_entered_the_namespace_is_waited_for_too() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     let mut init = sandbox.ready("puppet pid-1 exec flockinit --drain-timeout 1h lock puppet say:ready hold exit:7");
-    let mut visitor =
-        sandbox.ready(&format!("puppet join:{} block:15 say:ready report-until:15 hold say:bye", init.only_child()));
+    let mut visitor = sandbox
+        .ready(&format!("puppet join:{} block:TERM say:ready report-until:TERM hold say:bye", init.only_child()));
     init.release();
     visitor.stdout.expect("signal 15");
     visitor.release();
@@ -85,7 +85,7 @@ fn when_not_pid_1_no_other_process_is_signalled() {
 fn another_signal_to_the_group_does_not_stand_in_for_term() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
-    let steps = "block:10,15 child:1 report-until:15 say:ready report-until:10";
+    let steps = "block:USR1,TERM child:1 report-until:TERM say:ready report-until:USR1";
     let process = sandbox.ready(&format!("puppet pid-1 exec flockinit -g --drain-timeout 1h lock puppet {steps}"));
     send_signal(process.only_child(), libc::SIGUSR1);
     assert!(process.finish().stdout.contains("signal 15"));

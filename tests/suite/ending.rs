@@ -42,7 +42,7 @@ fn max_runtime_frees_the_lock_as_timeout_does() {
 fn the_limit_stands_after_a_signal_that_the_command_survives() {
     for line in ["flockinit --max-runtime 0.5 lock", "flockinit --stop-delay 1h --max-runtime 0.5 lock", "timeout 0.5"]
     {
-        let process = Sandbox::new().ready(&format!("{line} puppet ignore:2 say:ready linger"));
+        let process = Sandbox::new().ready(&format!("{line} puppet ignore:INT say:ready linger"));
         // timeout(1) dies of a signal that comes before it has noted its child's id.
         eventually("it waits", || proc::state(process.pid()) == Some('S'));
         process.signal(SIGINT);
@@ -86,7 +86,7 @@ fn a_helper_is_ended_whole_by_the_timeout_and_by_a_stop_request() {
 
 #[test]
 fn a_descendant_gets_one_term_and_time_to_act_on_it() {
-    let steps = "block:15 child:4 say:ready report-until:15 nap:100 say:tidied report-until:15";
+    let steps = "block:TERM child:4 say:ready report-until:TERM nap:100 say:tidied report-until:TERM";
     let sandbox = Sandbox::new();
     let process = sandbox.ready(&format!("flockinit --run-before '{}' lock puppet", helper_for(steps)));
     process.signal(SIGTERM);

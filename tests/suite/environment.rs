@@ -39,6 +39,8 @@ fn values_keep_their_text() {
         (r#""\$HOME \"q\" \\ \d 5$""#, r#"$HOME "q" \ \d 5$"#),
         ("'two\nlines'", "two\nlines"),
         ("'two\r\nlines'", "two\nlines"),
+        ("'one\rline'", "one\rline"),
+        ("\"one\rline\r\"", "one\rline\r"),
     ] {
         run_with(format!("A={written}\nB=1\n")).is(0, &format!("A={value}\nB=1\n"));
     }
@@ -138,7 +140,7 @@ fn a_priority_that_is_not_permitted_is_a_warning_on_our_own_stderr() {
 
 #[test]
 fn what_shells_print_loads_with_the_shells_values() {
-    let values = ["it's", "two words", "a\nb\t\x1b\x01", "$HOME `x` \"q\" \\", "a;b &c", "", "é ü", "'"];
+    let values = ["it's", "two words", "a\nb\t\x1b\x01", "$HOME `x` \"q\" \\", "a;b &c", "", "é ü", "'", "a\rb"];
     for (shell, script) in [("dash", "export -p"), ("bash", "export -p"), ("bash", "printf 'A=%q\\n' \"$A x\"")] {
         require!(has_program(shell), shell);
         for value in values {

@@ -198,7 +198,7 @@ fn a_failed_export_removes_the_directories_that_it_made_and_no_other() {
         assert_eq!(sandbox.list("there"), [""; 0]);
     }
     sandbox
-        .run("puppet ignore:25 limit-file-size:9 exec flockinit -q --export there/made /usr/bin/id")
+        .run("puppet ignore:XFSZ limit-file-size:9 exec flockinit -q --export there/made /usr/bin/id")
         .fails(73, &["File too large"]);
     assert_eq!(sandbox.list("there"), [""; 0]);
 }

@@ -8,35 +8,6 @@ use libc::*;
 use crate::require;
 use crate::support::*;
 
-pub const REFERENCE: &str = "FLOCKINIT_REFERENCE_FLOCK, the path of util-linux 2.42's flock";
-
-pub fn reference() -> Option<PathBuf> {
-    reference_in("FLOCKINIT_REFERENCE_FLOCK")
-}
-
-/// A directory in which `flock` is `program`, with these locks held: `held` exclusively, `shared`
-/// shared, and bytes 1024 to 2047 of `ranged` by fcntl.
-pub fn stage(program: PathBuf) -> (Sandbox, [Process; 3]) {
-    let sandbox = Sandbox::new();
-    let holders = ["held", "-s shared", "--start 1024 --length 1024 ranged"];
-    std::fs::remove_file(sandbox.path("flock")).unwrap();
-    sandbox.link("flock", program);
-    sandbox.mkdir("directory", 0o755);
-    sandbox.link("dangling", "target");
-    sandbox.write("bin/no-hashbang", "echo script $1\n", 0o755);
-    sandbox.write("bin/shell", "#!/bin/sh\necho shell \"$@\"\n", 0o755);
-    sandbox.write("denied/shell", "", 0o644);
-    let holders = holders.map(|lock| sandbox.ready(&format!("flock {lock} puppet say:ready hold")));
-    (sandbox, holders)
-}
-
-/// Leaves out the time that `--verbose` prints.
-pub fn timeless(stdout: &str) -> String {
-    let is_time =
-        |word: &str| word.split_once('.').is_some_and(|(_, micros)| micros.len() == 6 && word.parse::<f64>().is_ok());
-    stdout.split(' ').map(|word| if is_time(word) { "T" } else { word }).collect::<Vec<_>>().join(" ")
-}
-
 /// A message in our own wording, or one that ours continues.
 const ANY: &str = "*";
 
@@ -46,7 +17,7 @@ const CASES: &[(&str, i32, &str, &str)] = &[
     // Forms
     ("flock free echo a -n", 0, "a -n\n", ""),
     ("flock directory puppet exit:7", 7, "", ""),
-    ("flock free puppet raise:9", 137, "", ""),
+    ("flock free puppet raise:KILL", 137, "", ""),
     ("flock 9 echo a file named 9", 0, "a file named 9\n", ""),
     ("SHELL= flock free -c 'echo $0'", 0, "/bin/sh\n", ""),
     ("SHELL=~/bin/shell flock free --command a", 0, "shell -c a\n", ""),
@@ -109,9 +80,9 @@ const CASES: &[(&str, i32, &str, &str)] = &[
     ("PATH=~/denied flock free shell", 69, "", "flock: failed to execute shell: Permission denied*"),
     ("flock free /absent", 69, "", "flock: failed to execute /absent: No such file or directory*"),
     ("flock -n held /absent", 1, "", ""),
-    ("puppet ignore:17 exec flock free puppet exit:7", 7, "", ""),
-    ("puppet ignore:1,17 exec flock -w 9 free grep SigIgn /proc/self/status", 0, "SigIgn:\t0000000000000001\n", ""),
-    ("puppet ignore:17 block:14 exec flock -F -w 9 free grep -E Sig(Ign|Blk) /proc/self/status", 0, "SigBlk:\t0000000000002000\nSigIgn:\t0000000000000000\n", ""),
+    ("puppet ignore:CHLD exec flock free puppet exit:7", 7, "", ""),
+    ("puppet ignore:HUP,CHLD exec flock -w 9 free grep SigIgn /proc/self/status", 0, "SigIgn:\t0000000000000001\n", ""),
+    ("puppet ignore:CHLD block:ALRM exec flock -F -w 9 free grep -E Sig(Ign|Blk) /proc/self/status", 0, "SigBlk:\t0000000000002000\nSigIgn:\t0000000000000000\n", ""),
     // The file
     ("puppet umask:002 exec flock new stat -c %a new", 0, "664\n", ""),
     ("flock dangling ls target", 0, "target\n", ""),
@@ -167,7 +138,7 @@ const OWN_CASES: &[(&str, i32, &str, &str)] = &[
 ];
 
 fn assert_cases(program: PathBuf, cases: &[(&str, i32, &str, &str)]) {
-    let (sandbox, _holders) = stage(program);
+    let (sandbox, _holders) = flock_stage(program);
     sandbox.write("free", "", 0o644);
     sandbox.write("broken-elf", "\x7fELF\necho ran\n", 0o755);
     for &(line, status, stdout, stderr) in cases {
@@ -184,7 +155,7 @@ fn assert_cases(program: PathBuf, cases: &[(&str, i32, &str, &str)]) {
 }
 
 fn assert_signals_are_left_alone(program: PathBuf) {
-    let (sandbox, _holders) = stage(program);
+    let (sandbox, _holders) = flock_stage(program);
     for signal in [SIGTERM, SIGUSR1] {
         let waiter = sandbox.start("flock held echo ran");
         eventually("it queues", || proc::is_queued_for_lock(waiter.pid()));
@@ -207,7 +178,7 @@ fn ours_passes_the_table() {
 
 #[test]
 fn the_reference_passes_the_table() {
-    let Some(reference) = reference() else { return skip(REFERENCE) };
+    let Some(reference) = reference_flock() else { return skip(REFERENCE_FLOCK) };
     assert_cases(reference.clone(), CASES);
     assert_signals_are_left_alone(reference);
 }
@@ -221,7 +192,7 @@ fn ours_passes_the_table_of_faults() {
 #[test]
 fn the_reference_passes_the_table_of_faults() {
     require!(has_strace(), "strace");
-    let Some(reference) = reference() else { return skip(REFERENCE) };
+    let Some(reference) = reference_flock() else { return skip(REFERENCE_FLOCK) };
     assert_cases(reference, FAULT_CASES);
 }
 
@@ -230,7 +201,7 @@ fn as_pid_1_it_is_an_init() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     let holder =
-        sandbox.ready("puppet pid-1 exec flock lock puppet block:15 orphans:5 say:ready report-until:15 exit:7");
+        sandbox.ready("puppet pid-1 exec flock lock puppet block:TERM orphans:5 say:ready report-until:TERM exit:7");
     eventually("the orphans are reaped", || proc::children(holder.only_child()).len() == 1);
     for options in ["--timeout=30", "-F"] {
         let waiter = sandbox.start(&format!("puppet pid-1 exec flock {options} lock echo ran"));

@@ -5,7 +5,6 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::flock::{REFERENCE, reference, stage, timeless};
 use crate::support::*;
 
 /// A long option, cut short or not.
@@ -70,8 +69,8 @@ fn command_line() -> impl Strategy<Value = String> {
 
 #[test]
 fn ours_and_the_reference_agree_on_generated_command_lines() {
-    let Some(reference) = reference() else { return skip(REFERENCE) };
-    let stages = [binary(), reference].map(stage);
+    let Some(reference) = reference_flock() else { return skip(REFERENCE_FLOCK) };
+    let stages = [binary(), reference].map(flock_stage);
     let config = Config { cases: 600, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() };
     let result = TestRunner::new(config).run(&command_line(), |line| {
         let [ours, theirs] = stages.each_ref().map(|(sandbox, _)| {

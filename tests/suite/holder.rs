@@ -98,7 +98,7 @@ fn an_unclean_end_is_reported_once() {
     for (rest, how) in [
         ("lock puppet exit:3", "ended with status 3 at 20"),
         ("lock puppet exit:130", "ended with status 130"),
-        ("lock puppet raise:6", "was killed by SIGABRT at 20"),
+        ("lock puppet raise:ABRT", "was killed by SIGABRT at 20"),
         ("lock ~/text", "ended with status 126"),
         ("--max-runtime 10ms lock puppet hold", "ended with status 124"),
     ] {
@@ -140,7 +140,7 @@ fn a_clean_end_or_a_requested_stop_is_not_reported() {
 #[test]
 fn a_holder_that_unlocked_early_leaves_its_successors_record_alone() {
     let (sandbox, port) = (Sandbox::new(), free_port());
-    let steps = format!("block:15 listen:127.0.0.1:{port} say:ready report-until:15 unlisten hold exit:3");
+    let steps = format!("block:TERM listen:127.0.0.1:{port} say:ready report-until:TERM unlisten hold exit:3");
     let mut old = sandbox.ready(&format!("flockinit --holder old --unlock-on-port-free {port} lock puppet {steps}"));
     old.signal(SIGTERM);
     old.stderr.expect("released the lock");

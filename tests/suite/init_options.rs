@@ -7,7 +7,7 @@ use crate::support::*;
 fn only_with_signal_group_do_signals_reach_the_commands_children() {
     let sandbox = Sandbox::new();
     for (option, is_group) in [("-g", true), ("", false)] {
-        let steps = "group block:10,12 child:2 pid report-until:12 copy:2,1 report-until:10 hold";
+        let steps = "group block:USR1,USR2 child:2 pid report-until:USR2 copy:2,1 report-until:USR1 hold";
         let mut process = sandbox.start(&format!("flockinit {option} lock puppet {steps}"));
         process.stdout.expect(&format!("leader={is_group}"));
         let child = process.stdout.pid();
@@ -72,7 +72,7 @@ fn remap_exit_covers_the_commands_statuses_but_not_ours() {
     let run = |command| {
         sandbox.run(&format!("flockinit --remap-exit 3 --remap-exit 143 --remap-exit 127 lock {command}")).status
     };
-    assert_eq!(["puppet exit:3", "puppet raise:15", "puppet exit:4", "/absent"].map(run), [0, 0, 4, 127]);
+    assert_eq!(["puppet exit:3", "puppet raise:TERM", "puppet exit:4", "/absent"].map(run), [0, 0, 4, 127]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn blocked_in_exec(sandbox: &Sandbox, setup: &str, options: &str) -> (Process, P
 
 #[test]
 fn term_and_kill_after_work_while_the_exec_blocks() {
-    for (setup, options, status) in [("", "", 143), ("", "-g", 143), ("ignore:15", "-q --kill-after 20ms", 137)] {
+    for (setup, options, status) in [("", "", 143), ("", "-g", 143), ("ignore:TERM", "-q --kill-after 20ms", 137)] {
         let sandbox = Sandbox::new();
         let (process, _lease) = blocked_in_exec(&sandbox, setup, options);
         process.signal(SIGTERM);

@@ -5,7 +5,6 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, SystemTime};
 
-use crate::logs::{log_files, with_log_directory};
 use crate::require;
 use crate::support::*;
 

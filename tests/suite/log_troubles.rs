@@ -4,7 +4,6 @@ use std::fs;
 
 use libc::{SIGCONT, SIGKILL, SIGSTOP};
 
-use crate::logs::with_log_directory;
 use crate::require;
 use crate::support::*;
 

@@ -7,20 +7,6 @@ use libc::SIGTERM;
 use crate::require;
 use crate::support::*;
 
-/// The rotated files from oldest to newest, then the current one.
-pub fn log_files(sandbox: &Sandbox) -> Vec<Vec<u8>> {
-    let mut names = sandbox.list("logs");
-    names.rotate_left(1);
-    assert_eq!(names.last().unwrap(), "app.log");
-    names.iter().map(|name| fs::read(sandbox.path("logs").join(name)).unwrap()).collect()
-}
-
-pub fn with_log_directory() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.mkdir("logs", 0o755);
-    sandbox
-}
-
 #[test]
 fn output_goes_where_go_runners_flags_say() {
     for (options, log, stdout, stderr) in [
@@ -163,7 +149,7 @@ fn an_early_unlock_waits_for_a_rotation_that_is_under_way() {
     require!(has_strace(), "strace");
     let (sandbox, port) = (with_log_directory(), free_port());
     let strace = "strace -D -f -b execve -e quiet=all -o trace -e trace=/^rename -e inject=/^rename:delay_exit=300ms";
-    let steps = format!("block:15 listen:127.0.0.1:{port} say:first hold say:second report-until:15 unlisten hold");
+    let steps = format!("block:TERM listen:127.0.0.1:{port} say:first hold say:second report-until:TERM unlisten hold");
     let mut process = sandbox.start(&format!(
         "{strace} flockinit --unlock-on-port-free {port} --log-file logs/app.log --log-file-size 10 lock puppet {steps}"
     ));
@@ -197,7 +183,7 @@ fn a_symlink_keeps_leading_to_the_current_log() {
 #[test]
 fn after_an_early_unlock_nothing_is_rotated() {
     let (sandbox, port) = (with_log_directory(), free_port());
-    let steps = format!("block:15 listen:127.0.0.1:{port} say:ready report-until:15 unlisten hold lines:100,100");
+    let steps = format!("block:TERM listen:127.0.0.1:{port} say:ready report-until:TERM unlisten hold lines:100,100");
     let mut process = sandbox.ready(&format!("flockinit --unlock-on-port-free {port} --log-file logs/app.log --log-file-size 100 --also-stdout lock puppet {steps}"));
     process.signal(SIGTERM);
     process.stderr.expect("released the lock");
@@ -244,12 +230,12 @@ fn assert_exit_is_not_held_up(prefix: &str) {
     assert!(sandbox.read("stalled").as_bytes() == [b"first\n".into(), numbered_lines(500, 100)].concat());
 
     sandbox
-        .run(&format!("puppet {start} held -q lock puppet ignore:15 orphan:1 linger say:last exit:4"))
+        .run(&format!("puppet {start} held -q lock puppet ignore:TERM orphan:1 linger say:last exit:4"))
         .is(4, "last\n");
     assert_eq!(
         sandbox
             .run(&format!(
-                "puppet open:1,w,/dev/null {start} noisy other puppet ignore:15 say:last orphan:1 babble exit:5"
+                "puppet open:1,w,/dev/null {start} noisy other puppet ignore:TERM say:last orphan:1 babble exit:5"
             ))
             .status,
         5
@@ -280,8 +266,8 @@ fn a_stalled_reader_holds_back_no_signal() {
 #[test]
 fn the_pump_survives_signals_to_the_group_and_keeps_the_last_words() {
     let sandbox = Sandbox::new();
-    let process =
-        sandbox.ready("flockinit --log-file log --also-stdout lock puppet block:all say:ready report-until:15 say:bye");
+    let process = sandbox
+        .ready("flockinit --log-file log --also-stdout lock puppet block:all say:ready report-until:TERM say:bye");
     for signal in [libc::SIGALRM, SIGTERM] {
         nix::sys::signal::killpg(
             nix::unistd::Pid::from_raw(process.pid()),

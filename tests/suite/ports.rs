@@ -133,7 +133,7 @@ fn a_port_with_an_address_ignores_listeners_on_other_addresses() {
 fn a_virtual_address_on_the_port_does_not_keep_the_lock() {
     let (sandbox, port) = (Sandbox::new(), free_port());
     let _balancer = TcpListener::bind(("127.0.0.2", port)).unwrap();
-    let steps = format!("block:15 listen:127.0.0.1:{port} say:ready report-until:15 unlisten hold");
+    let steps = format!("block:TERM listen:127.0.0.1:{port} say:ready report-until:TERM unlisten hold");
     let mut process = sandbox.ready(&format!("flockinit --unlock-on-port-free 127.0.0.1:{port} lock puppet {steps}"));
     process.signal(SIGTERM);
     process.stderr.expect(&format!("released the lock, since port 127.0.0.1:{port} is free"));
@@ -173,7 +173,7 @@ fn the_lock_is_released_once_a_stopping_command_closes_its_port() {
     for signal in [SIGTERM, SIGINT] {
         let (sandbox, port) = (Sandbox::new(), free_port());
         let listen = format!("listen:127.0.0.1:{port} say:ready");
-        let steps = format!("block:all {listen} report-until:{signal} hold unlisten report-until:10 exit:7");
+        let steps = format!("block:all {listen} report-until:{signal} hold unlisten report-until:USR1 exit:7");
         let mut old = sandbox.ready(&format!("flockinit --unlock-on-port-free {port} lock puppet {steps}"));
         let mut new = sandbox.waiting(&format!("flockinit lock puppet {listen} hold"));
         old.signal(signal);

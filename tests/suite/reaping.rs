@@ -30,7 +30,8 @@ fn max_runtime_frees_the_lock_from_descendants_that_are_hard_to_see() {
     require!(has_namespaces(), NAMESPACES);
     let daemon = helper_for("close:3 orphan:4 new-session nap:100 orphan:1 linger");
     for options in [String::new(), format!("--run-before '{daemon}'"), "--log-file log --also-stdout".to_owned()] {
-        for steps in ["orphan:2 new-session linger", "orphan:2 ignore:15 end-main-thread", "orphan:2 ignore:15 hop"] {
+        for steps in ["orphan:2 new-session linger", "orphan:2 ignore:TERM end-main-thread", "orphan:2 ignore:TERM hop"]
+        {
             let script = format!(
                 "$1 -q {options} --max-runtime 0.3 --drain-timeout 0.1 lock $2 $3 {steps} linger; echo $?; $2 $3 is-locked:lock"
             );
@@ -62,7 +63,7 @@ fn a_descendant_that_proc_hides_is_ended_and_one_beyond_our_reach_is_reported() 
     sandbox.write("lock", "", 0o644);
     let wrapper = "$PWD/bin/init --max-runtime 0.3 --drain-timeout 0.1 lock $PWD/bin/app --puppet";
     let script = format!(
-        "$2 $3 hide-processes:2 unprivileged exec {wrapper} orphan:3 undumpable ignore:15 linger linger 2>&1; $2 $3 is-locked:lock"
+        "$2 $3 hide-processes:2 unprivileged exec {wrapper} orphan:3 undumpable ignore:TERM linger linger 2>&1; $2 $3 is-locked:lock"
     );
     let stdout = in_namespace(&sandbox, &script).stdout;
     assert!(stdout.ends_with("locked=false\n") && !stdout.contains("unable"), "{stdout}");
@@ -118,7 +119,7 @@ fn a_stop_request_and_an_early_unlock_come_before_their_lines_in_the_record() {
         let strace =
             format!("strace -D -o trace -P ~/lock.holder -e inject=write:delay_enter=60s:when={stalled_write}");
         let mut holder = sandbox.ready(&format!(
-            "{strace} flockinit --holder a --unlock-on-port-free {port} lock puppet listen:127.0.0.1:{port} block:15 say:ready report-until:15 unlisten linger"
+            "{strace} flockinit --holder a --unlock-on-port-free {port} lock puppet listen:127.0.0.1:{port} block:TERM say:ready report-until:TERM unlisten linger"
         ));
         holder.signal(SIGTERM);
         holder.stdout.expect("signal 15");

@@ -83,7 +83,7 @@ fn the_log_is_not_shown_when_nobody_needs_or_wants_it() {
     for stream in ["/dev/null", "/dev/stdout"] {
         sandbox.run(&format!("puppet open:1,w,out exec flockinit --log-file {stream} lock puppet exit:3")).is(3, "");
     }
-    let process = sandbox.start("flockinit --log-file stopped lock puppet block:15 say:a report-until:15 exit:3");
+    let process = sandbox.start("flockinit --log-file stopped lock puppet block:TERM say:a report-until:TERM exit:3");
     sandbox.await_content("stopped", "a\n");
     process.signal(libc::SIGTERM);
     process.finish().is(3, "");

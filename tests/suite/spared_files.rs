@@ -1,5 +1,6 @@
 //! An option that lacks its value takes the next word, which must not cost the user that file.
 
+use crate::require;
 use crate::support::*;
 
 #[test]
@@ -67,4 +68,21 @@ fn a_step_that_lacks_its_value_is_never_run() {
         assert_eq!(sandbox.run(&format!("flockinit {line}")).status, 64, "{line}");
     }
     assert_eq!([sandbox.read("app"), sandbox.read("data")], ["#!/bin/sh\n", "precious"]);
+}
+
+#[test]
+fn a_held_lock_is_known_where_stat_gives_another_device_than_the_kernels_list() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lower/held", "precious", 0o644);
+    // The layers are on two file systems. The holder lets nobody see its descriptors, as if it were another user's.
+    let mounts = "pid-1 mkdir:root mkdir:upper tmpfs:upper mkdir:upper/files mkdir:upper/work overlay:root";
+    require!(sandbox.can(mounts), "overlay mounts");
+    sandbox.copy_programs("bin");
+    let script = "bin/init -qF root/held $PWD/bin/app --puppet undumpable say:ready linger | { read _; $*; }";
+    let run = |line: &str| {
+        let ask = format!("/bin/sh -c '{script}' sh bin/app --puppet unprivileged exec bin/init {line}");
+        sandbox.start(&format!("puppet {mounts} exec {ask}"))
+    };
+    run("--status root/held").stdout.expect("is held by PID");
+    run("--termination-log root/held --no-lock /absent").stderr.expect("it is a lock file");
 }

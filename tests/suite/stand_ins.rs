@@ -89,9 +89,9 @@ fn tinis_lines(sandbox: &Sandbox) {
             ("POSIXLY_CORRECT=1 ~/tini app a -s", 0, "app a -s\n"),
             ("~/tini act group session", 0, "leader=true foreground=false\nsession=false\n"),
             ("~/tini act exit:42", 42, ""),
-            ("~/tini act raise:9", 137, ""),
+            ("~/tini act raise:KILL", 137, ""),
             ("~/tini -e 42 -e143 act exit:42", 0, ""),
-            ("~/tini -e 143 act raise:15", 0, ""),
+            ("~/tini -e 143 act raise:TERM", 0, ""),
             ("~/tini -e 1 act exit:2", 2, ""),
             ("TINI_VERBOSITY=0 ~/tini -vvv app", 0, "app\n"),
             ("~/tini absent", 127, ""),
@@ -112,8 +112,9 @@ fn tinis_lines(sandbox: &Sandbox) {
 
 /// Whether a signal reaches the command's child as well as the command.
 fn signals_group(sandbox: &Sandbox, wrapper: &str) -> bool {
-    let mut process = sandbox
-        .start(&format!("{wrapper} bin/act block:10,12 child:2 pid report-until:12 copy:2,1 report-until:10 hold"));
+    let mut process = sandbox.start(&format!(
+        "{wrapper} bin/act block:USR1,USR2 child:2 pid report-until:USR2 copy:2,1 report-until:USR1 hold"
+    ));
     let child = process.stdout.pid();
     process.signal(SIGUSR1);
     process.stderr.expect("signal 10\n");
@@ -146,7 +147,7 @@ fn tinis_signals_and_orphans(sandbox: &Sandbox) {
         [false, true, true]
     );
     let mut parent =
-        sandbox.ready("puppet parent:1 hold exec ~/tini -p SIGUSR1 bin/act block:10 say:ready report-until:10");
+        sandbox.ready("puppet parent:1 hold exec ~/tini -p SIGUSR1 bin/act block:USR1 say:ready report-until:USR1");
     parent.release();
     parent.stdout.expect("signal 10");
 }
@@ -163,7 +164,7 @@ fn dumb_inits_lines(sandbox: &Sandbox) {
             ("DUMB_INIT_SETSID=0 ~/dumb-init act session", 0, "session=false\n"),
             ("DUMB_INIT_SETSID=no ~/dumb-init act session", 0, "session=true\n"),
             ("~/dumb-init act exit:42", 42, ""),
-            ("~/dumb-init act raise:15", 143, ""),
+            ("~/dumb-init act raise:TERM", 143, ""),
             ("~/dumb-init absent", 2, ""),
             ("~/dumb-init denied", 2, ""),
             ("~/dumb-init", 1, ""),
@@ -180,7 +181,8 @@ fn dumb_inits_lines(sandbox: &Sandbox) {
 
 fn dumb_inits_signals(sandbox: &Sandbox) {
     assert_eq!(["~/dumb-init", "~/dumb-init -c"].map(|line| signals_group(sandbox, line)), [true, false]);
-    let mut process = sandbox.ready("~/dumb-init -r 15:3 -r 1:0 bin/act block:1,3,15 say:ready report-until:3 hold");
+    let mut process =
+        sandbox.ready("~/dumb-init -r 15:3 -r 1:0 bin/act block:HUP,QUIT,TERM say:ready report-until:QUIT hold");
     [SIGHUP, SIGTERM].into_iter().for_each(|signal| process.signal(signal));
     assert_eq!(process.stdout.expect("signal 3\n"), "");
     let both = [process.pid(), process.only_child()];
@@ -188,7 +190,7 @@ fn dumb_inits_signals(sandbox: &Sandbox) {
         process.signal(signal);
         eventually("both follow", || both.map(proc::state) == [Some(state); 2]);
     }
-    sandbox.start("~/dumb-init bin/act block:15 child:1 report-until:15").stdout.expect("signal 15");
+    sandbox.start("~/dumb-init bin/act block:TERM child:1 report-until:TERM").stdout.expect("signal 15");
 }
 
 fn catatonits_lines(sandbox: &Sandbox) {
@@ -201,7 +203,7 @@ fn catatonits_lines(sandbox: &Sandbox) {
             ("~/catatonit no-hashbang a", 0, "script a\n"),
             ("~/catatonit act group session", 0, "leader=true foreground=false\nsession=false\n"),
             ("~/catatonit act exit:42", 42, ""),
-            ("~/catatonit act raise:15", 143, ""),
+            ("~/catatonit act raise:TERM", 143, ""),
             ("~/catatonit absent", 1, ""),
             ("~/catatonit denied", 1, ""),
             ("~/catatonit", 1, ""),
@@ -319,7 +321,7 @@ fn an_init_exits_without_a_word_soon_after_its_command() {
     for name in ["tini", "dumb-init", "catatonit", "go-runner"] {
         let sandbox = stage(name, binary());
         sandbox
-            .run(&format!("puppet pid-1 exec ~/{name} bin/act ignore:15 child:2 nap:3000 say:late exit:7"))
+            .run(&format!("puppet pid-1 exec ~/{name} bin/act ignore:TERM child:2 nap:3000 say:late exit:7"))
             .is(7, "");
     }
 }
@@ -422,7 +424,7 @@ fn catatonits_pause_is_ours_under_our_own_name_too() {
 fn dumb_init_unblocks_signals_suspends_and_sends_no_cont(sandbox: &Sandbox) {
     assert!(
         sandbox
-            .run("puppet block:10,15 exec ~/dumb-init puppet signal-state")
+            .run("puppet block:USR1,TERM exec ~/dumb-init puppet signal-state")
             .stdout
             .contains("SigBlk:\t0000000000000000")
     );

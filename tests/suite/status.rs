@@ -44,7 +44,7 @@ fn it_says_what_the_holder_is_doing() {
     for option in ["", "--holder a"] {
         let (sandbox, port) = (Sandbox::new(), free_port());
         let server = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
-        let (helper, command) = (helper_for("say:step hold"), "puppet block:15 say:ready report-until:15 hold");
+        let (helper, command) = (helper_for("say:step hold"), "puppet block:TERM say:ready report-until:TERM hold");
         let mut holder = sandbox
             .waiting(&format!("flockinit {option} --wait-port-free {port} --run-before '{helper}' lock {command}"));
         assert!(message(&sandbox).starts_with(&format!("flockinit: starting, and waiting for port {port}")));
@@ -142,7 +142,7 @@ fn a_command_that_outlives_its_supervisor_is_not_said_to_have_vanished() {
 #[test]
 fn a_crash_after_a_survived_request_is_reported() {
     let sandbox = Sandbox::new();
-    let mut old = sandbox.ready("flockinit --holder old lock puppet block:2 say:ready report-until:2 raise:6");
+    let mut old = sandbox.ready("flockinit --holder old lock puppet block:INT say:ready report-until:INT raise:ABRT");
     old.signal(SIGINT);
     old.stderr.expect("killed by SIGABRT");
     old.status();

@@ -264,7 +264,7 @@ fn a_helper_is_killed_by_the_timeout_and_by_kill_after() {
     assert!(!process.stderr.expect("waiting for the step --run-before").contains("failed"));
     assert!(process.status() == 9 && proc::state(helper).is_none());
 
-    let stubborn = helper_for("ignore:15 say:ready linger");
+    let stubborn = helper_for("ignore:TERM say:ready linger");
     let process = sandbox.ready(&format!("flockinit --kill-after 100ms --run-before '{stubborn}' lock puppet"));
     let asked = std::time::Instant::now();
     process.signal(SIGTERM);

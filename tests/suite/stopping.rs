@@ -34,7 +34,7 @@ fn kill_after_counts_from_any_stop_request() {
 #[test]
 fn more_requests_do_not_restart_kill_after() {
     let sandbox = Sandbox::new();
-    let process = sandbox.ready("flockinit --kill-after 150ms lock puppet ignore:15 say:ready hold");
+    let process = sandbox.ready("flockinit --kill-after 150ms lock puppet ignore:TERM say:ready hold");
     eventually("it ends although the requests keep coming", || {
         process.signal(SIGTERM);
         process.status_now() == Some(137)
@@ -71,12 +71,14 @@ fn a_stop_signal_is_forwarded_unchanged_and_ends_a_wait_or_a_pause() {
 fn max_runtime_asks_for_a_stop_and_gives_124() {
     let sandbox = Sandbox::new();
     let started = Instant::now();
-    let outcome = sandbox
-        .run("puppet block:15 exec flockinit --max-runtime 150ms --remap-exit 3 lock puppet report-until:15 exit:3");
+    let outcome = sandbox.run(
+        "puppet block:TERM exec flockinit --max-runtime 150ms --remap-exit 3 lock puppet report-until:TERM exit:3",
+    );
     assert!(started.elapsed() >= DELAY);
     outcome.warns(124, "signal 15\n", &["--max-runtime of 0.150s"]);
 
-    let outcome = sandbox.run("puppet ignore:15 exec flockinit --max-runtime 10ms --kill-after 10ms lock puppet hold");
+    let outcome =
+        sandbox.run("puppet ignore:TERM exec flockinit --max-runtime 10ms --kill-after 10ms lock puppet hold");
     assert!(outcome.status == 124 && outcome.stderr.contains("outlived --kill-after"));
     for limit in ["1h", "0"] {
         sandbox.run(&format!("flockinit --max-runtime {limit} lock puppet nap:20 exit:3")).is(3, "");
@@ -118,12 +120,12 @@ fn one_stop_request_gives_each_process_one_term() {
     let sandbox = Sandbox::new();
     sandbox.copy_programs("root");
     // The worker is in the command's group. The loner is not, and the latecomer starts after the request.
-    let worker = "child:3 say:ready report-until:18 say:worker-done";
-    let loner = "child:5 new-group copy:2,1 say:ready report-until:15 say:loner-done";
-    let latecomer = "child:3 copy:2,1 report-until:15 say:late-done";
+    let worker = "child:3 say:ready report-until:CONT say:worker-done";
+    let loner = "child:5 new-group copy:2,1 say:ready report-until:TERM say:loner-done";
+    let latecomer = "child:3 copy:2,1 report-until:TERM say:late-done";
     for wrapper in ["exec flockinit", "chroot:root exec /init"] {
         let app = if wrapper.contains("chroot") { "/app --puppet" } else { "puppet" };
-        let steps = format!("block:15,18 {worker} {loner} hold {latecomer} exit:7");
+        let steps = format!("block:TERM,CONT {worker} {loner} hold {latecomer} exit:7");
         let mut process = sandbox.ready(&format!("puppet pid-1 {wrapper} -g --drain-timeout 1h lock {app} {steps}"));
         process.stderr.expect("ready\n");
         send_signal(process.only_child(), SIGTERM);
@@ -139,8 +141,8 @@ fn one_stop_request_gives_each_process_one_term() {
 fn kill_after_covers_the_drain() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
-    let line = "puppet pid-1 exec flockinit --kill-after 150ms --drain-timeout 1h lock puppet block:15,64 child:1 report-until:64 say:ready";
-    for (last_step, asks_during_drain, status) in [("exit:7", true, 7), ("report-until:15", false, 0)] {
+    let line = "puppet pid-1 exec flockinit --kill-after 150ms --drain-timeout 1h lock puppet block:TERM,64 child:1 report-until:64 say:ready";
+    for (last_step, asks_during_drain, status) in [("exit:7", true, 7), ("report-until:TERM", false, 0)] {
         let mut process = sandbox.ready(&format!("{line} {last_step}"));
         if asks_during_drain {
             process.stdout.expect("signal 15\n");
@@ -158,7 +160,7 @@ fn a_second_request_during_the_drain_reaches_what_is_left() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     let mut process = sandbox
-        .start("puppet pid-1 exec flockinit -v --drain-timeout 1h lock puppet block:2,15 child:1 report-until:2");
+        .start("puppet pid-1 exec flockinit -v --drain-timeout 1h lock puppet block:INT,TERM child:1 report-until:INT");
     process.stdout.expect("signal 15\n");
     send_signal(process.only_child(), SIGTERM);
     process.stderr.expect("the command has already ended");
@@ -169,8 +171,10 @@ fn a_second_request_during_the_drain_reaches_what_is_left() {
 #[test]
 fn the_drains_kill_names_a_few_of_many() {
     require!(has_namespaces(), NAMESPACES);
-    let line =
-        format!("puppet pid-1 exec flockinit --drain-timeout 0 lock puppet ignore:15 {}", "child:1 linger ".repeat(7));
+    let line = format!(
+        "puppet pid-1 exec flockinit --drain-timeout 0 lock puppet ignore:TERM {}",
+        "child:1 linger ".repeat(7)
+    );
     let outcome = Sandbox::new().run(&line).after("so we end what it left");
     assert_eq!(outcome.stderr.matches("PID").count(), 5);
     outcome.warns(0, "", &["and 2 more"]);

@@ -32,10 +32,10 @@ fn every_signal_is_forwarded_once_as_pid_1() {
 fn we_exit_with_the_commands_status() {
     let sandbox = Sandbox::new();
     for (step, status) in
-        [("exit:0", 0), ("exit:42", 42), ("exit:255", 255), ("raise:9", 137), ("raise:34", 162), ("raise:64", 192)]
+        [("exit:0", 0), ("exit:42", 42), ("exit:255", 255), ("raise:KILL", 137), ("raise:34", 162), ("raise:64", 192)]
     {
         sandbox.run(&format!("flockinit -q lock puppet {step}")).is(status, "");
-        sandbox.run(&format!("puppet ignore:17 exec flockinit -q lock puppet {step}")).is(status, "");
+        sandbox.run(&format!("puppet ignore:CHLD exec flockinit -q lock puppet {step}")).is(status, "");
     }
 }
 
@@ -45,7 +45,7 @@ fn term_is_followed_by_cont_if_the_command_is_stopped() {
         let sandbox = Sandbox::new();
         // A session of its own has no terminal, whatever the tests run in.
         let line =
-            format!("puppet new-session exec flockinit -g lock puppet block:15 pid raise:{stop} report-until:15");
+            format!("puppet new-session exec flockinit -g lock puppet block:TERM pid raise:{stop} report-until:TERM");
         let mut process = spawn(&mut sandbox.command(&line));
         let command = process.stdout.pid();
         eventually("the command stops", || proc::state(command) == Some('T'));
@@ -112,7 +112,7 @@ fn an_idle_supervisor_and_a_waiter_never_wake() {
 #[test]
 fn the_command_inherits_our_signal_state_environment_and_descriptors() {
     let sandbox = Sandbox::new();
-    for setup in ["", "ignore:1,2,13,15,17,40 block:3,14,17,32,33,34,64 open:7,w,file"] {
+    for setup in ["", "ignore:HUP,INT,PIPE,TERM,CHLD,40 block:QUIT,ALRM,CHLD,32,33,34,64 open:7,w,file"] {
         let steps = "puppet signal-state descriptors variable:ODD";
         let expected = sandbox.run(&format!("ODD=a=b puppet {setup} exec {steps}")).stdout;
         for options in ["--no-lock", "-F --no-lock", "-o -w 1h lock", "-g --no-lock"] {
@@ -125,13 +125,13 @@ fn the_command_inherits_our_signal_state_environment_and_descriptors() {
 fn a_bad_stderr_ends_nobody_and_its_signals_never_reach_the_command() {
     let sandbox = Sandbox::new();
     for stderr in ["close:2", "broken-pipe:2", "full-pipe:2", "open:2,w,errors limit-file-size:0"] {
-        let expected = sandbox.run("puppet block:13,25 exec puppet signal-state").stdout;
+        let expected = sandbox.run("puppet block:PIPE,XFSZ exec puppet signal-state").stdout;
         for mode in ["", "-F"] {
             let run = |mask| {
                 sandbox.run(&format!("puppet {stderr} {mask} exec flockinit -v {mode} lock puppet signal-state exit:5"))
             };
             assert_eq!(run("").status, 5, "{stderr} {mode}");
-            run("block:13,25").is(5, &expected);
+            run("block:PIPE,XFSZ").is(5, &expected);
         }
         let process = sandbox
             .ready(&format!("puppet {stderr} exec flockinit -v lock puppet block:all say:ready report-until:64"));
@@ -190,13 +190,13 @@ fn the_supervisor_and_the_pump_leave_the_working_directory() {
 #[test]
 fn a_death_by_a_signal_that_we_did_not_send_is_reported() {
     let sandbox = Sandbox::new();
-    sandbox.run("flockinit lock puppet raise:9").warns(137, "", &["killed by SIGKILL", "OOM killer"]);
-    sandbox.run("flockinit lock puppet raise:10").warns(
+    sandbox.run("flockinit lock puppet raise:KILL").warns(137, "", &["killed by SIGKILL", "OOM killer"]);
+    sandbox.run("flockinit lock puppet raise:USR1").warns(
         138,
         "",
         &["killed by SIGUSR1, which flockinit did not send\n"],
     );
-    sandbox.run("flockinit lock puppet raise:13").is(141, "");
+    sandbox.run("flockinit lock puppet raise:PIPE").is(141, "");
     sandbox.run("flockinit lock puppet exit:137").is(137, "");
     for (option, status) in [("", 138), ("--rewrite USR1:USR2", 140)] {
         let process = sandbox.ready(&format!("flockinit {option} lock puppet say:ready hold"));

@@ -15,7 +15,7 @@ fn ctrl_c_reaches_the_command_once() {
         let sandbox = Sandbox::new();
         let mut session = Session::start(
             &sandbox,
-            &format!("exec flockinit -v {option} lock puppet block:2,10,64 group report-until:64"),
+            &format!("exec flockinit -v {option} lock puppet block:INT,USR1,64 group report-until:64"),
             None,
         );
         session.expect("foreground=true");
@@ -36,7 +36,7 @@ fn ctrl_c_reaches_the_command_once() {
 fn quit_and_a_new_window_size_reach_the_command_once() {
     let sandbox = Sandbox::new();
     let mut session =
-        Session::start(&sandbox, "exec flockinit -v lock puppet block:3,28,64 say:ready report-until:64", None);
+        Session::start(&sandbox, "exec flockinit -v lock puppet block:QUIT,WINCH,64 say:ready report-until:64", None);
     session.process.stderr.expect("started");
     session.expect("ready");
     session.press(CTRL_BACKSLASH);
@@ -86,7 +86,7 @@ fn ctrl_z_stops_the_whole_job_when_the_command_has_its_own_group() {
 fn a_ctrl_c_that_only_the_commands_group_got_starts_kill_after() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
-    let steps = "orphan:3 ignore:2,15 say:ready linger linger";
+    let steps = "orphan:3 ignore:INT,TERM say:ready linger linger";
     let mut session = Session::start(
         &sandbox,
         &format!("pid-1 exec flockinit -g --kill-after 50ms --drain-timeout 1h lock puppet {steps}"),
@@ -102,7 +102,7 @@ fn dumb_inits_session_gets_the_terminal_and_no_hang_up() {
     let sandbox = Sandbox::new();
     sandbox.link("dumb-init", binary());
     let mut session =
-        Session::start(&sandbox, "exec ~/dumb-init puppet block:1,2,18 session group report-until:2", None);
+        Session::start(&sandbox, "exec ~/dumb-init puppet block:HUP,INT,CONT session group report-until:INT", None);
     session.expect("session=true\nleader=true foreground=true\n");
     session.press(CTRL_C);
     assert_eq!(session.expect("signal 2\n"), "");
@@ -111,7 +111,7 @@ fn dumb_inits_session_gets_the_terminal_and_no_hang_up() {
 #[test]
 fn ctrl_c_reaches_a_helper_once() {
     let sandbox = Sandbox::new();
-    let helper = helper_for("block:2,15 say:ready report-until:15");
+    let helper = helper_for("block:INT,TERM say:ready report-until:TERM");
     let mut session =
         Session::start(&sandbox, &format!("exec flockinit --run-before '{helper}' lock puppet say:ran"), None);
     session.expect("ready");
@@ -123,7 +123,7 @@ fn ctrl_c_reaches_a_helper_once() {
 
 #[test]
 fn ctrl_z_and_fg_work() {
-    for (option, steps) in [("", ""), ("-g", ""), ("", "block:20 say:armed report-until:20 raise:19")] {
+    for (option, steps) in [("", ""), ("-g", ""), ("", "block:TSTP say:armed report-until:TSTP raise:STOP")] {
         let sandbox = Sandbox::new();
         let script = format!(
             r#""$init" {option} lock "$app" --puppet pid {steps} hold group exit:7; echo "stopped $?"; read -r _; fg >/dev/null; echo "ended $?""#
@@ -169,7 +169,7 @@ fn the_terminal_comes_back_after_a_command_with_its_own_group() {
 #[test]
 fn the_supervisor_does_not_stop_unless_job_control_stopped_the_command() {
     let sandbox = Sandbox::new();
-    let script = r#""$init" lock "$app" --puppet block:10 pid raise:19 report-until:10; echo "ended $?""#;
+    let script = r#""$init" lock "$app" --puppet block:USR1 pid raise:STOP report-until:USR1; echo "ended $?""#;
     let mut session = Session::shell(&sandbox, script);
     let command = session.process.stdout.pid();
     eventually("the command stops", || proc::state(command) == Some('T'));
@@ -182,7 +182,7 @@ fn a_command_that_ignores_ctrl_z_keeps_its_supervisor_running() {
     let sandbox = Sandbox::new();
     let mut session = Session::shell(
         &sandbox,
-        r#""$init" lock "$app" --puppet block:20 say:ready report-until:20 hold; echo "ended $?""#,
+        r#""$init" lock "$app" --puppet block:TSTP say:ready report-until:TSTP hold; echo "ended $?""#,
     );
     session.expect("ready");
     session.press(CTRL_Z);
@@ -196,7 +196,7 @@ fn ctrl_z_does_not_strand_the_command_of_pid_1() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     let mut session =
-        Session::start(&sandbox, "pid-1 exec flockinit -g lock puppet block:18 say:ready report-until:18", None);
+        Session::start(&sandbox, "pid-1 exec flockinit -g lock puppet block:CONT say:ready report-until:CONT", None);
     session.expect("ready");
     session.press(CTRL_Z);
     session.expect("signal 18");
@@ -208,7 +208,7 @@ fn a_hang_up_reaches_the_command() {
         let sandbox = Sandbox::new();
         let mut session = Session::start(
             &sandbox,
-            &format!("exec flockinit {option} lock puppet block:1 say:ready report-until:1 exit:7"),
+            &format!("exec flockinit {option} lock puppet block:HUP say:ready report-until:HUP exit:7"),
             None,
         );
         session.expect("ready");
@@ -220,7 +220,7 @@ fn a_hang_up_reaches_the_command() {
 #[test]
 fn a_hang_up_that_the_whole_group_got_is_not_forwarded() {
     let sandbox = Sandbox::new();
-    let line = "parent:1 hold exec flockinit -v lock puppet block:1,18 say:ready report-until:1 nap:100";
+    let line = "parent:1 hold exec flockinit -v lock puppet block:HUP,CONT say:ready report-until:HUP nap:100";
     let mut session = Session::start(&sandbox, line, None);
     session.process.stderr.expect("started");
     session.expect("ready");

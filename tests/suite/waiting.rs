@@ -36,7 +36,7 @@ fn a_conflict_or_timeout_gives_the_conflict_status() {
         ("FLOCKINIT_TIMEOUT=20ms flockinit -q", 1, "timed out"),
         ("FLOCKINIT_TIMEOUT=1h flockinit -n", 1, "at once"),
         ("FLOCKINIT_TIMEOUT=nonsense flockinit -q -w 20ms", 1, "timed out"),
-        ("puppet ignore:14 block:14 exec flockinit -q -w 20ms", 1, "timed out"),
+        ("puppet ignore:ALRM block:ALRM exec flockinit -q -w 20ms", 1, "timed out"),
         ("puppet full-pipe:2 copy:2,1 exec flockinit -w 20ms", 1, ""),
     ] {
         let outcome = sandbox.run(&format!("{line} lock puppet say:ran"));
@@ -83,11 +83,11 @@ fn term_int_hup_and_quit_end_the_wait_as_pid_1() {
 #[test]
 fn other_signals_neither_end_the_wait_nor_reach_the_command() {
     let sandbox = Sandbox::new();
-    let expected = sandbox.run("puppet ignore:1 block:10,34 exec puppet signal-state").stdout;
+    let expected = sandbox.run("puppet ignore:HUP block:USR1,34 exec puppet signal-state").stdout;
     for options in ["", "-F", "-w 1h", "-F -w 1h"] {
         let held = sandbox.hold("lock");
         let mut waiter = sandbox.waiting(&format!(
-            "puppet ignore:1 block:10,34 exec flockinit {options} lock puppet say:ready hold signal-state"
+            "puppet ignore:HUP block:USR1,34 exec flockinit {options} lock puppet say:ready hold signal-state"
         ));
         for signal in (1..=64).filter(|signal| ![SIGTERM, SIGINT, SIGQUIT, SIGKILL, SIGSTOP, SIGTSTP].contains(signal))
         {
@@ -107,8 +107,9 @@ fn other_signals_neither_end_the_wait_nor_reach_the_command() {
 fn a_signal_between_the_lock_and_the_start_reaches_the_command() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
-    let outcome = sandbox
-        .run("puppet block:10 exec strace -o trace -e inject=flock:signal=USR1 flockinit lock puppet report-until:10");
+    let outcome = sandbox.run(
+        "puppet block:USR1 exec strace -o trace -e inject=flock:signal=USR1 flockinit lock puppet report-until:USR1",
+    );
     outcome.is(0, "signal 10\n");
 }
 
@@ -121,7 +122,7 @@ fn dropping_the_signals_of_a_wait_spares_term_and_later_ones() {
         let sandbox = Sandbox::new();
         let held = sandbox.hold("lock");
         let waiter = sandbox.waiting(&format!(
-            "puppet block:10 exec strace -o trace -e inject={injection} flockinit -w 1h lock puppet report-until:10"
+            "puppet block:USR1 exec strace -o trace -e inject={injection} flockinit -w 1h lock puppet report-until:USR1"
         ));
         drop(held);
         let outcome = waiter.finish();

@@ -5,12 +5,15 @@
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, dead_code)]
 
 mod exports;
+mod flock;
+mod logs;
 mod name_server;
 pub mod proc;
 mod process;
 mod programs;
 mod puppet;
 mod session;
+mod trace;
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
@@ -27,7 +30,7 @@ use std::time::{Duration, Instant};
 
 pub use process::*;
 #[allow(unused_imports)]
-pub use {exports::*, programs::*, session::*};
+pub use {exports::*, flock::*, logs::*, programs::*, session::*, trace::*};
 
 /// How long an event may take before a test calls it a hang. Mutants hang often, so they get less.
 pub static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
@@ -37,9 +40,21 @@ pub static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
 /// A fork inherits files that another thread has open for writing, and then they cannot be executed.
 static FORKING: RwLock<()> = RwLock::new(());
 
+/// The file's name selects the command line, and tells wrappers from other programs. So one of another name is copied.
 pub fn binary() -> PathBuf {
-    let named = std::env::var_os("FLOCKINIT_BIN").filter(|path| !path.is_empty());
-    fs::canonicalize(named.unwrap_or(env!("CARGO_BIN_EXE_flockinit").into())).expect("FLOCKINIT_BIN names no file")
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        let named = std::env::var_os("FLOCKINIT_BIN").filter(|path| !path.is_empty());
+        let path = fs::canonicalize(named.unwrap_or(env!("CARGO_BIN_EXE_flockinit").into()));
+        let path = path.expect("FLOCKINIT_BIN names no file");
+        if path.ends_with("flockinit") {
+            return path;
+        }
+        let copy = Path::new(env!("CARGO_TARGET_TMPDIR")).join("flockinit");
+        // A child writes it, so that no fork of ours has it open for writing.
+        assert!(Command::new("install").args([&path, &copy]).status().unwrap().success());
+        copy
+    });
+    PATH.clone()
 }
 
 #[track_caller]

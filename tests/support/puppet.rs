@@ -3,6 +3,27 @@
 //! It is the test binary itself: given `--puppet STEP...`, it performs the steps before `main`
 //! and exits. So it needs no build of its own, is static, and sees the signal state that it was
 //! given, before Rust's start-up changes it.
+//!
+//! A step is `VERB` or `VERB:ARGUMENT`. A SIG is a name such as `TERM`, or a number. Lists have commas.
+//!
+//! | Steps that | Verbs |
+//! | --- | --- |
+//! | Take the remaining words | `exec` `print-args` |
+//! | Fork | `child:N` `orphan:N` `parent:N` `orphans:COUNT` `hop` |
+//! | Wait | `hold` `linger` `nap:MS` `await-size:SIZE,PATH` |
+//! | End | `exit:STATUS` `raise:SIG` `end-main-thread` |
+//! | Print text | `say:TEXT` `complain:TEXT` `prompt:TEXT` `show:PATH` `input` `lines:COUNT,LENGTH` `babble` |
+//! | Print our state | `pid` `group` `session` `directory` `variable:NAME` `show-umask` `priorities` `descriptors` `signal-state` |
+//! | Ask about a lock | `is-locked:PATH` `is-alone:PATH` |
+//! | Take signals | `block:SIG` `block:all` `ignore:SIG` `report-until:SIG` `tally:SIG` |
+//! | Change descriptors | `open:FD,MODE,PATH` `close:FD` `close-above-2` `copy:FROM,TO` `non-blocking:FD` `broken-pipe:FD` `full-pipe:FD` |
+//! | Change files | `mkdir:PATH` `write:PATH=TEXT` `remove:PATH` `lease:PATH` `set-capability:PATH` |
+//! | Serve | `listen:ADDRESS` `unlisten` `keep-listener` `name-server:ADDRESS` `zone:PATH` |
+//! | Change the process | `chdir:PATH` `umask:OCTAL` `own-pid-in:NAME` `new-group` `new-session` `take-terminal` `subreaper` `undumpable` |
+//! | Limit it | `limit-file-size:N` `limit-descriptors:N` `limit-processes:N` |
+//! | Change its rights | `unprivileged` `no-new-privileges` `keep-capabilities` `drop-capability:N` |
+//! | Enter namespaces | `pid-1` `private-mounts` `private-network` `join:PID` `chroot:PATH` |
+//! | Mount | `tmpfs:PATH,OPTIONS` `bind:SOURCE,TARGET` `overlay:PATH` `read-only:PATH` `noexec:PATH` `hide-processes:LEVEL` |
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs;
@@ -13,6 +34,7 @@ use std::ptr::{null, null_mut};
 
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::Signal;
 use nix::unistd::{self, ForkResult, Gid, Uid};
 
 use super::name_server;
@@ -60,13 +82,18 @@ fn next_blocked_signal() -> i32 {
     }
 }
 
+/// A number, or a signal's name.
+fn number_in(word: &str) -> Option<i32> {
+    word.parse().ok().or_else(|| Some(format!("SIG{word}").parse::<Signal>().ok()? as i32))
+}
+
 fn perform(name: &CStr, mut steps: &[&CStr]) -> ! {
     let mut listener = None;
     while let Some((step, rest)) = steps.split_first() {
         steps = rest;
         let step = step.to_str().unwrap();
         let (verb, argument) = step.split_once(':').unwrap_or((step, ""));
-        let numbers: Vec<i32> = argument.split(',').filter_map(|number| number.parse().ok()).collect();
+        let numbers: Vec<i32> = argument.split(',').filter_map(number_in).collect();
         match verb {
             // These take the remaining words.
             "exec" => {

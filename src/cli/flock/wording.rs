@@ -13,7 +13,7 @@ use crate::report::{Failure, Kind, Subject, Verdict};
 pub fn verdict(failure: &Failure) -> Verdict {
     let verdict = verbose_verdict(failure);
     let is_conflict = matches!(failure.kind(), Kind::Conflict(_) | Kind::Timeout(..));
-    Verdict { message: verdict.message.filter(|_| !is_conflict), ..verdict }
+    if is_conflict { Verdict { message: None, ..verdict } } else { verdict }
 }
 
 pub fn verbose_verdict(failure: &Failure) -> Verdict {

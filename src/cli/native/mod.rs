@@ -14,7 +14,7 @@ use std::time::Duration;
 use tracing::Level;
 
 use self::choices::{Choices, Form};
-use self::table::{Key, SECTIONS, TABLE};
+use self::table::{Key, SECTIONS, SUMMARY, TABLE};
 use super::reader::{Invocation, Reading};
 use super::{about, values};
 use crate::os::environment::Environment;
@@ -96,7 +96,7 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
 
 fn text_for(key: Key) -> Option<String> {
     match key {
-        Key::ShortHelp => Some(TABLE.help()),
+        Key::ShortHelp => Some(format!("{}\n\n{SUMMARY}", TABLE.about)),
         Key::Help => {
             let sections =
                 SECTIONS.map(|(heading, lines)| format!("\n{heading}:\n  {}\n", lines.replace('\n', "\n  ")));
@@ -167,7 +167,7 @@ fn wait_signals(supervision: &Supervision) -> WaitSignals {
     let stop_signals = supervision.stop_signals();
     let becomes_stop_signal = |signal| supervision.rewrite(signal).is_some_and(|sent| stop_signals.contains(sent));
     let rewritten = supervision.rewrites.iter().map(|&(from, _)| from).filter(|&from| becomes_stop_signal(from));
-    WaitSignals::EndedBy(rewritten.fold(WaitSignals::USUAL_ENDINGS.and(stop_signals), |set, signal| set.with(signal)))
+    WaitSignals::EndedBy(rewritten.fold(WaitSignals::USUAL_ENDINGS.union(stop_signals), |set, signal| set.with(signal)))
 }
 
 fn job(choices: &mut Choices, words: &[OsString], lock: Option<&Path>) -> Result<Job> {
@@ -236,7 +236,7 @@ fn choose_reporting(reading: &Reading<Key>, environment: &Environment) -> (Repor
     // A probe shares the file with the container that it probes.
     if !is_probe {
         let first_operand = readings().find_map(|reading| reading.operands.as_ref().ok()?.first());
-        let lock = first_operand.filter(|_| !reading.has(Key::NoLock) && !reading.has(Key::Check));
+        let lock = if reading.has(Key::NoLock) || reading.has(Key::Check) { None } else { first_operand };
         reporting.termination_log =
             Some(TerminationLog { path, lock: lock.map(|lock| absolute(Path::new(lock))), log });
     }

@@ -165,14 +165,35 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::Export, &["--export"], "DIR", &[Run], "Fill DIR with each PATH and all that it needs"),
         row(Key::Package, &["--package"], "NAME", &[Run], "Export this dpkg or apk package too"),
         row(Key::ShortHelp, &["-h"], "", &[], "Print a summary"),
-        row(Key::Help, &["--help"], "", &[], "Print it with examples and exit statuses"),
+        row(Key::Help, &["--help"], "", &[], "Print every option, with examples and exit statuses"),
         row(Key::Version, &["-V", "--version"], "", &[], "Print the version"),
         row(Key::Licenses, &["--licenses"], "", &[], "Print the copyright notices and licence names"),
     ]),
 ],
 };
 
-/// What `--help` and the man page add to the summary: a heading and its lines.
+/// What `-h` prints below the line that says what we are.
+pub const SUMMARY: &str = "\
+Usage: flockinit [OPTIONS] LOCK [--] COMMAND [ARG...]
+       flockinit [OPTIONS] --no-lock [--] COMMAND [ARG...]
+       flockinit --export DIR [--package NAME]... [PATH...]
+       flockinit --status LOCK | --standby | --started | --probe WHAT
+
+Main options:
+  -n, --nonblock               Fail at once instead of waiting
+  -w, --timeout <DURATION>     Give up waiting after this long
+  -s, --shared                 Take a shared lock
+  -F, --no-fork                Become the command instead of supervising it
+      --holder <NAME>          Tell waiters who we are
+      --wait-for <WHAT>        First wait for a file, a socket or a server
+      --kill-after <DURATION>  KILL this long after a stop request
+      --log-file <PATH>        Append the command's output to a file
+      --dry-run                Say whether this line would start
+
+COMMAND is an absolute path. --help lists every form, option and exit status.
+";
+
+/// What `--help` and the man page add to the options: a heading and its lines.
 pub const SECTIONS: [(&str, &str); 3] = [
     (
         "Environment",

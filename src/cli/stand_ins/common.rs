@@ -148,8 +148,10 @@ fn is_missing_program(path: &Path, environment: &Environment) -> bool {
 fn is_on_musl() -> bool {
     let loaders = executable::installed_loaders();
     // Alpine's compatibility packages give glibc's names to musl's loader, or to a stub that runs it.
-    let is_musl =
-        |path: &PathBuf| files::symlink_chain(path).iter().any(|link| file_name(bytes_of(link)).contains_str("musl"));
+    let is_musl = |path: &PathBuf| {
+        let names_musl = |name: &Path| file_name(bytes_of(name)).contains_str("musl");
+        names_musl(&files::walk(path, |name| !names_musl(name)))
+    };
     loaders.iter().any(is_musl) && (loaders.iter().all(is_musl) || Path::new("/lib/libgcompat.so.0").exists())
 }
 

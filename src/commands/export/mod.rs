@@ -98,8 +98,10 @@ fn summarise(export: &Export, inventory: &Inventory, size: u64) -> Result<()> {
         })
     };
     let files = || inventory.entries.iter().filter(|(_, entry)| !entry.is_directory());
-    for (path, entry) in files().filter(|_| enabled!(Level::DEBUG)) {
-        print(format!("{}: {}", show(path), entry.reason), &[("path", show(path).to_string().into())])?;
+    if enabled!(Level::DEBUG) {
+        for (path, entry) in files() {
+            print(format!("{}: {}", show(path), entry.reason), &[("path", show(path).to_string().into())])?;
+        }
     }
     if enabled!(Level::INFO) {
         let (count, directory) = (files().count(), show(&export.directory));

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::sys::signal::Signal;
+use crate::sys::process::Ending;
+use crate::sys::signal::{Signal, SignalSet};
 
 /// How often we look at something that sends us no signal, while there is any such thing.
 pub const TICK: Duration = Duration::from_millis(10);
@@ -19,10 +20,12 @@ pub enum Event {
         on_terminal: bool,
     },
     Continued,
-    /// `by_ctrl_c` is true if it seems to have ended on a Ctrl-C that only its own group got.
     Ended {
-        status: u8,
-        by_ctrl_c: bool,
+        ending: Ending,
+        /// Whether its own group had the terminal, so that we got none of the terminal's signals.
+        had_terminal: bool,
+        /// The signals whose events are yet to come. One that was sent to both of us may have ended it.
+        waiting: SignalSet,
     },
     /// We woke up while the command is there. `is_idle` is true if no signal was pending.
     Woke {

@@ -4,16 +4,18 @@ use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1};
 
-use super::Machine;
 use super::drain::{GRACE, LONGEST_TICK};
 use super::events::{Action, Event};
+use super::{Cause, Machine};
 use crate::plan::{DrainPolicy, Supervision, Suspension};
+use crate::sys::process::Ending;
 use crate::sys::signal::{Signal, SignalSet};
 
 const DEPTH: usize = 5;
 /// Time passes in steps of this length, and each timer is a multiple of it.
 const STEP: Duration = LONGEST_TICK;
 const STATUS: u8 = 3;
+const ENDED: Event = Event::Ended { ending: Ending::Exited(STATUS), had_terminal: false, waiting: SignalSet::NONE };
 
 const fn sent(signal: Signal) -> Event {
     Event::Signal { signal, reached_command: false }
@@ -30,7 +32,7 @@ const WHILE_RUNNING: [Event; 11] = [
     Event::Stopped { signal: SIGSTOP, on_terminal: false },
     Event::Continued,
     Event::Woke { is_idle: true },
-    Event::Ended { status: STATUS, by_ctrl_c: false },
+    ENDED,
 ];
 
 const AFTER_THE_END: [Event; 7] = [
@@ -86,6 +88,7 @@ impl World<'_> {
         let writes = |action: &Action| matches!(action, Action::RecordStop | Action::Announce(_));
         self.promise(actions.iter().skip_while(|action| !writes(action)).all(writes), "no signal waits for a write");
         if let Event::Ended { .. } = event {
+            self.check_cause();
             self.ended_at = Some(self.now);
             if self.held.take().is_some() {
                 self.stop_passed_on_at = Some(self.now);
@@ -95,6 +98,17 @@ impl World<'_> {
             None => self.check_while_running(event, &actions),
             Some(ended_at) => self.check_after_the_end(event, &actions, ended_at),
         }
+    }
+
+    fn check_cause(&self) {
+        let is_request =
+            |event: &Event| matches!(*event, Event::Signal { signal, .. } if self.policy.is_stop_request(signal));
+        let cause = match (self.is_out_of_time, self.history.iter().any(is_request)) {
+            (true, _) => Cause::MaxRuntime,
+            (false, true) => Cause::Request,
+            (false, false) => Cause::Itself,
+        };
+        self.promise(self.machine.cause_of_end() == Some(cause), "an end is requested only if someone asked");
     }
 
     /// The signal that this event must send, CONT and KILL aside, and whether it passes on a stop request.
@@ -116,7 +130,7 @@ impl World<'_> {
             }
             (Event::Woke { .. }, Some((signal, since))) => {
                 let is_due = self.now >= since + self.policy.stop_delay.unwrap();
-                (self.policy.rewrite(signal).filter(|_| is_due), is_due)
+                if is_due { (self.policy.rewrite(signal), true) } else { (None, false) }
             }
             _ => (None, false),
         }
@@ -165,9 +179,9 @@ impl World<'_> {
         }
 
         let deadlines = [
-            self.kill_time().filter(|_| !self.was_killed),
+            if self.was_killed { None } else { self.kill_time() },
             self.held.map(|(_, since)| since + self.policy.stop_delay.unwrap()),
-            self.policy.max_runtime.filter(|_| !self.is_out_of_time).map(|limit| self.started + limit),
+            if self.is_out_of_time { None } else { self.policy.max_runtime.map(|limit| self.started + limit) },
         ];
         if let Some(deadline) = deadlines.into_iter().flatten().min() {
             let wakes_at = self.machine.wake_time(self.now);
@@ -226,7 +240,7 @@ impl World<'_> {
     /// Even if nothing else ever ends, we exit in bounded time once the command has ended and a stop is requested.
     fn check_exit_comes(mut self) {
         if self.ended_at.is_none() {
-            self.step(Event::Ended { status: STATUS, by_ctrl_c: false });
+            self.step(ENDED);
         }
         let mut limit = self.policy.drain.timeout;
         if self.policy.drain.awaits_end_of_output {

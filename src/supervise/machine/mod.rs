@@ -1,5 +1,6 @@
 //! What a supervisor does about each event. Nothing in this folder makes a system call.
 
+mod cause;
 mod drain;
 mod events;
 #[cfg(test)]
@@ -11,15 +12,18 @@ mod stop;
 
 use std::time::Instant;
 
-use libc::{SIGKILL, SIGTERM};
+use libc::{SIGINT, SIGKILL, SIGTERM};
 
+use self::cause::SignalHistory;
 use self::drain::Drain;
 use self::job_control::JobControl;
 use self::stop::Stop;
 use crate::os::clock::earlier;
 use crate::plan::Supervision;
+use crate::sys::process::Ending;
 use crate::sys::signal::Signal;
 
+pub use cause::Cause;
 pub use events::{Action, Event, Notice, TICK};
 
 /// As in timeout(1).
@@ -41,8 +45,10 @@ pub struct Machine<'a> {
     runtime: Runtime,
     stop: Stop,
     job_control: JobControl,
-    /// `None` until the command has been reaped. After that, its id may belong to another process.
+    signals: SignalHistory,
+    /// These are `None` until the command has been reaped. After that, its id may belong to another process.
     drain: Option<Drain>,
+    cause: Option<Cause>,
 }
 
 impl<'a> Machine<'a> {
@@ -53,7 +59,9 @@ impl<'a> Machine<'a> {
             runtime: policy.max_runtime.map_or(Runtime::Unlimited, |limit| Runtime::Until(now + limit)),
             stop: Stop::NotRequested,
             job_control: JobControl::new(policy.suspension),
+            signals: SignalHistory::EMPTY,
             drain: None,
+            cause: None,
         }
     }
 
@@ -61,17 +69,12 @@ impl<'a> Machine<'a> {
         self.drain.is_some()
     }
 
-    /// Whether this signal means that someone wants the stop, as opposed to `--max-runtime`.
-    pub fn is_request_from_outside(&self, signal: Signal) -> bool {
-        self.policy.is_stop_request(signal) && self.runtime != Runtime::Exceeded
+    pub fn cause_of_end(&self) -> Option<Cause> {
+        self.cause
     }
 
     pub fn owns_leftovers(&self) -> bool {
         self.owns_leftovers
-    }
-
-    pub fn has_run_out_of_time(&self) -> bool {
-        self.runtime == Runtime::Exceeded
     }
 
     /// The status to exit with, if the command has this one.
@@ -107,6 +110,7 @@ impl<'a> Machine<'a> {
             }
             (Some(_), _) | (None, Event::Remaining { .. }) => {}
             (None, Event::Signal { signal, reached_command }) => {
+                self.note_arrival(signal, now);
                 self.receive(signal, reached_command, now, &mut actions);
                 actions.extend(self.job_control.after_forwarding(signal));
             }
@@ -121,17 +125,42 @@ impl<'a> Machine<'a> {
                     actions.extend(self.job_control.suspend_if_due());
                 }
             }
-            (None, Event::Ended { status, by_ctrl_c }) => {
-                if by_ctrl_c || matches!(self.stop, Stop::Delayed { .. }) {
-                    self.stop.note_passed_on(self.policy.kill_after, now);
+            (None, Event::Ended { ending, had_terminal, waiting }) => {
+                for signal in waiting.iter() {
+                    self.note_arrival(signal, now);
                 }
-                let status = self.final_status(status);
-                self.drain = Some(Drain::begin(self.policy.drain, self.owns_leftovers, status, now, &mut actions));
+                self.end(ending, had_terminal, now, &mut actions);
+            }
+        }
+        for action in &actions {
+            if let Action::Send(signal) = *action {
+                self.signals.note(signal);
             }
         }
         // A write may block on a hung volume, so every signal goes first.
         actions.sort_by_key(|action| matches!(action, Action::RecordStop | Action::Announce(_)));
         actions
+    }
+
+    fn note_arrival(&mut self, signal: Signal, now: Instant) {
+        self.signals.note(signal);
+        if self.policy.is_stop_request(signal) {
+            self.signals.note_stop_request(now);
+        }
+    }
+
+    fn end(&mut self, ending: Ending, had_terminal: bool, now: Instant, actions: &mut Vec<Action>) {
+        let by_ctrl_c = had_terminal && ending.status() == Ending::Killed(SIGINT).status();
+        self.cause = Some(match self.runtime {
+            _ if by_ctrl_c => Cause::Request,
+            Runtime::Exceeded => Cause::MaxRuntime,
+            Runtime::Unlimited | Runtime::Until(_) => self.signals.cause_of(ending, now),
+        });
+        if by_ctrl_c || matches!(self.stop, Stop::Delayed { .. }) {
+            self.stop.note_passed_on(self.policy.kill_after, now);
+        }
+        let status = self.final_status(ending.status());
+        self.drain = Some(Drain::begin(self.policy.drain, self.owns_leftovers, status, now, actions));
     }
 
     fn receive(&mut self, signal: Signal, reached_command: bool, now: Instant, actions: &mut Vec<Action>) {
@@ -200,8 +229,10 @@ impl<'a> Machine<'a> {
 
     /// The drain's TERM answers the first stop request, since many servers take a second as "exit now".
     fn receive_during_drain(&mut self, signal: Signal, leftovers_had_term: bool, now: Instant) -> Option<Action> {
-        let sent = self.policy.rewrite(signal).filter(|_| self.policy.is_stop_request(signal))?;
-        if self.stop == Stop::NotRequested {
+        let sent = self.policy.rewrite(signal)?;
+        if !self.policy.is_stop_request(signal) {
+            None
+        } else if self.stop == Stop::NotRequested {
             self.stop.note_passed_on(self.policy.kill_after, now);
             Some(Action::Announce(Notice::StopDuringDrain))
         } else {

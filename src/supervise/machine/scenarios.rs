@@ -3,17 +3,18 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use libc::{SIGCONT, SIGINT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGUSR1};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGSEGV, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGUSR1};
 
-use super::Machine;
 use super::drain::GRACE;
 use super::events::{Action, Event, Notice, TICK};
+use super::{Cause, Machine};
 use crate::plan::{DrainPolicy, Supervision, Suspension};
+use crate::sys::process::Ending;
 use crate::sys::signal::{Signal, SignalSet};
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 const IDLE: Event = Event::Woke { is_idle: true };
-const ENDED: Event = Event::Ended { status: 3, by_ctrl_c: false };
+const ENDED: Event = Event::Ended { ending: Ending::Exited(3), had_terminal: false, waiting: SignalSet::NONE };
 const ALL_REMAIN: Event = Event::Remaining { pump: true, processes: true };
 const PROCESSES_REMAIN: Event = Event::Remaining { pump: false, processes: true };
 
@@ -101,7 +102,8 @@ fn a_paused_container_loses_none_of_its_drain() {
 fn a_ctrl_c_that_only_the_command_got_starts_the_clock() {
     let policy = Supervision { kill_after: Some(GRACE), ..Supervision::default() };
     let mut machine = Machine::new(&policy, true, *START);
-    machine.step(Event::Ended { status: 130, by_ctrl_c: true }, *START);
+    machine.step(Event::Ended { ending: Ending::Exited(130), had_terminal: true, waiting: SignalSet::NONE }, *START);
+    assert_eq!(machine.cause_of_end(), Some(Cause::Request));
     assert_eq!(time_of(&mut machine, PROCESSES_REMAIN, *START, Action::KillLeftovers), *START + GRACE);
 }
 
@@ -141,17 +143,30 @@ fn we_sleep_until_something_is_due() {
 }
 
 #[test]
-fn the_end_is_remapped_and_counts_as_requested_unless_the_time_ran_out() {
+fn the_end_is_remapped_unless_the_time_ran_out() {
     let policy = Supervision { max_runtime: Some(GRACE), successful_statuses: vec![3], ..Supervision::default() };
     let mut machine = Machine::new(&policy, true, *START);
-    let verdicts = |machine: &Machine| {
-        let are_requests = [SIGTERM, SIGUSR1].map(|signal| machine.is_request_from_outside(signal));
-        (machine.has_run_out_of_time(), machine.final_status(3), are_requests)
-    };
-    assert_eq!(verdicts(&machine), (false, 0, [true, false]));
+    assert_eq!(machine.final_status(3), 0);
     machine.step(IDLE, *START + GRACE);
-    assert_eq!(verdicts(&machine), (true, 124, [false, false]));
-    assert!(!machine.command_has_ended());
-    machine.step(ENDED, *START + GRACE);
-    assert!(machine.command_has_ended());
+    assert_eq!((machine.final_status(3), machine.command_has_ended()), (124, false));
+}
+
+#[test]
+fn a_request_explains_only_an_end_that_can_have_followed_from_it() {
+    let policy = Supervision { rewrites: vec![(SIGTERM, SIGHUP)], ..Supervision::default() };
+    let (none, term) = (SignalSet::NONE, SignalSet::of(SIGTERM));
+    for (received, waiting, seconds, ending, cause) in [
+        (SIGTERM, none, 120, Ending::Exited(1), Cause::Request),
+        (SIGTERM, none, 121, Ending::Exited(1), Cause::Itself),
+        (SIGTERM, none, 121, Ending::Killed(SIGHUP), Cause::Request),
+        (SIGTERM, none, 0, Ending::Killed(SIGSEGV), Cause::ForeignSignal(SIGSEGV)),
+        (SIGUSR1, none, 0, Ending::Killed(SIGUSR1), Cause::Itself),
+        (SIGUSR1, none, 0, Ending::Killed(SIGINT), Cause::ForeignSignal(SIGINT)),
+        (SIGUSR1, term, 0, Ending::Killed(SIGTERM), Cause::Request),
+    ] {
+        let mut machine = Machine::new(&policy, true, *START);
+        machine.step(signal(received), *START);
+        machine.step(Event::Ended { ending, had_terminal: false, waiting }, *START + Duration::from_secs(seconds));
+        assert_eq!(machine.cause_of_end(), Some(cause), "{received} {seconds} {ending:?}");
+    }
 }
