@@ -104,7 +104,7 @@ END
 job_haproxy() {
   printf '%s\n' 'frontend web' 'mode http' 'bind :80' 'http-request return status 200 content-type text/plain string hello' |
     provide /tmp/web.cfg
-  inside /usr/sbin/haproxy -db -f /etc/haproxy/haproxy.cfg -f /tmp/web.cfg &
+  inside --mkdir /run/haproxy /usr/sbin/haproxy -db -f /etc/haproxy/haproxy.cfg -f /tmp/web.cfg &
   wait_for 10 client curl --fail http://127.0.0.1/
 }
 

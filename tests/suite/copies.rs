@@ -249,7 +249,7 @@ fn the_next_start_removes_the_draft_of_a_loser_that_was_killed() {
         sandbox.run(&line).is(0, "");
         loser.signal(libc::SIGKILL);
         loser.finish();
-        let has_draft = || sandbox.snapshot().iter().any(|entry| entry.contains("/.flockinit-draft"));
+        let has_draft = || !sandbox.run("find out -name .flockinit-draft-*").stdout.is_empty();
         assert!(has_draft(), "{paths}");
         sandbox.run(&line).is(0, "");
         assert!(!has_draft(), "{paths}");

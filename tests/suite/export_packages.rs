@@ -103,6 +103,24 @@ fn a_package_without_a_program_of_its_own_stands_for_the_one_behind_it() {
 }
 
 #[test]
+fn a_packages_own_symlink_brings_its_target_and_one_of_a_merged_usr_does_not() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    let names = ["usr/share/tables/tcp", "usr/lib/other/data"];
+    bare_stage(&sandbox, &names);
+    sandbox.link("stage/lib", "usr/lib");
+    sandbox.link("stage/usr/share/wall", "tables");
+    install(
+        &sandbox,
+        "dpkg",
+        ["wall", "wall", ""],
+        &["lib", "lib/systemd/system/wall.service", "lib/systemd", "usr/share/wall"],
+    );
+    export_from_stage(&sandbox, "--package wall").is(0, "");
+    assert_eq!(gone_in(&sandbox, &names), names[..1]);
+}
+
+#[test]
 fn a_packages_scripts_bring_no_interpreter_and_its_strays_are_no_fault() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();

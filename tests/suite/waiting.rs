@@ -121,8 +121,9 @@ fn dropping_the_signals_of_a_wait_spares_term_and_later_ones() {
     {
         let sandbox = Sandbox::new();
         let held = sandbox.hold("lock");
+        // With a step, there is no check of the command before the wait, which could make the first such call.
         let waiter = sandbox.waiting(&format!(
-            "puppet block:USR1 exec strace -o trace -e inject={injection} flockinit -w 1h lock puppet report-until:USR1"
+            "puppet block:USR1 exec strace -o trace -e inject={injection} flockinit -w 1h --mkdir . lock puppet report-until:USR1"
         ));
         drop(held);
         let outcome = waiter.finish();

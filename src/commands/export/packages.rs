@@ -129,10 +129,15 @@ pub fn add(names: &[Vec<u8>], database: &Database, inventory: &mut Inventory) {
         named.extend(found);
     }
     let selection = Selection::of(named, database);
+    let all_listed = selection.whole.iter().chain(&selection.sisters).flat_map(|package| package.paths());
+    let directories: BTreeSet<_> = all_listed.map(files::directory_of).collect();
     for (package, path) in selection.paths() {
-        let leads_to_manual = path.is_symlink() && fs::canonicalize(path).is_ok_and(|real| is_left_out(&real));
-        if !leads_to_manual {
-            inventory.add_from_package(path, &format!("it is in the package {}", package.name));
+        let reason = format!("it is in the package {}", package.name);
+        if directories.contains(path) {
+            // The stage may have a symlink in its place, as at /lib. What that leads to is not the package's.
+            inventory.add_unasked(path, &reason);
+        } else if !(path.is_symlink() && fs::canonicalize(path).is_ok_and(|real| is_left_out(&real))) {
+            inventory.add_from_package(path, &reason);
         }
     }
     let listed: FileSet = selection.paths().map(|(_, path)| path).collect();
