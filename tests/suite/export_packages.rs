@@ -52,11 +52,19 @@ fn a_package_brings_its_files_its_alternatives_and_its_sisters_data() {
             "lib/systemd/system/wall.service",
         ];
         let of_sister = ["usr/share/wall/table", "usr/bin/wall-tool", "usr/include/wall.h", "usr/lib/libwall.a"];
-        let of_others = ["usr/share/wall/template", "usr/share/perl/strict.pm"];
-        install(&sandbox, manager, ["wall", "walls", "perl, wall-data"], &[&own[..], &of_a_system].concat());
+        let of_others = [
+            "usr/share/wall/template",
+            "usr/share/perl/strict.pm",
+            "usr/bin/perl",
+            "usr/lib/libz.so.1",
+            "usr/share/z/table",
+        ];
+        install(&sandbox, manager, ["wall", "walls", "perl, libz, media-types"], &[&own[..], &of_a_system].concat());
         install(&sandbox, manager, ["wall-data", "walls", ""], &of_sister);
         install(&sandbox, manager, ["wall-dev", "walls", ""], &of_others[..1]);
-        install(&sandbox, manager, ["perl", "perl", ""], &of_others[1..]);
+        install(&sandbox, manager, ["perl", "perl", ""], &of_others[1..3]);
+        install(&sandbox, manager, ["libz", "z", ""], &of_others[3..]);
+        install(&sandbox, manager, ["media-types", "media-types", ""], &["etc/mime.types"]);
         sandbox.chmod("stage/etc/wall/password", 0o640);
         sandbox.mkdir("stage/etc/alternatives", 0o755);
         let links = [
@@ -76,6 +84,7 @@ fn a_package_brings_its_files_its_alternatives_and_its_sisters_data() {
             ["etc/wall/made.conf", "usr/sbin/wall", "etc/alternatives/wall", "usr/bin/tool", "etc/wall/password"];
         let all = [&own[..], &of_a_system, &of_sister, &of_others, &made].concat();
         assert_eq!(gone_in(&sandbox, &all), [&own[..], &of_sister[..1], &made[..3]].concat(), "{manager}");
+        assert!(sandbox.exists("stage/out/etc/mime.types"));
         run_inside(&sandbox, "stage/out", "--no-lock /usr/sbin/wall --check /usr/sbin/wall").is(0, "");
     }
 }
@@ -94,6 +103,9 @@ fn a_package_without_a_program_of_its_own_stands_for_the_one_behind_it() {
     install(["libsnake3.11", "snake3.11", ""], &["usr/lib/snake3.11/os.py"]);
     sandbox.link("stage/usr/bin/snake", "snake3.11");
     install(["snake", "snake-defaults", ""], &["usr/bin/snake", "usr/share/snake/versions"]);
+    let status =
+        sandbox.read("stage/var/lib/dpkg/status").replace("Depends: masq-base,", "Pre-Depends: masq-base\nDepends:");
+    sandbox.write("stage/var/lib/dpkg/status", status, 0o644);
     install(["other", "other", ""], &["usr/bin/other"]);
     let all = ["usr/bin/vm", "usr/sbin/masq", "usr/lib/snake3.11/os.py", "usr/bin/other"];
     for (count, name) in ["default-vm", "masq:amd64=2.90-4", "snake/stable"].into_iter().enumerate() {

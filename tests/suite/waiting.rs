@@ -121,10 +121,10 @@ fn dropping_the_signals_of_a_wait_spares_term_and_later_ones() {
     {
         let sandbox = Sandbox::new();
         let held = sandbox.hold("lock");
-        // With a step, there is no check of the command before the wait, which could make the first such call.
-        let waiter = sandbox.waiting(&format!(
-            "puppet block:USR1 exec strace -o trace -e inject={injection} flockinit -w 1h --mkdir . lock puppet report-until:USR1"
-        ));
+        // A relative name and an env file rule out the check before the wait, which could make the first such call.
+        sandbox.link("app", std::env::current_exe().unwrap());
+        let line = "flockinit -w 1h --search-path --env-file-if-exists absent lock ./app --puppet report-until:USR1";
+        let waiter = sandbox.waiting(&format!("puppet block:USR1 exec strace -o trace -e inject={injection} {line}"));
         drop(held);
         let outcome = waiter.finish();
         assert_eq!((outcome.status, outcome.stdout.as_str()), (status, stdout), "{injection}");

@@ -179,7 +179,7 @@ fn debian_package(record: &[u8], separate_sums: Option<PathBuf>) -> io::Result<O
         name,
         manager: Manager::Dpkg(sums),
         record: record.to_vec(),
-        depends: names_in("Depends:").into_iter().filter(|name| !name.is_empty()).collect(),
+        depends: ["Pre-Depends:", "Depends:"].into_iter().flat_map(names_in).filter(|name| !name.is_empty()).collect(),
         provides: names_in("Provides:"),
         list,
     }))

@@ -34,7 +34,7 @@ const PROGRAM_DIRECTORIES: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"
 struct Selection<'a> {
     /// These go in with their programs.
     whole: Vec<&'a Package>,
-    /// These are built from the same sources, and go in without their programs and development files.
+    /// These are built from the same sources, or are dependencies that have only data. They go in without their programs and development files.
     sisters: Vec<&'a Package>,
 }
 
@@ -53,8 +53,11 @@ impl<'a> Selection<'a> {
             whole.iter().flat_map(|package| programs_of(package)).filter_map(|path| fs::canonicalize(path).ok());
         let owners = database.owners_of(&real_programs.collect());
         let sources: BTreeSet<_> = whole.iter().chain(&owners).map(|package| &package.source).collect();
+        let mut data: Vec<_> = whole.iter().flat_map(|package| database.dependencies_of(package)).collect();
+        data.retain(|package| !wanted_paths(package).any(|path| is_program(path) || is_shared_object(path)));
         let is_sister = |package: &&Package| {
-            sources.contains(&package.source) && !is_among(package, &whole) && !package.name.ends_with("-dev")
+            let is_related = sources.contains(&package.source) || is_among(package, &data);
+            is_related && !is_among(package, &whole) && !package.name.ends_with("-dev")
         };
         Self { sisters: database.packages.iter().filter(is_sister).collect(), whole }
     }
@@ -112,9 +115,14 @@ fn is_program(path: &Path) -> bool {
     matches!(file_name(bytes_of(files::directory_of(path))), b"bin" | b"sbin")
 }
 
+fn is_shared_object(path: &Path) -> bool {
+    let name = file_name(bytes_of(path));
+    name.ends_with(b".so") || name.contains_str(".so.")
+}
+
 fn is_for_development(path: &Path) -> bool {
-    let has_suffix =
-        [".a", ".cmake", ".h", ".la", ".pc"].iter().any(|suffix| bytes_of(path).ends_with(suffix.as_bytes()));
+    // libltdl opens plug-ins through their .la files, so those are not among these.
+    let has_suffix = [".a", ".cmake", ".h", ".pc"].iter().any(|suffix| bytes_of(path).ends_with(suffix.as_bytes()));
     has_suffix || path.starts_with("/usr/include")
 }
 
