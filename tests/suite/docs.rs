@@ -1,7 +1,10 @@
-//! Every option that the binary lists is in each manual.
+//! Every option that the binary lists is in each manual, and the pages hold together.
 
 #[path = "../../examples/manuals/generate.rs"]
 mod generate;
+
+use std::fs;
+use std::path::Path;
 
 use crate::support::*;
 
@@ -69,5 +72,29 @@ fn the_binary_prints_the_notices_that_a_release_has() {
     for (name, flag) in [("tini", "-l"), ("catatonit", "-L")] {
         sandbox.link(name, binary());
         sandbox.run(&format!("~/{name} {flag}")).is(0, &printed);
+    }
+}
+
+#[test]
+fn every_link_between_the_pages_leads_somewhere() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let entries = [root, &root.join("docs")].map(|directory| fs::read_dir(directory).unwrap());
+    let pages = entries.into_iter().flatten().map(|entry| entry.unwrap().path());
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|letter: char| !letter.is_alphanumeric() && letter != '-', "")
+    };
+    for page in pages.filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
+        for link in fs::read_to_string(&page).unwrap().split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, section) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_section = |text: String| text.lines().any(|line| line.starts_with('#') && anchor(line) == section);
+            assert!(target.exists(), "{} links to {link}", page.display());
+            assert!(
+                section.is_empty() || has_section(fs::read_to_string(target).unwrap()),
+                "{} links to {link}",
+                page.display()
+            );
+        }
     }
 }

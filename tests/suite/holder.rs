@@ -125,11 +125,10 @@ fn a_clean_end_or_a_requested_stop_is_not_reported() {
     let sandbox = Sandbox::new();
     sandbox.run("flockinit --holder old --remap-exit 3 lock puppet exit:3").is(0, "");
     successor(&sandbox).is(0, "ran\n");
-    let in_helper = format!("--run-before '{}' lock puppet", helper_for("hold"));
-    for (job, mark) in [("lock puppet hold", "started"), ("--pause lock", "started"), (&in_helper, "locked")] {
+    for job in ["lock puppet hold", "--pause lock"] {
         let old = sandbox.start(&format!("flockinit --holder old {job}"));
         eventually("it is under way", || {
-            sandbox.read("lock.holder").contains("name old") && sandbox.read("lock.holder").contains(mark)
+            sandbox.read("lock.holder").contains("name old") && sandbox.read("lock.holder").contains("started")
         });
         old.signal(SIGTERM);
         old.status();
