@@ -10,7 +10,6 @@ get() {
   in_pod curl --silent --fail --max-time 2 "$1"
 }
 
-# Prints the image's size for docs/export.md.
 has_no_shell() {
   local files
   files=$(podman image mount "localhost/exported-$1")

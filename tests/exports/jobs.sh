@@ -2,7 +2,7 @@
 # Part of scripts/test-exports: a job for each package with which the rule was worked out.
 
 # The known misses, each with what makes it work.
-declare -A ALSO_NEEDS=([postgresql-15]=/bin/sh)
+declare -A ALSO_NEEDS=([postgresql-15]=/bin/sh [graphviz]=/usr/lib/x86_64-linux-gnu/graphviz)
 
 job_iptables() {
   local back_end
