@@ -19,6 +19,8 @@ fn ctrl_c_reaches_the_command_once() {
             None,
         );
         session.expect("foreground=true");
+        // One that comes just after the fork is forwarded in any case.
+        session.process.stderr.expect("started");
         session.press(CTRL_C);
         session.expect("signal 2\n");
         session.process.signal(64);
