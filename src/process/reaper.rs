@@ -1,6 +1,7 @@
 //! The one place that starts and reaps our children. Each status goes to whoever watches that child.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -24,7 +25,8 @@ struct Reaper {
 }
 
 thread_local! {
-    static REAPER: RefCell<Reaper> = RefCell::default();
+    /// We exit without running destructors. To register one, musl would change the signal mask and not check that.
+    static REAPER: RefCell<ManuallyDrop<Reaper>> = RefCell::default();
 }
 
 #[derive(Default)]
@@ -78,7 +80,7 @@ impl Watch {
 pub fn fork(work: impl FnOnce(Forked) -> u8) -> nix::Result<Watch> {
     has_inherited_children();
     let pid = sys::process::fork(|forked| {
-        REAPER.take();
+        REAPER.set(ManuallyDrop::default());
         work(forked)
     })?;
     let watch = Watch { pid, news: Rc::default() };

@@ -58,14 +58,23 @@ fn term_inside_any_system_call_of_a_hand_over_is_never_lost() {
             process.stderr.whole();
             (process.status(), sandbox.read("trace"))
         };
-        let calls = calls_in(&hand_over("", "").1);
-        let start = calls
-            .iter()
-            .rposition(|(name, _)| name == "clone" || name == "fork")
-            .or_else(|| calls.iter().position(|(name, _)| name == "execve"));
-        // The number of reads depends on the other locks on the machine.
-        for (name, count) in calls[..=start.unwrap()].iter().filter(|(name, _)| name != "read") {
-            let (status, trace) = hand_over(&format!("-e inject={name}:signal=TERM:when={count}"), "linger");
+        let calls_up_to_start = |trace: &str| {
+            let mut calls = calls_in(trace);
+            let last = |names: &[&str]| calls.iter().rposition(|(name, _)| names.contains(&name.as_str()));
+            let start = if wrapper.ends_with("-F") {
+                calls.iter().position(|(name, _)| name == "execve")
+            } else {
+                last(&["clone", "fork"])
+            };
+            calls.truncate(start.unwrap() + 1);
+            calls
+        };
+        for call @ (name, count) in &calls_up_to_start(&hand_over("", "").1) {
+            let (status, trace) = hand_over(&format!("-e inject={name}:signal=TERM:when={count}"), "nap:3000");
+            // How often some calls are made depends on the other locks on the machine, and on how soon a child ends.
+            if status == 0 && !calls_up_to_start(&trace).contains(call) {
+                continue;
+            }
             assert!([143, -SIGTERM].contains(&status), "{wrapper}, with TERM in {name} number {count}: {trace}");
             runs += 1;
         }
