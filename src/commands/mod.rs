@@ -5,7 +5,6 @@ pub mod dry_run;
 pub mod export;
 mod foresight;
 pub mod install;
-mod lookout;
 pub mod probe;
 pub mod run;
 pub mod standby;

@@ -2,47 +2,36 @@
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::unistd::isatty;
 
-use super::lookout::Lookout;
 use crate::diagnose::{Certainty, Forecast, Program};
 use crate::lock::{self, End, Held, OwnRecord};
 use crate::os::environment::Environment;
 use crate::plan::{Command, Job, Lock, Plan};
-use crate::process::{Errand, Launch, env_file};
+use crate::process::{Launch, env_file};
 use crate::report::{self, Result};
 use crate::sys::fd::STDOUT;
 use crate::sys::process::Ending;
 use crate::sys::signal_state::SignalState;
-use crate::wait::dependencies::Approach;
-use crate::wait::{LAST_LOOK, Waiter, port};
+use crate::wait::{Waiter, dependencies, port};
 use crate::{log, steps, supervise};
 
 /// `words` is the command line that the plan was made from.
 pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u8> {
     check_is_not_us_again(plan, words)?;
-    let (mut waiter, mut lookout) = (Waiter::new(&plan.waiting, signals)?, Lookout::new(plan));
+    let mut waiter = Waiter::new(plan, signals)?;
     // A pause that never has to wait answers TERM with 0 from the start.
     if !matches!(plan.job, Job::Pause(..)) {
         waiter.signals.install_handlers()?;
     }
     supervise::establish_parentage(plan.job.parentage());
 
-    for (index, dependency) in plan.dependencies.iter().enumerate() {
-        let mut approach = Approach::new(index, dependency);
-        if !approach.is_ready(&mut waiter)? {
-            let _look = lookout.start(index, &waiter.signals);
-            approach.wait(&mut waiter)?;
-        }
-    }
-    // A missing command fails now, and not at the hand-over.
-    if let Some(command) = plan.command_to_check() {
-        Program::find(command, &Environment::inherited()).check_exists()?;
-    }
-    let lock = plan.lock.as_ref().map(|lock| take_lock(plan, lock, &mut lookout, &mut waiter)).transpose()?;
-    let outcome = go_on_with_lock(plan, lock.as_ref(), lookout, waiter);
+    dependencies::wait_for_each(&plan.dependencies, &mut waiter)?;
+    check_command(plan)?;
+    let lock = plan.lock.as_ref().map(|lock| take_lock(lock, plan.job.command(), &mut waiter)).transpose()?;
+    let outcome = go_on_with_lock(plan, lock.as_ref(), waiter);
     if let (Err(failure), Some(record)) = (&outcome, lock.as_ref().and_then(|lock| lock.record.as_ref())) {
         let was_requested = failure.is_stop_request();
         record.note_end(End { ending: Ending::Exited(failure.kind().status()), was_requested });
@@ -50,13 +39,8 @@ pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u
     outcome
 }
 
-fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut lookout: Lookout, mut waiter: Waiter) -> Result<u8> {
-    // The ports must all be free at the same time.
-    while let Some(port) = port::first_in_use(&plan.free_ports, &mut waiter)? {
-        check_before_waiting(plan)?;
-        let _look = lookout.start(plan.dependencies.len(), &waiter.signals);
-        port::wait_until_free(port, &mut waiter)?;
-    }
+fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut waiter: Waiter) -> Result<u8> {
+    port::wait_until_all_are_free(&plan.free_ports, &mut waiter)?;
     steps::run_all(plan, lock, &mut waiter)?;
     let narration = Narration::begin(plan, waiter.deadline.elapsed())?;
     narration.end(start(&plan.job, lock, waiter))
@@ -68,40 +52,24 @@ pub fn check_is_not_us_again(plan: &Plan, words: &[OsString]) -> Result<()> {
     Program::find(command, &Environment::inherited()).check_is_not_us_again(own_words)
 }
 
-/// Fails now if the command's loader or interpreter is missing, and not after a wait.
-fn check_before_waiting(plan: &Plan) -> Result<()> {
+/// A missing command, loader or interpreter fails now, and not at the hand-over.
+fn check_command(plan: &Plan) -> Result<()> {
     let Some(command) = plan.command_to_check() else { return Ok(()) };
     let environment = Environment::inherited();
-    let check = || match Program::find(command, &environment).predict_start(&environment, &Forecast::default()) {
+    match Program::find(command, &environment).predict_start(&environment, &Forecast::default()) {
         Err(finding) if finding.certainty == Certainty::Certain => Err(finding.failure),
         _ => Ok(()),
-    };
-    // A child goes first, since those files may be on a volume that hangs. Then the exec will tell.
-    match Errand::start(|| check().is_err().into()).map(|trial| trial.ending_by(Instant::now() + LAST_LOOK)) {
-        Ok(None | Some(Ending::Exited(0))) => Ok(()),
-        Ok(Some(_)) | Err(_) => check(),
     }
 }
 
-fn take_lock(plan: &Plan, lock: &Lock, lookout: &mut Lookout, waiter: &mut Waiter) -> Result<Held> {
-    let command = plan.job.command();
+fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Result<Held> {
     if let Some(path) = lock.path() {
         lock::warn_if_program(path, command);
         if lock.holder.is_some() {
             lock::warn_if_record_is_off_the_volume(path);
         }
     }
-    let at_once = if plan.waiting.looks_ahead { lock::try_acquire(lock, waiter)? } else { None };
-    let mut held = match at_once {
-        Some(held) => held,
-        None => {
-            if plan.waiting.will_look_ahead() {
-                check_before_waiting(plan)?;
-            }
-            let _look = lookout.start(plan.dependencies.len(), &waiter.signals);
-            lock::acquire(lock, waiter)?
-        }
-    };
+    let mut held = lock::acquire(lock, waiter)?;
     let path = match lock.path() {
         Some(path) if lock.expects_shared_volume => path,
         _ => return Ok(held),

@@ -48,6 +48,11 @@ impl Program {
         found.map(|(path, ())| path).map_err(|refusal| self.explain(refusal))
     }
 
+    /// The first candidate that we may execute.
+    pub fn file(&self) -> Option<&Path> {
+        self.candidates.paths().find(|path| is_executable(path))
+    }
+
     /// The thorough check. Returns the file that would be started, and the binary that would run in the end.
     pub fn predict_start(&self, environment: &Environment, files: &Forecast) -> Prediction<(&Path, Binary)> {
         let predict = |path: &Path, Fault { errno, text, certainty }| Finding {
@@ -83,8 +88,7 @@ impl Program {
     /// `own_words` is our command line up to the command.
     pub fn check_is_not_us_again(&self, own_words: &[OsString]) -> Result<()> {
         // A command that cannot be read is no script that the kernel could have started us for.
-        let file = self.candidates.paths().find(|path| is_executable(path));
-        let Some(Ok(FileFormat::Script(Shebang(line)))) = file.map(executable::format_of) else { return Ok(()) };
+        let Some(Ok(FileFormat::Script(Shebang(line)))) = self.file().map(executable::format_of) else { return Ok(()) };
         // The kernel passes the line's arguments as one word, and `env -S` as several.
         let ours: Vec<_> = own_words.iter().flat_map(|word| words_of(word.as_bytes())).collect();
         let theirs: Vec<_> = words_of(&line).collect();

@@ -41,37 +41,20 @@ pub use warnings::{warn_if_program, warn_if_record_is_off_the_volume, warn_of_se
 /// whose inode numbers keep changing does.
 const MOST_ROUNDS: u32 = 10_000;
 
-/// Takes the lock if that needs no wait. Otherwise it leaves no descriptor open.
-pub fn try_acquire(lock: &Lock, waiter: &mut Waiter) -> Result<Option<Held>> {
-    let LockTarget::Path(path, creation) = &lock.target else { return Ok(None) };
-    Ok(lock_path(lock, path, *creation, Patience::None, waiter)?.map(|file| held(lock, path, file, waiter)))
-}
-
 pub fn acquire(lock: &Lock, waiter: &mut Waiter) -> Result<Held> {
-    match &lock.target {
-        LockTarget::Path(path, creation) => {
-            let file = lock_path(lock, path, *creation, Patience::UntilDeadline, waiter)?;
-            Ok(held(lock, path, file.ok_or_else(|| lock_failure(path, Errno::EWOULDBLOCK.into()))?, waiter))
-        }
+    let (path, creation) = match &lock.target {
+        LockTarget::Path(path, creation) => (path, *creation),
         // The command inherits the original descriptor, and not our copy of it.
-        LockTarget::Descriptor(number) => Ok(Held::new(lock_descriptor(lock, *number, waiter)?, None, false)),
-    }
-}
-
-fn held(lock: &Lock, path: &Path, file: LockFile, waiter: &mut Waiter) -> Held {
+        LockTarget::Descriptor(number) => return Ok(Held::new(lock_descriptor(lock, *number, waiter)?, None, false)),
+    };
+    let file = lock_path(lock, path, creation, waiter)?;
     debug!(lock = %show(path), "locked {}", show(path));
     // Otherwise a start that then hangs on a file would pass for one that is still on standby.
     if waiter.progress.is_waiting() {
         waiter.progress.show_in_name(Stage::Starting);
     }
     waiter.progress.announce_success(Awaited::Lock(path));
-    Held::new(file, Some(path.into()), lock.command_inherits)
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Patience {
-    None,
-    UntilDeadline,
+    Ok(Held::new(file, Some(path.into()), lock.command_inherits))
 }
 
 /// Fails as opening the lock would, and notes the file that it would create.
@@ -96,23 +79,11 @@ fn lock_descriptor(lock: &Lock, number: RawFd, waiter: &mut Waiter) -> Result<Lo
     Ok(file)
 }
 
-/// `None` if we would have to wait.
-fn lock_path(
-    lock: &Lock,
-    path: &Path,
-    creation: Creation,
-    patience: Patience,
-    waiter: &mut Waiter,
-) -> Result<Option<LockFile>> {
+fn lock_path(lock: &Lock, path: &Path, creation: Creation, waiter: &mut Waiter) -> Result<LockFile> {
     let needs_writing = lock.range.is_some() && lock.kind == LockKind::Exclusive;
     let mut access = if needs_writing { OFlag::O_WRONLY } else { OFlag::O_RDONLY };
     for round in 0..MOST_ROUNDS {
-        let opened = match patience {
-            Patience::None => open::at_once(path, access, creation),
-            Patience::UntilDeadline => open::open(path, access, creation, waiter)?,
-        };
-        let file = match opened {
-            Err(error) if error.errno() == Errno::EWOULDBLOCK && patience == Patience::None => return Ok(None),
+        let file = match open::open(path, access, creation, waiter)? {
             Ok(file) => LockFile::new(file),
             Err(error) if access == OFlag::O_RDWR => {
                 let hint = "this file system, like NFS, locks only a file that we may open for writing";
@@ -120,15 +91,10 @@ fn lock_path(
             }
             Err(error) => return Err(open_failure(path, error)),
         };
-        if round == 0 && patience == Patience::None && lock.expects_shared_volume {
+        if round == 0 && lock.expects_shared_volume {
             warnings::warn_if_it_excludes_too_few(&file, path);
         }
-        let locked = match patience {
-            Patience::None => call(lock, &file.file, false),
-            Patience::UntilDeadline => take(lock, &file, path, waiter)?,
-        };
-        match locked {
-            Err(error) if patience == Patience::None && is_conflict(&error) => return Ok(None),
+        match take(lock, &file, path, waiter)? {
             Err(error)
                 if matches!(error.errno(), Errno::EBADF | Errno::EIO)
                     && lock.reopen_for_writing
@@ -137,7 +103,7 @@ fn lock_path(
                 access = OFlag::O_RDWR;
             }
             Err(error) => return Err(lock_failure(path, error)),
-            Ok(()) if file.is_still_at(path).map_err(|error| open_failure(path, error))? => return Ok(Some(file)),
+            Ok(()) if file.is_still_at(path).map_err(|error| open_failure(path, error))? => return Ok(file),
             Ok(()) => debug!(lock = %show(path), "{} was replaced; starting again", show(path)),
         }
     }
@@ -150,7 +116,7 @@ fn take(lock: &Lock, file: &LockFile, name: &Path, waiter: &mut Waiter) -> Resul
     // A waiter that leaves signals alone has nothing to set up or announce, so it can block straight away.
     if waiter.signals.are_handled() || !waiter.deadline.allows_waiting() {
         match call(lock, &file.file, false) {
-            Err(error) if is_conflict(&error) => {}
+            Err(error) if matches!(error.errno(), Errno::EWOULDBLOCK | Errno::EACCES | Errno::EINTR) => {}
             answer => return Ok(answer),
         }
         waiter.begin(awaited, || format!("held by {}", describe_holder(file, name)))?;
@@ -161,10 +127,6 @@ fn take(lock: &Lock, file: &LockFile, name: &Path, waiter: &mut Waiter) -> Resul
         Err(error) if error.errno() == Errno::EACCES => Err(waiter.deadline.conflict(awaited, &error.text())),
         answer => Ok(answer),
     }
-}
-
-fn is_conflict(error: &io::Error) -> bool {
-    matches!(error.errno(), Errno::EWOULDBLOCK | Errno::EACCES | Errno::EINTR)
 }
 
 fn call(lock: &Lock, file: &File, block: bool) -> io::Result<()> {

@@ -21,14 +21,10 @@ const LEASED: &str = "another process holds a lease on it";
 
 type Opener = fn(&Path, OFlag, u32) -> io::Result<File>;
 
-/// Fails with EWOULDBLOCK while a file server holds a lease on the file.
-pub fn at_once(path: &Path, access: OFlag, creation: Creation) -> io::Result<File> {
-    open_with(files::open_at_once, path, access, creation)
-}
-
 /// The outer error ends the run. The inner one is the open's own.
 pub fn open(path: &Path, access: OFlag, creation: Creation, waiter: &mut Waiter) -> Result<io::Result<File>> {
-    match at_once(path, access, creation) {
+    match open_with(files::open_at_once, path, access, creation) {
+        // A file server holds a lease on the file.
         Err(error) if error.errno() == Errno::EWOULDBLOCK => {}
         opened => return Ok(opened),
     }

@@ -15,7 +15,7 @@ pub struct Handshake(&'static AtomicU32);
 
 impl Handshake {
     pub fn new() -> nix::Result<Self> {
-        process::shared_words(1).map(|words| Self(&words[0]))
+        process::shared_word().map(Self)
     }
 
     pub fn ask_to_finish(self) {

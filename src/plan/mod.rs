@@ -65,7 +65,7 @@ impl Plan {
                 conflict_status: 1,
                 signals: WaitSignals::HeldForCommand,
                 shows_in_process_name: true,
-                looks_ahead: false,
+                checks_command: false,
             },
             dependencies: Vec::new(),
             lock: None,
@@ -83,7 +83,7 @@ impl Plan {
     /// The command, if it can be checked before a wait. A step may provide it, and an env file may change PATH.
     pub fn command_to_check(&self) -> Option<&Command> {
         let is_final = |command: &&Command| command.env_files.is_empty() || command.name().is_absolute();
-        self.job.command().filter(|command| self.waiting.looks_ahead && self.steps.is_empty() && is_final(command))
+        self.job.command().filter(|command| self.waiting.checks_command && self.steps.is_empty() && is_final(command))
     }
 }
 
@@ -94,14 +94,8 @@ pub struct Waiting {
     pub conflict_status: u8,
     pub signals: WaitSignals,
     pub shows_in_process_name: bool,
-    /// Whether to look for what would make the start fail before a wait, and not only after it.
-    pub looks_ahead: bool,
-}
-
-impl Waiting {
-    pub fn will_look_ahead(&self) -> bool {
-        self.looks_ahead && self.timeout != Some(Duration::ZERO)
-    }
+    /// Whether to check the command before the wait for the lock, and to have its file read ahead during a wait.
+    pub checks_command: bool,
 }
 
 /// What signals do before the command has started.

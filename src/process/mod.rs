@@ -4,7 +4,6 @@ mod child;
 mod descendants;
 pub mod env_file;
 mod env_syntax;
-mod errand;
 mod inbox;
 mod launch;
 mod libraries;
@@ -13,7 +12,6 @@ mod signals;
 
 pub use child::{Child, Watched};
 pub use descendants::{Descendants, Search, send_to_each};
-pub use errand::Errand;
 pub use inbox::Inbox;
 pub use launch::Launch;
 pub use libraries::{Libraries, Library};

@@ -109,14 +109,10 @@ pub fn watched() -> Vec<Pid> {
     REAPER.with_borrow(|reaper| reaper.watched.iter().map(|watch| watch.pid).collect())
 }
 
-/// PID 1 reaps all orphans. Elsewhere, a child that we inherited may be the command's to reap after exec.
-fn may_reap_all() -> bool {
-    is_init() || !has_inherited_children()
-}
-
-/// Reaps what has ended, before the command has started.
+/// Reaps what has ended, before the command has started. Unless we are PID 1, a child that we inherited may be the
+/// command's to reap after exec.
 pub fn collect() -> nix::Result<()> {
-    if may_reap_all() {
+    if is_init() || !has_inherited_children() {
         return collect_all(drop);
     }
     watched().into_iter().try_for_each(|pid| collect_from(Children::One(pid), drop))
@@ -163,10 +159,9 @@ pub fn outlast(children: Children, deadline: Instant) {
     }
 }
 
-/// Makes a call that may block for days, and has the kernel reap in our place meanwhile, so that no zombie stays.
-/// The statuses are lost, so nobody may be waiting for one.
+/// Makes a call that may block for days. If we are PID 1, the kernel reaps the orphans in our place meanwhile.
 pub fn while_asleep<T>(call: impl FnOnce() -> T) -> nix::Result<T> {
-    if watched().is_empty() || !may_reap_all() {
+    if !is_init() {
         return Ok(call());
     }
     let Ok(disposition) = Disposition::ignore().apply_to(SIGCHLD) else { return Ok(call()) };

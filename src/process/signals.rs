@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use libc::SIGTSTP;
+use libc::{SIGCHLD, SIGTSTP};
 use signal_hook::consts::FORBIDDEN;
 use signal_hook::flag::register_conditional_shutdown;
 
+use super::reaper;
 use crate::plan::WaitSignals;
 use crate::report::{Failure, Result};
 use crate::sys::signal::{self, SignalSet};
@@ -97,7 +98,9 @@ impl SignalGate {
     pub fn drop_held_back(&self) {
         // The kernel queues no more than about this many. A flood must not keep us here.
         const MOST: usize = 100_000;
-        let held_back = self.held_back();
+        // The command may be waiting for a child that we have inherited.
+        let held_back =
+            if reaper::has_inherited_children() { self.held_back().without(SIGCHLD) } else { self.held_back() };
         for _ in 0..MOST {
             // Asking for all signals would also take a TERM that is on its way to its handler.
             if held_back == SignalSet::NONE || signal::take(held_back, Some(Duration::ZERO)).is_err() {

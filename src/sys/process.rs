@@ -63,15 +63,11 @@ pub fn fork(child: impl FnOnce(Forked) -> u8) -> nix::Result<Pid> {
     }
 }
 
-/// Words, at first zero, that stay shared with processes forked later.
-pub fn shared_words(count: usize) -> nix::Result<&'static [AtomicU32]> {
-    let size = count.checked_mul(size_of::<AtomicU32>()).ok_or(Errno::ENOMEM)?;
+/// A word, at first zero, that stays shared with processes forked later.
+pub fn shared_word() -> nix::Result<&'static AtomicU32> {
     let (access, sharing) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
     // SAFETY: a new anonymous mapping is aligned and zeroed, and this one is never unmapped.
-    unsafe {
-        let pages = Errno::result(libc::mmap(null_mut(), size, access, sharing, -1, 0))?;
-        Ok(std::slice::from_raw_parts(pages.cast(), count))
-    }
+    unsafe { Ok(&*Errno::result(libc::mmap(null_mut(), size_of::<AtomicU32>(), access, sharing, -1, 0))?.cast()) }
 }
 
 /// Whether a process has this id. Unlike kill(2), this does not take a thread's id for a process's.

@@ -26,42 +26,36 @@ const SLOW_TRY: Duration = Duration::from_secs(1);
 /// A try that takes longer is taken to hang, and a new one is made.
 const LONGEST_TRY: Duration = Duration::from_secs(30);
 
-/// The wait for one dependency.
-pub struct Approach<'a> {
-    awaited: Awaited<'a>,
+pub fn wait_for_each(dependencies: &[Dependency], waiter: &mut Waiter) -> Result<()> {
+    for (index, dependency) in dependencies.iter().enumerate() {
+        let endpoint = &dependency.endpoint;
+        let mut approach = Approach { endpoint, tcp: TcpWatch::default(), slow_try: None };
+        while !waiter.look(Awaited::Dependency(index, dependency), |waiter| approach.look(waiter))? {
+            if approach.slow_try.is_none() {
+                waiter.pause(if needs_child(endpoint) { GENTLE_PACE } else { QUICK_PACE });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What the wait for one dependency keeps between its looks.
+struct Approach<'a> {
     endpoint: &'a Endpoint,
     tcp: TcpWatch,
     /// A slow first try. It goes on once the wait has begun.
     slow_try: Option<Try>,
 }
 
-impl<'a> Approach<'a> {
-    pub fn new(index: usize, dependency: &'a Dependency) -> Self {
-        let (awaited, endpoint) = (Awaited::Dependency(index, dependency), &dependency.endpoint);
-        Self { awaited, endpoint, tcp: TcpWatch::default(), slow_try: None }
-    }
-
-    /// Looks once, and begins the wait if it is not ready.
-    pub fn is_ready(&mut self, waiter: &mut Waiter) -> Result<bool> {
-        waiter.look(self.awaited, |waiter| match self.endpoint {
+impl Approach<'_> {
+    fn look(&mut self, waiter: &mut Waiter) -> Result<Obstacle> {
+        match self.endpoint {
             Endpoint::Tcp(Server::Addresses(addresses)) => {
                 let answer_time = if waiter.deadline.allows_waiting() { QUICK_PACE / 2 } else { ONLY_TRY };
                 Ok(self.tcp.look(addresses, answer_time).err().map(|errno| errno.text()))
             }
             endpoint if !needs_child(endpoint) => Ok(look(endpoint).err()),
             _ => self.try_in_child(waiter),
-        })
-    }
-
-    /// Goes on with the wait that `is_ready` has begun.
-    pub fn wait(mut self, waiter: &mut Waiter) -> Result<()> {
-        loop {
-            if self.slow_try.is_none() {
-                waiter.pause(if needs_child(self.endpoint) { GENTLE_PACE } else { QUICK_PACE });
-            }
-            if self.is_ready(waiter)? {
-                return Ok(());
-            }
         }
     }
 

@@ -9,4 +9,4 @@ mod progress;
 mod waiter;
 
 pub use progress::Awaited;
-pub use waiter::{LAST_LOOK, Waiter};
+pub use waiter::Waiter;

@@ -11,28 +11,17 @@ use crate::os::errors::SystemError;
 use crate::os::sockets::{self, Port, States};
 use crate::report::{Failure, Kind, Result};
 
-/// Looks at each port, and begins the wait for the first that is in use.
-pub fn first_in_use<'a>(ports: &'a [Port], waiter: &mut Waiter) -> Result<Option<&'a Port>> {
-    for port in ports {
-        if !look_at(port, waiter)? {
-            return Ok(Some(port));
+/// The ports must all be free at the same time, so after a wait we start again with the first.
+pub fn wait_until_all_are_free(ports: &[Port], waiter: &mut Waiter) -> Result<()> {
+    let mut next = 0;
+    while let Some(port) = ports.get(next) {
+        next += 1;
+        while !waiter.look(Awaited::Port(port), |_| Ok((!is_free(port)?).then(|| obstacle(port).to_owned())))? {
+            waiter.pause(QUICK_PACE);
+            next = 0;
         }
     }
-    Ok(None)
-}
-
-/// Goes on with the wait that `first_in_use` has begun.
-pub fn wait_until_free(port: &Port, waiter: &mut Waiter) -> Result<()> {
-    loop {
-        waiter.pause(QUICK_PACE);
-        if look_at(port, waiter)? {
-            return Ok(());
-        }
-    }
-}
-
-fn look_at(port: &Port, waiter: &mut Waiter) -> Result<bool> {
-    waiter.look(Awaited::Port(port), |_| Ok((!is_free(port)?).then(|| obstacle(port).to_owned())))
+    Ok(())
 }
 
 fn obstacle(port: &Port) -> &'static str {

@@ -6,10 +6,13 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 
 use super::progress::{Awaited, Progress};
+use crate::diagnose::Program;
 use crate::os::clock::{self, nap, time_until};
+use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
+use crate::os::files;
 use crate::os::text::Seconds;
-use crate::plan::Waiting;
+use crate::plan::Plan;
 use crate::process::{SignalGate, reaper};
 use crate::report::{Failure, Kind, Result};
 use crate::sys::signal_state::SignalState;
@@ -24,14 +27,22 @@ pub struct Waiter {
     pub deadline: Deadline,
     pub signals: SignalGate,
     pub progress: Progress,
+    /// The command, until the first wait has had its file read ahead.
+    unread_command: Option<Program>,
 }
 
 impl Waiter {
-    pub fn new(waiting: &Waiting, state: SignalState) -> Result<Self> {
+    pub fn new(Plan { waiting, job, .. }: &Plan, state: SignalState) -> Result<Self> {
+        let command = if waiting.checks_command { job.command() } else { None };
         Ok(Self {
             progress: Progress::new(waiting.shows_in_process_name),
-            deadline: Deadline::start(waiting.timeout, waiting.conflict_status),
+            deadline: Deadline {
+                limit: waiting.timeout,
+                started: Instant::now(),
+                conflict_status: waiting.conflict_status,
+            },
             signals: SignalGate::new(waiting.signals, state)?,
+            unread_command: command.map(|command| Program::find(command, &Environment::inherited())),
         })
     }
 
@@ -44,6 +55,9 @@ impl Waiter {
             self.signals.install_handlers()?;
             self.progress.show_in_name(awaited.stage());
             self.progress.announce_wait(awaited, obstacle);
+        }
+        if let Some(file) = self.unread_command.take().as_ref().and_then(Program::file) {
+            files::read_ahead(file);
         }
         Ok(())
     }
@@ -113,10 +127,6 @@ pub struct Deadline {
 }
 
 impl Deadline {
-    fn start(limit: Option<Duration>, conflict_status: u8) -> Self {
-        Self { limit, started: Instant::now(), conflict_status }
-    }
-
     pub fn allows_waiting(&self) -> bool {
         self.limit != Some(Duration::ZERO)
     }

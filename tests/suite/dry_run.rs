@@ -1,4 +1,4 @@
-//! `--dry-run`, and the same check by a waiter and by `--started`.
+//! `--dry-run`, and the same check by `--started`.
 
 use std::os::unix::net::UnixListener;
 
@@ -270,29 +270,7 @@ fn a_missing_library_or_symbol_is_found_without_running_the_program() {
 }
 
 #[test]
-fn a_waiter_warns_of_each_fault_once_and_starts_if_it_is_mended() {
-    let sandbox = Sandbox::new();
-    let held = sandbox.hold("lock");
-    let mut waiter =
-        sandbox.start("flockinit --wait-for file:flags/go --copy a:b --env-file env --log-file logs/log lock puppet");
-    for part in ["--copy a:b", "env file env", "log logs/log"] {
-        waiter.stderr.expect(part);
-    }
-    sandbox.write("flags/go", "", 0o644);
-    let pid = waiter.pid();
-    eventually("it has looked again", || proc::is_queued_for_lock(pid) && proc::children(pid).is_empty());
-    for name in ["a", "env", "logs/old"] {
-        sandbox.write(name, "A=1", 0o644);
-    }
-    drop(held);
-    let outcome = waiter.finish();
-    assert_eq!((outcome.status, outcome.stderr.matches("will fail").count()), (0, 3), "{outcome:?}");
-    let outcome = sandbox.run("flockinit -w 100ms --wait-for file:later --env-file later lock puppet");
-    assert!(!outcome.stderr.contains("warning"), "{outcome:?}");
-}
-
-#[test]
-fn a_waiter_in_a_container_finds_a_missing_library_and_started_gives_it() {
+fn started_finds_the_missing_library_of_a_waiter() {
     require!(has_namespaces() && has_program("cc"), NAMESPACES);
     let sandbox = Sandbox::new();
     build_dynamic_program(&sandbox, "cc");
@@ -300,7 +278,7 @@ fn a_waiter_in_a_container_finds_a_missing_library_and_started_gives_it() {
     let _holder = sandbox.ready("puppet pid-1 exec flockinit lock puppet say:ready hold");
     let mut container =
         sandbox.start("puppet pid-1 child:4 exec flockinit lock ~/app hold chdir:/ exec flockinit --started");
-    container.stderr.expect("missing: libgreet.so");
+    container.stderr.expect("waiting for");
     let wrapper = proc::children(container.only_child())[0];
     eventually("it waits", || proc::is_queued_for_lock(wrapper));
     container.release();
@@ -310,22 +288,4 @@ fn a_waiter_in_a_container_finds_a_missing_library_and_started_gives_it() {
         "{answer:?}"
     );
     assert_eq!(answer.stdout.matches("will fail").count(), 1);
-}
-
-#[test]
-fn only_a_waiter_asks_the_loader_or_reads_ahead_and_term_ends_it_meanwhile() {
-    require!(has_strace(), "strace");
-    let sandbox = Sandbox::new();
-    let looks_ahead = || ["--list", "POSIX_FADV_WILLNEED"].map(|call| sandbox.read("trace").contains(call));
-    sandbox.run("strace -f -o trace flockinit lock /bin/true").is(0, "");
-    assert_eq!(looks_ahead(), [false; 2]);
-    let _held = sandbox.hold("lock");
-    let _waiter = sandbox.waiting("strace -f -o trace flockinit lock /bin/true");
-    eventually("it has looked ahead", || looks_ahead() == [true; 2]);
-
-    let waiter =
-        sandbox.start("strace -D -f -o hang -P /etc/ld.so.cache -e inject=openat:signal=STOP flockinit lock /bin/true");
-    eventually("the loader hangs", || sandbox.exists("hang") && sandbox.read("hang").contains("stopped by"));
-    waiter.signal(libc::SIGTERM);
-    assert_eq!(waiter.status(), 143);
 }

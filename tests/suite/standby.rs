@@ -112,13 +112,12 @@ fn it_never_passes_when_it_cannot_tell() {
 }
 
 #[test]
-fn a_helper_that_has_passed_hides_nothing_from_started_or_the_log() {
+fn a_helper_that_has_passed_hides_nothing_from_started() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     let _held = sandbox.hold("lock");
     let wrapper = "flockinit --wait-for exec:/bin/true --env-file nope lock /bin/true";
     assert!(ask(&sandbox, wrapper, "flockinit:lock", "--started").1.contains("its start will fail"));
-    sandbox.start(wrapper).stderr.expect("the start will fail: unable to read the env file nope");
 }
 
 /// The old revision serves, and is then stopped with this signal.

@@ -132,7 +132,7 @@ impl LockOptions {
                     WaitSignals::Untouched
                 },
                 shows_in_process_name: false,
-                looks_ahead: false,
+                checks_command: false,
             },
             lock: Some(Lock {
                 target,
@@ -204,7 +204,7 @@ flock [OPTIONS] N",
     row(Key::ConflictExitCode, &["-E", "--conflict-exit-code"], "N", &[], "Status on conflict or timeout (default 1)"),
     row(Key::Close, &["-o", "--close"], "", &[Need::Supervisor], "Keep the lock's descriptor from the command"),
     row(Key::NoFork, &["-F", "--no-fork"], "", &[], "Become the command"),
-    // `--f` meant this before there was an `--fd` to make it ambiguous.
+    // util-linux 2.42 has no `--fd`, so it takes `--f` for this.
     row(Key::Fcntl, &["--fcntl", "--f"], "", &[], "Take an fcntl(2) lock, not a flock(2) one"),
     row(Key::Start, &["--start"], "OFFSET", &[], "First byte of the fcntl lock"),
     row(Key::Length, &["--length"], "SIZE", &[], "Number of bytes in the fcntl lock"),

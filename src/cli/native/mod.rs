@@ -133,7 +133,7 @@ fn plan(choices: &mut Choices, operands: &[OsString], environment: &Environment)
             conflict_status: choices.conflict_status,
             signals,
             shows_in_process_name: true,
-            looks_ahead: true,
+            checks_command: true,
         },
         dependencies: take(&mut choices.dependencies),
         lock: lock_path.map(|path| Lock {
