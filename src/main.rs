@@ -3,15 +3,20 @@
 #![cfg_attr(not(test), no_main)]
 
 // docs/architecture.md lists these as layers. Each uses only those below it.
+mod check;
 mod cli;
-mod commands;
-mod diagnose;
+mod env;
+mod export;
+mod inspect;
+mod install;
 mod lock;
 mod log;
 mod os;
 mod plan;
 mod process;
+mod program;
 mod report;
+mod run;
 mod steps;
 mod supervise;
 mod sys;
@@ -20,7 +25,7 @@ mod wait;
 use std::ffi::OsString;
 
 use cli::Invocation;
-use commands::{check, dry_run, export, install, probe, run, standby, started, status};
+use inspect::{standby, started, status};
 use os::environment::Environment;
 use plan::Request;
 use report::{Failure, Result};
@@ -49,9 +54,11 @@ fn serve(request: Request, words: &[OsString], signals: SignalState) -> Result<u
     let interruptible = || SignalGate::with_usual_endings(signals);
     match request {
         Request::Run(plan) => run::follow(&plan, words, signals),
-        Request::DryRun(plan) => dry_run::report(&plan, words, &interruptible()?),
-        Request::Probe(dependency, limit) => probe::probe(&dependency, limit, &interruptible()?).map(|()| 0),
-        Request::Check(command) => check::check(&command, &interruptible()?).map(|()| 0),
+        Request::DryRun(plan) => check::dry_run(&plan, words, &interruptible()?),
+        Request::Probe(dependency, limit) => {
+            wait::dependencies::probe(&dependency, limit, &interruptible()?).map(|()| 0)
+        }
+        Request::Check(command) => check::command(&command, &interruptible()?).map(|()| 0),
         Request::Started => started::probe(&interruptible()?),
         Request::Standby => standby::answer(&interruptible()?),
         Request::Status(lock, format) => interruptible().and_then(|_| status::report_holder(&lock, format)),

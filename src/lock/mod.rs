@@ -1,7 +1,6 @@
 //! Open the lock file, lock it, and check that its path still names it.
 
 mod held;
-mod holder;
 mod open;
 mod own_record;
 mod record;
@@ -21,18 +20,16 @@ use nix::unistd::AccessFlags;
 use tracing::debug;
 
 use self::held::LockFile;
-use crate::diagnose::{self, Forecast, Foreseen};
 use crate::os::errors::SystemError;
-use crate::os::files;
 use crate::os::process_name::Stage;
 use crate::os::text::show;
+use crate::os::{files, lock_holders};
 use crate::plan::{ByteRange, Creation, Lock, LockKind, LockTarget};
-use crate::report::{Failure, Kind, Result, Subject};
+use crate::report::{self, Failure, Kind, Result, Subject};
 use crate::sys::fd;
 use crate::wait::{Awaited, Waiter};
 
 pub use held::Held;
-pub use holder::Holder;
 pub use own_record::OwnRecord;
 pub use record::{End, Record};
 pub use warnings::{warn_if_program, warn_if_record_is_off_the_volume, warn_of_second_holder};
@@ -57,11 +54,11 @@ pub fn acquire(lock: &Lock, waiter: &mut Waiter) -> Result<Held> {
     Ok(Held::new(file, Some(path.into()), lock.command_inherits))
 }
 
-/// Fails as opening the lock would, and notes the file that it would create.
-pub fn predict(path: &Path, files: &mut Forecast) -> Result<()> {
-    let opened = match files.is_absent(path) {
+/// Fails as opening the lock would, and creates nothing.
+pub fn check(path: &Path) -> Result<()> {
+    let opened = match files::is_absent(path) {
         true if path.is_symlink() || files::names_directory(path) => Err(Errno::ENOENT.into()),
-        true => files.check_directory_of(path).map(|()| files.note(path, Foreseen::EmptyFile)),
+        true => files::check_directory_of(path),
         false if fs::metadata(path).is_ok_and(|file| file.file_type().is_socket()) => Err(Errno::ENXIO.into()),
         false => files::check_access(path, AccessFlags::R_OK),
     };
@@ -151,13 +148,16 @@ fn call(lock: &Lock, file: &File, block: bool) -> io::Result<()> {
 fn describe_holder(file: &LockFile, path: &Path) -> String {
     // The lock may come free while we look, so we do not look for long.
     const SEARCH_TIME: Duration = Duration::from_millis(50);
-    let holder = file.file.metadata().ok().and_then(|locked| Holder::find(path, &locked, SEARCH_TIME));
-    holder.map_or_else(|| "another process".to_owned(), |holder| holder.describe())
+    let describe = |locked| match Record::of_holder(path, &locked) {
+        Some(record) => Some(record.describe()),
+        None => Some(lock_holders::find(path, &locked, SEARCH_TIME)?.describe()),
+    };
+    file.file.metadata().ok().and_then(describe).unwrap_or("another process".into())
 }
 
 fn open_failure(path: &Path, error: io::Error) -> Failure {
     let is_read_only = error.errno() == Errno::EROFS;
-    let failure = diagnose::path::failure(Kind::Open, path, error);
+    let failure = report::path::failure(Kind::Open, path, error);
     let failure = if is_read_only { failure.with_hint("or create the file beforehand") } else { failure };
     failure.during(format!("unable to open the lock {}", show(path))).about(Subject::Lock(path.into()))
 }

@@ -17,14 +17,13 @@ use nix::fcntl::OFlag;
 use nix::unistd::{Gid, fchown, geteuid, gethostname};
 use tracing::warn;
 
-use super::holder::Holder;
 use super::record::{End, RELEASED_LINE, Record, STARTED_LINE};
-use crate::diagnose;
 use crate::os::clock::since_epoch;
 use crate::os::draft::Draft;
 use crate::os::errors::SystemError;
 use crate::os::text::{Shown, show};
 use crate::os::{descriptors, executable, files};
+use crate::report;
 use crate::sys::fd;
 
 pub struct OwnRecord {
@@ -84,7 +83,7 @@ impl OwnRecord {
                 "it belongs to uid {owner}, who alone may replace it in a sticky directory; remove it, or give the lock a directory of its own"
             ),
             (None, Errno::EEXIST) => "something else has that name".to_owned(),
-            (None, _) => diagnose::path::explain(&path, &error),
+            (None, _) => report::path::explain(&path, &error),
         };
         warn!(lock = %show(lock), "going on without the record {}: {reason}", show(&path));
         None
@@ -161,7 +160,8 @@ fn put_aside_if_of_earlier_file(lock: &Path, lock_file: &Metadata) {
     if let Some((_, false)) = Record::read_at(&aside) {
         let _ = fs::remove_file(&aside);
     }
-    if Holder::of_other_file(&place, Some(lock_file)).is_some() && fs::symlink_metadata(&aside).is_err() {
+    if Record::read_live(&place).is_some_and(|record| record.lock_inode != lock_file.ino()) && !files::is_taken(&aside)
+    {
         let _ = fs::rename(place, aside);
     }
 }

@@ -5,6 +5,7 @@
 
 use std::fs::{self, Metadata};
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -14,7 +15,7 @@ use nix::fcntl::OFlag;
 use crate::os::clock::{show_date, since_epoch, time_since};
 use crate::os::files;
 use crate::os::signal_names::SignalName;
-use crate::os::text::{Shown, number};
+use crate::os::text::{Seconds, Shown, number};
 use crate::sys::fd;
 use crate::sys::process::Ending;
 
@@ -89,6 +90,23 @@ impl Record {
     /// The record beside this lock, and whether its writer still claims the lock.
     pub fn read(lock: &Path) -> Option<(Self, bool)> {
         Self::read_at(&Self::path_for(lock))
+    }
+
+    /// A record counts only while its writer is alive, and only for the file that its writer locked. `file` is what
+    /// `lock` names.
+    pub fn of_holder(lock: &Path, file: &Metadata) -> Option<Self> {
+        Self::read_live(&Self::path_for(lock)).filter(|record| record.lock_inode == file.ino())
+    }
+
+    /// The record of a live holder whose file `lock` no longer names. `file` is what it names now.
+    pub fn of_earlier_file(lock: &Path, file: Option<&Metadata>) -> Option<Self> {
+        let mut records =
+            [Self::path_aside(lock), Self::path_for(lock)].into_iter().filter_map(|path| Self::read_live(&path));
+        records.find(|record| Some(record.lock_inode) != file.map(Metadata::ino))
+    }
+
+    pub(super) fn read_live(path: &Path) -> Option<Self> {
+        Self::read_at(path).and_then(|(record, is_claimed)| (is_claimed && !record.has_released).then_some(record))
     }
 
     pub(super) fn read_at(path: &Path) -> Option<(Self, bool)> {
@@ -194,6 +212,11 @@ impl Record {
     /// Whether a command that outlived this writer may still have the lock. Call this only if the writer is gone.
     pub fn may_have_left_command(&self) -> bool {
         self.has_started && !self.has_released && self.end.is_none()
+    }
+
+    /// Who it is, and how long it has had the lock.
+    pub fn describe(&self) -> String {
+        format!("{} for {}", self.who(), Seconds(time_since(self.locked_at)))
     }
 
     /// Such as `apiserver-7 (/bin/kube-apiserver on node-1)`.

@@ -8,7 +8,6 @@ use nix::sys::statfs::{FUSE_SUPER_MAGIC, FsType, NFS_SUPER_MAGIC, OVERLAYFS_SUPE
 use tracing::warn;
 
 use super::held::{Held, LockFile};
-use super::holder::Holder;
 use super::record::Record;
 use crate::os::environment::{Candidates, Environment};
 use crate::os::text::{Shown, show};
@@ -83,7 +82,7 @@ fn warn_if_on_own_root(path: &Path) {
 /// After `rm LOCK` we have a new file, and nothing keeps us from running beside the old file's holder.
 pub fn warn_of_second_holder(path: &Path, held: &Held) {
     if let Ok(file) = held.metadata()
-        && let Some(record) = Holder::of_earlier_file(path, Some(&file))
+        && let Some(record) = Record::of_earlier_file(path, Some(&file))
     {
         warn!(
             lock = %show(path),

@@ -19,19 +19,18 @@ use nix::unistd::AccessFlags;
 use tracing::warn;
 
 use self::current_file::APPEND;
-use crate::diagnose::{self, Forecast};
 use crate::os::text::show;
 use crate::os::{descriptors, executable, files};
-use crate::report::{Failure, Kind, Result};
+use crate::report::{self, Failure, Kind, Result};
 
 pub use pump::Pump;
 pub use tail::Tail;
 
 /// Opens the log for the first time, and refuses a file that must not be appended to.
 pub fn open(path: &Path, lock: Option<&Path>) -> Result<File> {
-    let opened = check_is_a_log(path, lock, &Forecast::default()).and_then(|()| {
+    let opened = check_is_a_log(path, lock).and_then(|()| {
         let opened = stream_named_by(path).unwrap_or_else(|| files::open(path, APPEND | OFlag::O_CREAT, 0o644));
-        opened.map_err(|error| diagnose::path::failure(Kind::Write, path, error))
+        opened.map_err(|error| report::path::failure(Kind::Write, path, error))
     });
     let file = opened.map_err(|failure| blame(path, failure))?;
     if current_file::ends_within_line(path, &file) {
@@ -53,26 +52,20 @@ fn stream_named_by(path: &Path) -> Option<io::Result<File>> {
 }
 
 /// Fails as `open` would.
-pub fn predict(path: &Path, lock: Option<&Path>, files: &Forecast) -> Result<()> {
-    let opened = check_is_a_log(path, lock, files).and_then(|()| {
-        let opened = match stream_named_by(path) {
-            Some(stream) if !files.changes(path) => stream.map(drop),
-            _ => files.check_writable(path),
-        };
-        opened.map_err(|error| diagnose::path::failure(Kind::Write, path, error))
+pub fn check(path: &Path, lock: Option<&Path>) -> Result<()> {
+    let opened = check_is_a_log(path, lock).and_then(|()| {
+        let opened = stream_named_by(path).map_or_else(|| files::check_writable(path), |stream| stream.map(drop));
+        opened.map_err(|error| report::path::failure(Kind::Write, path, error))
     });
     opened.map_err(|failure| blame(path, failure))
 }
 
-fn check_is_a_log(path: &Path, lock: Option<&Path>, files: &Forecast) -> Result<()> {
-    let is_the_log = |lock| match files.changes(path) {
-        true => files.resolve(path) == files.resolve(lock),
-        false => files::name_same_file(path, lock) && (path.is_file() || !path.exists()),
-    };
+fn check_is_a_log(path: &Path, lock: Option<&Path>) -> Result<()> {
+    let is_the_log = |lock| files::name_same_file(path, lock) && (path.is_file() || !path.exists());
     // Rotating the lock file would admit a second holder.
     if lock.is_some_and(is_the_log) {
         Err(Failure::usage("it is the lock file; give each a path of its own"))
-    } else if files.content_of(path).ok().flatten().is_some_and(|content| executable::is_program(&content)) {
+    } else if executable::is_program(path) {
         Err(Failure::usage("it is a program; does --log-file lack its value?"))
     } else {
         Ok(())

@@ -77,7 +77,7 @@ fn value_in<'a>(entry: &'a OsStr, name: &str) -> Option<&'a [u8]> {
 
 /// The files that a command's name can mean, in the order to try them.
 #[derive(Clone)]
-pub struct Candidates(Vec<PathBuf>);
+pub struct Candidates(pub Vec<PathBuf>);
 
 /// Why no candidate would run, and the position of the one to blame.
 pub struct ExecError {

@@ -53,6 +53,11 @@ impl Shebang {
         split_while(trim_blanks(&self.0), |byte| !matches!(byte, b' ' | b'\t' | 0))
     }
 
+    /// The interpreter, and then the program that it is asked for if it is env(1).
+    pub fn programs(&self) -> impl Iterator<Item = &[u8]> {
+        [self.interpreter()].into_iter().chain(self.program_behind_env())
+    }
+
     /// The program that a line such as `#!/usr/bin/env python3` asks env(1) for, if we can be sure of it.
     pub fn program_behind_env(&self) -> Option<&[u8]> {
         if file_name(self.interpreter()) != b"env" {

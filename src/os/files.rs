@@ -184,6 +184,27 @@ pub fn check_access(path: &Path, wanted: AccessFlags) -> io::Result<()> {
     }
 }
 
+/// Fails as creating or removing this name would.
+pub fn check_directory_of(path: &Path) -> io::Result<()> {
+    check_access(&directory_of(path).join("."), AccessFlags::W_OK | AccessFlags::X_OK)
+}
+
+/// Fails as opening this file for writing would, if it is created when it is absent.
+pub fn check_writable(path: &Path) -> io::Result<()> {
+    if path.is_dir() || (names_directory(path) && is_absent(path)) {
+        Err(Errno::EISDIR.into())
+    } else if is_absent(path) {
+        check_directory_of(&link_target(path))
+    } else {
+        check_access(path, AccessFlags::W_OK)
+    }
+}
+
+/// Whether anything has this name, if only a dangling symlink.
+pub fn is_taken(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok()
+}
+
 /// The nearest thing that exists, on the way from `path` up to the root.
 pub fn nearest_existing(path: &Path) -> &Path {
     path.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."))

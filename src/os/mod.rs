@@ -1,5 +1,6 @@
-//! Safe helpers around Linux. They know nothing of plans or messages.
+//! Safe helpers around Linux. They know nothing of plans.
 
+pub mod attributes;
 pub mod cgroups;
 pub mod clock;
 pub mod descriptors;

@@ -20,8 +20,6 @@ pub enum Stage {
     Port(u16),
     /// The position of a step among the others.
     Step(usize),
-    /// Version 0.2 shows this for every step.
-    Steps,
 }
 
 impl Stage {
@@ -29,7 +27,6 @@ impl Stage {
     pub fn in_name(name: &[u8]) -> Option<Self> {
         let known = match name.strip_prefix(PREFIX.as_bytes())? {
             b"lock" => Some(Self::Lock),
-            b"steps" => Some(Self::Steps),
             [b'#', index @ ..] => number(index, 10).map(|index| Self::Dependency(index as usize)),
             [b's', index @ ..] => number(index, 10).map(|index| Self::Step(index as usize)),
             port => number(port, 10).and_then(|port| port.try_into().ok()).map(Self::Port),
@@ -44,7 +41,6 @@ impl Stage {
             Self::Lock => "lock".to_owned(),
             Self::Port(port) => port.to_string(),
             Self::Step(index) => format!("s{index}"),
-            Self::Steps => "steps".to_owned(),
         };
         prctl::set_name(&CString::new(format!("{PREFIX}{stage}")).or(Err(Errno::EINVAL))?)
     }

@@ -8,10 +8,12 @@ use std::time::Instant;
 use std::{fs, io};
 
 use nix::errno::Errno;
+use nix::fcntl::OFlag;
 use nix::unistd::{Pid, getpid};
 
 use super::files;
 use super::text::{Shown, number, words_of};
+use crate::sys;
 
 pub use crate::sys::process::exists;
 
@@ -83,6 +85,12 @@ pub fn own_children() -> Vec<Pid> {
 /// Our own id as /proc counts it. That differs from getpid if /proc belongs to an outer namespace.
 pub fn own_id() -> io::Result<Pid> {
     pid_in(files::bytes_of(&fs::read_link("/proc/self")?)).ok_or(Errno::ENOENT.into())
+}
+
+/// Our own program, for reading.
+pub fn open_own_file() -> io::Result<File> {
+    files::open(Path::new("/proc/self/exe"), OFlag::O_RDONLY, 0)
+        .or_else(|_| files::open(&sys::start::executed_path().ok_or(Errno::ENOENT)?, OFlag::O_RDONLY, 0))
 }
 
 pub fn path_for(pid: Pid, name: &str) -> PathBuf {

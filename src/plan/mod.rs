@@ -80,6 +80,10 @@ impl Plan {
         Request::Run(Box::new(self))
     }
 
+    pub fn lock_path(&self) -> Option<&Path> {
+        self.lock.as_ref()?.path()
+    }
+
     /// The command, if it can be checked before a wait. A step may provide it, and an env file may change PATH.
     pub fn command_to_check(&self) -> Option<&Command> {
         let is_final = |command: &&Command| command.env_files.is_empty() || command.name().is_absolute();

@@ -16,7 +16,6 @@ use super::descendants::{Descendants, Search};
 use super::inbox::Inbox;
 use super::reaper::{self, Watch};
 use super::signals::SignalGate;
-use crate::diagnose::Program;
 use crate::os::descriptors;
 use crate::os::environment::ExecError;
 use crate::os::errors::{SystemError, retry};
@@ -31,7 +30,7 @@ const KEPT_OUTPUT: usize = 256 * 1024;
 const KILL_PATIENCE: Duration = Duration::from_millis(300);
 
 /// Why a process did not become the program. A child sends this through a pipe that a successful exec closes.
-pub(super) enum StartError {
+pub enum StartError {
     Setup(io::Error),
     Exec(ExecError),
 }
@@ -64,10 +63,10 @@ impl StartError {
         })
     }
 
-    pub(super) fn explain(self, program: &Program) -> Failure {
+    pub fn explain(self, explain_exec: impl FnOnce(ExecError) -> Failure) -> Failure {
         match self {
             Self::Setup(error) => Failure::system("prepare the command's process", error),
-            Self::Exec(refusal) => program.explain(refusal),
+            Self::Exec(refusal) => explain_exec(refusal),
         }
     }
 }
@@ -81,7 +80,7 @@ pub enum Watched {
 
 /// How long a child may live.
 #[derive(Clone, Copy)]
-pub(super) enum Lifetime {
+pub enum Lifetime {
     /// It may outlive us.
     Free,
     /// It ends with us at the latest.
@@ -90,23 +89,25 @@ pub(super) enum Lifetime {
     Kept,
 }
 
+type ExplainExec = Box<dyn FnOnce(ExecError) -> Failure>;
+
 pub struct Child {
     pub watch: Watch,
     /// What makes it end at once.
     end_signal: Signal,
     /// The pipe for a `StartError`, until the exec is done or has failed.
-    start: Option<(File, Program)>,
+    start: Option<(File, ExplainExec)>,
     output: Option<File>,
     kept_output: Vec<u8>,
 }
 
 impl Child {
     /// Forks, and returns while the child is still on its way to exec. `output` is what it will write to.
-    pub(super) fn start(
-        program: Program,
+    pub fn start(
         output: Option<File>,
         lifetime: Lifetime,
         exec: impl FnOnce() -> StartError,
+        explain: ExplainExec,
     ) -> Result<Self> {
         let (reader, writer) = descriptors::pipe().map_err(start_failure)?;
         // No read may block, not even if a copy of the other end stays open.
@@ -117,7 +118,7 @@ impl Child {
             Lifetime::Kept => (reaper::fork_tied(SIGTERM, |_| keep(exec, &writer)), SIGTERM),
         };
         let watch = forked.map_err(start_failure)?;
-        Ok(Self { watch, end_signal, start: Some((reader, program)), output, kept_output: Vec::new() })
+        Ok(Self { watch, end_signal, start: Some((reader, explain)), output, kept_output: Vec::new() })
     }
 
     /// Does work that can block without end in a copy of this process. An error becomes its output and status 1.
@@ -140,8 +141,8 @@ impl Child {
 
     /// Fails if the exec did. Call this once `start_pipe` is readable, or the child has ended.
     pub fn check_start(&mut self) -> Result<()> {
-        let Some((pipe, program)) = self.start.take() else { return Ok(()) };
-        StartError::receive(pipe).map_or(Ok(()), |error| Err(error.explain(&program)))
+        let Some((pipe, explain)) = self.start.take() else { return Ok(()) };
+        StartError::receive(pipe).map_or(Ok(()), |error| Err(error.explain(explain)))
     }
 
     /// Blocks until it has ended, and returns its status. Signals do to us what they would do to any program.

@@ -29,6 +29,10 @@ impl Subject {
         warn!(lock = self.lock(), command = self.command(), path = self.path(), "{message}");
     }
 
+    pub fn file(&self) -> Option<&Path> {
+        if let Self::Lock(path) | Self::Command(path) | Self::File(path) = self { Some(path) } else { None }
+    }
+
     /// This and the next two are the values of a tracing event's fields.
     pub fn lock(&self) -> Option<String> {
         if let Self::Lock(path) = self { Some(show(path).to_string()) } else { None }
@@ -63,6 +67,10 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub fn errno(&self) -> Option<Errno> {
+        if let Self::Open(error) | Self::Write(error) | Self::Exec(error) = self { Some(error.errno()) } else { None }
+    }
+
     pub fn status(&self) -> u8 {
         use Errno::*;
         match self {

@@ -2,6 +2,7 @@
 
 mod failure;
 mod lines;
+pub mod path;
 mod stderr;
 mod termination_log;
 

@@ -7,9 +7,10 @@ mod permissions;
 mod place;
 mod selection;
 mod source;
+mod transfer;
 
 use std::cell::Cell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -17,17 +18,16 @@ use tracing::{debug, info};
 
 use self::copy::Copier;
 use self::helper::Helper;
+use self::place::{Done, StepError};
 use self::selection::{LockFiles, expand};
-use crate::diagnose::{Forecast, Prediction};
 use crate::lock::Held;
+use crate::os::files;
 use crate::os::text::{Seconds, show};
 use crate::plan::{Lock, Plan, Step, StepAction};
 use crate::report::{Failure, Kind, Result, Subject};
 use crate::wait::{Awaited, Waiter};
 
-pub use copy::copy_content;
-pub use permissions::{CAPABILITIES, SELINUX_LABEL, keep_attribute};
-pub use place::{Done, refuse};
+pub use selection::is_pattern;
 
 /// A step that takes longer is named.
 const SLOW: Duration = Duration::from_millis(1500);
@@ -60,16 +60,16 @@ pub fn run_all(plan: &Plan, lock: Option<&Held>, waiter: &mut Waiter) -> Result<
 
 fn run(step: &Step, plan: &Plan, held: Option<&Held>, running: &RunningStep) -> Result<()> {
     let (lock, may_go_on) = (LockFiles(plan.lock.as_ref()), || running.check_time());
-    let for_each_match = |pattern: &Path, act: &dyn Fn(&Path) -> Done| {
-        let paths = expand(pattern, lock, &Forecast::default()).map_err(|error| error.explain(pattern))?;
-        paths.iter().try_for_each(|path| may_go_on().and_then(|()| explain_match(pattern, path, act(path))))
-    };
     may_go_on()?;
     match &step.action {
         StepAction::MakeDirectory(path) => file_steps::make_directory(path).map_err(|error| error.explain(path)),
         StepAction::Touch(path) => file_steps::touch(path).map_err(|error| error.explain(path)),
-        StepAction::ChangeMode(mode, pattern) => for_each_match(pattern, &|path| file_steps::change_mode(*mode, path)),
-        StepAction::Remove(pattern) => for_each_match(pattern, &|path| file_steps::remove(path, lock)),
+        StepAction::ChangeMode(mode, pattern) => {
+            for_each_match(pattern, lock, |path| may_go_on().map(|()| file_steps::change_mode(*mode, path))?)
+        }
+        StepAction::Remove(pattern) => {
+            for_each_match(pattern, lock, |path| may_go_on().map(|()| file_steps::remove(path, lock))?)
+        }
         StepAction::Copy(step) => Copier { step, lock, may_go_on: &may_go_on }.run(),
         StepAction::Run(command) => {
             let helper = Helper { command, step: running.awaited, lock: held, kill_after: plan.job.kill_after() };
@@ -78,32 +78,31 @@ fn run(step: &Step, plan: &Plan, held: Option<&Held>, running: &RunningStep) -> 
     }
 }
 
-/// Notes in `files` what this step would leave, and fails if the step would. A helper is the caller's to judge.
-pub fn predict(step: &Step, lock: Option<&Lock>, files: &mut Forecast) -> Prediction {
+/// Fails as this step would with the files as they are. A helper is the caller's to judge.
+pub fn check(step: &Step, lock: Option<&Lock>) -> Result<()> {
     let lock = LockFiles(lock);
-    let mut for_each_match = |pattern: &Path, act: &dyn Fn(&Path, &mut Forecast) -> Done| {
-        files.check_known(pattern)?;
-        for path in expand(pattern, lock, files).map_err(|error| error.explain(pattern))? {
-            files.check_known(&path)?;
-            explain_match(pattern, &path, act(&path, files))?;
-        }
-        Ok(())
-    };
-    let for_one = |path: &Path, files: &mut Forecast, act: fn(&Path, &mut Forecast) -> Done| {
-        files.check_known(path)?;
-        Ok(act(path, files).map_err(|error| error.explain(path))?)
-    };
     match &step.action {
-        StepAction::MakeDirectory(path) => for_one(path, files, file_steps::predict_make_directory),
-        StepAction::Touch(path) => for_one(path, files, file_steps::predict_touch),
-        StepAction::ChangeMode(mode, pattern) => {
-            for_each_match(pattern, &|path, files| file_steps::predict_change_mode(*mode, path, files))
-        }
-        StepAction::Remove(pattern) => {
-            for_each_match(pattern, &|path, files| file_steps::predict_remove(path, lock, files))
-        }
-        StepAction::Copy(step) => copy::predict(step, lock, files),
+        StepAction::MakeDirectory(path) => file_steps::check_make_directory(path).map_err(|error| error.explain(path)),
+        StepAction::Touch(path) => file_steps::check_touch(path).map_err(|error| error.explain(path)),
+        StepAction::ChangeMode(_, pattern) => for_each_match(pattern, lock, file_steps::check_change_mode),
+        StepAction::Remove(pattern) => for_each_match(pattern, lock, |path| file_steps::check_remove(path, lock)),
+        StepAction::Copy(step) => copy::check(step, lock),
         StepAction::Run(_) => Ok(()),
+    }
+}
+
+/// The paths that this step would change, with the files as they are.
+pub fn paths_written_by(step: &Step, lock: Option<&Lock>) -> Vec<PathBuf> {
+    let lock = LockFiles(lock);
+    match &step.action {
+        StepAction::MakeDirectory(path) | StepAction::Touch(path) => {
+            path.ancestors().filter(|name| name.file_name().is_some() && !name.exists()).map(Path::to_owned).collect()
+        }
+        StepAction::ChangeMode(_, pattern) | StepAction::Remove(pattern) => {
+            expand(pattern, lock).unwrap_or_default().into_iter().filter(|path| files::is_taken(path)).collect()
+        }
+        StepAction::Copy(step) => copy::paths_written_by(step, lock),
+        StepAction::Run(_) => Vec::new(),
     }
 }
 
@@ -115,8 +114,16 @@ pub fn blame(step: &Step, failure: Failure) -> Failure {
     }
 }
 
-fn explain_match(pattern: &Path, path: &Path, done: Done) -> Result<()> {
-    done.map_err(|error| if path == pattern { error.explain(path) } else { error.explain(path).during(show(path)) })
+fn for_each_match(pattern: &Path, lock: LockFiles, act: impl Fn(&Path) -> Done) -> Result<()> {
+    for path in expand(pattern, lock).map_err(|error| error.explain(pattern))? {
+        match act(&path) {
+            Err(error @ (StepError::System(_) | StepError::Refused(_))) if path != pattern => {
+                return Err(error.explain(&path).during(show(&path)));
+            }
+            done => done.map_err(|error| error.explain(&path))?,
+        }
+    }
+    Ok(())
 }
 
 struct RunningStep<'a> {

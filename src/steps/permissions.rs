@@ -1,22 +1,17 @@
 //! Who may use a copy. Nobody but its owner gains access that its source, or the file that it replaces, denied.
 
-use std::ffi::CStr;
 use std::fs::{File, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use nix::unistd::{Gid, Uid, fchown};
-use tracing::warn;
+use xattr::FileExt;
 
 use super::source::Source;
-use crate::os::errors::SystemError;
-use crate::os::text::show;
-use crate::sys::fd;
+use crate::os::attributes::{self, SELINUX_LABEL};
 
-const ACL: &CStr = c"system.posix_acl_access";
-pub const CAPABILITIES: &CStr = c"security.capability";
-pub const SELINUX_LABEL: &CStr = c"security.selinux";
+const ACL: &str = "system.posix_acl_access";
 
 /// The file that a copy replaces.
 pub struct Replaced<'a> {
@@ -37,13 +32,13 @@ pub fn apply(draft: &File, source: &Source, replaced: Option<Replaced>) -> io::R
     let group = draft.metadata()?.gid();
     let old_mode = if group == old.gid() { old.mode() } else { for_another_group(old.mode()) };
     let mode = narrowed(mode_from(source, group), old_mode);
-    match fd::attribute(path, ACL) {
-        Ok(acl) => fd::set_attribute(draft, ACL, &with_mode(acl, mode))?,
+    match attributes::get(path, ACL) {
+        Some(acl) => draft.set_xattr(ACL, &with_mode(acl, mode))?,
         // The draft may have one from its directory. Usually there is none to remove.
-        Err(_) => drop(fd::remove_attribute(draft, ACL)),
+        None => drop(draft.remove_xattr(ACL)),
     }
     draft.set_permissions(Permissions::from_mode(mode))?;
-    keep_attribute(path, draft, SELINUX_LABEL, "SELinux label");
+    attributes::keep(path, draft, SELINUX_LABEL);
     // This comes last, because the rest may need us to be the owner.
     let _ = fchown(draft, Some(Uid::from_raw(old.uid())), None);
     Ok(())
@@ -56,20 +51,11 @@ pub fn narrow_in_place(file: &File, source: &Source) -> io::Result<()> {
     if excess == 0 { Ok(()) } else { file.set_permissions(Permissions::from_mode(old.mode() & 0o777 & !excess)) }
 }
 
-/// Copies an extended attribute of the file at `path`, if it has that, and warns if we may not.
-pub fn keep_attribute(path: &Path, draft: &File, name: &CStr, meaning: &str) {
-    if let Ok(value) = fd::attribute(path, name)
-        && let Err(error) = fd::set_attribute(draft, name, &value)
-    {
-        warn!(path = %show(path), "unable to keep the {meaning} of {}: {}; set that again", show(path), error.text());
-    }
-}
-
 /// The source's mode, for a copy that has this group. A set-ID bit would lend our rights to someone else's program.
 fn mode_from(source: &Source, group: u32) -> u32 {
     let mode = source.metadata.mode() & 0o777;
     // With an ACL, the group's bits are only an upper limit.
-    let is_same_group = group == source.metadata.gid() && fd::attribute(&source.path, ACL).is_err();
+    let is_same_group = group == source.metadata.gid() && attributes::get(&source.path, ACL).is_none();
     if is_same_group { mode } else { for_another_group(mode) }
 }
 

@@ -15,11 +15,10 @@ use nix::fcntl::{AT_FDCWD, OFlag, readlinkat};
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::geteuid;
 
-use crate::diagnose;
 use crate::os::errors::{SystemError, if_present};
 use crate::os::files::{self, MOST_SYMLINKS};
 use crate::os::text::show;
-use crate::report::{Failure, Kind};
+use crate::report::{self, Failure, Kind};
 
 pub const IS_SYMLINK: &str = "it is a symlink, which a step does not follow; give the real path";
 
@@ -38,7 +37,7 @@ pub type Done<T = ()> = Result<T, StepError>;
 impl StepError {
     pub fn explain(self, path: &Path) -> Failure {
         match self {
-            Self::System(error) => diagnose::path::failure(Kind::Write, path, error),
+            Self::System(error) => report::path::failure(Kind::Write, path, error),
             Self::Refused(reason) => Failure::new(Kind::Write(Errno::EPERM.into()), reason).about_file(path),
             Self::Explained(failure) => failure,
         }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::place::{Done, refuse};
-use crate::diagnose::Forecast;
 use crate::lock::Record;
+use crate::os::errors::if_present;
 use crate::os::files;
 use crate::plan::Lock;
 use crate::sys::fd;
@@ -54,7 +54,7 @@ impl LockFiles<'_> {
         })
     }
 
-    fn include(self, path: &Path) -> bool {
+    pub fn include(self, path: &Path) -> bool {
         match fs::symlink_metadata(path) {
             Ok(file) => self.is_lock(&file) || self.is_record(&file),
             Err(_) => self.spare_name(path).is_err(),
@@ -72,16 +72,20 @@ fn leads_through(path: &Path, link: &Metadata) -> bool {
     is_on_the_way
 }
 
+pub fn is_pattern(path: &Path) -> bool {
+    path.file_name().unwrap_or_default().as_bytes().find_byteset(b"*?[").is_some()
+}
+
 /// The paths that match the pattern in the last name, sorted. As in a shell, a pattern with no match stands for itself.
-pub fn expand(path: &Path, lock: LockFiles, files: &Forecast) -> Done<Vec<PathBuf>> {
-    let pattern = path.file_name().unwrap_or_default();
-    if pattern.as_bytes().find_byteset(b"*?[").is_none() || files.is_taken(path) {
+pub fn expand(path: &Path, lock: LockFiles) -> Done<Vec<PathBuf>> {
+    if !is_pattern(path) || files::is_taken(path) {
         return Ok(vec![path.into()]);
     }
-    let names = files.names_in(files::directory_of(path))?;
+    let pattern = path.file_name().unwrap_or_default();
+    let mut names = if_present(files::names_in(files::directory_of(path)))?.unwrap_or_default();
+    names.sort_unstable();
     let matches = names.iter().filter(|name| fd::matches_pattern(pattern, name)).map(|name| path.with_file_name(name));
-    let is_chosen =
-        |found: &PathBuf| !lock.include(found) && (!files::names_directory(path) || files.is_directory(found));
+    let is_chosen = |found: &PathBuf| !lock.include(found) && (!files::names_directory(path) || found.is_dir());
     let chosen: Vec<_> = matches.filter(is_chosen).collect();
     Ok(if chosen.is_empty() { vec![path.into()] } else { chosen })
 }

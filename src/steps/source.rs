@@ -13,10 +13,9 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag};
 
 use super::place::is_trusted_owner;
-use crate::diagnose;
 use crate::os::files;
 use crate::os::text::show;
-use crate::report::{Failure, Kind, Result};
+use crate::report::{self, Failure, Kind, Result};
 
 const DEEPEST: usize = 64;
 const MOST_FILES: u64 = 100_000;
@@ -112,7 +111,7 @@ impl Source {
 }
 
 pub fn unreadable(path: &Path, error: io::Error) -> Failure {
-    diagnose::path::failure(Kind::Open, path, error).during(format!("unable to read {}", show(path)))
+    report::path::failure(Kind::Open, path, error).during(format!("unable to read {}", show(path)))
 }
 
 fn unsuitable(path: &Path, reason: &str) -> Failure {

@@ -1,7 +1,6 @@
 //! Descriptors that we know only by number, and file calls that nix lacks.
 
-use std::ffi::{CStr, CString, OsStr, c_int};
-use std::fs::File;
+use std::ffi::{CString, OsStr, c_int};
 use std::io;
 use std::mem::zeroed;
 use std::ops::Range;
@@ -96,27 +95,6 @@ fn range_call(file: BorrowedFd, request: c_int, kind: i32, start: i64, length: i
     // SAFETY: this module passes only requests that take one structure with 64-bit offsets.
     checked(unsafe { libc::syscall(CALL, file.as_raw_fd(), request, &mut range) })?;
     Ok(range.l_type.into())
-}
-
-/// The value of an extended attribute.
-pub fn attribute(path: &Path, name: &CStr) -> io::Result<Vec<u8>> {
-    const LARGEST: usize = 64 * 1024;
-    let (path, mut value) = (c_string(path)?, vec![0; LARGEST]);
-    // SAFETY: both names are C strings, and `value` has room for the length passed.
-    let length = unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), value.len()) };
-    value.truncate(checked(length)? as usize);
-    Ok(value)
-}
-
-pub fn set_attribute(file: &File, name: &CStr, value: &[u8]) -> io::Result<()> {
-    // SAFETY: the name is a C string, and `value` has the length passed.
-    checked(unsafe { libc::fsetxattr(file.as_raw_fd(), name.as_ptr(), value.as_ptr().cast(), value.len(), 0) })
-        .map(drop)
-}
-
-pub fn remove_attribute(file: &File, name: &CStr) -> io::Result<()> {
-    // SAFETY: the name is a C string.
-    checked(unsafe { libc::fremovexattr(file.as_raw_fd(), name.as_ptr()) }).map(drop)
 }
 
 /// Renames within a directory, and fails with EEXIST if the new name is taken. nix has this only for glibc.

@@ -12,8 +12,9 @@ use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
 use crate::os::text::Seconds;
 use crate::plan::{Dependency, Endpoint, Server};
-use crate::process::{Child, Launch, SignalGate, Watched};
-use crate::report::Result;
+use crate::process::{Child, SignalGate, Watched};
+use crate::program::Launch;
+use crate::report::{Failure, Kind, Result};
 
 /// The pause between looks that cost a system call or two.
 pub(super) const QUICK_PACE: Duration = Duration::from_millis(20);
@@ -90,8 +91,15 @@ fn needs_child(endpoint: &Endpoint) -> bool {
     matches!(endpoint, Endpoint::Tcp(Server::Named(..)) | Endpoint::Http(_) | Endpoint::Exec(_))
 }
 
-/// One try. Even a file is looked at from a child, since it may be on a mount that hangs. This fails only at a stop request.
-pub fn probe(dependency: &Dependency, limit: Duration, signals: &SignalGate) -> Result<Obstacle> {
+/// `--probe`. Every failure has status 1, since Docker gives other statuses of a HEALTHCHECK a meaning of their own.
+pub fn probe(dependency: &Dependency, limit: Duration, signals: &SignalGate) -> Result<()> {
+    let Some(obstacle) = try_once(dependency, limit, signals)? else { return Ok(()) };
+    let awaited = Awaited::Dependency(0, dependency);
+    Err(Failure::new(Kind::Status(1), obstacle).during(format!("{awaited} is not ready")).about(awaited.subject()))
+}
+
+/// Even a file is looked at from a child, since it may be on a mount that hangs. This fails only at a stop request.
+pub fn try_once(dependency: &Dependency, limit: Duration, signals: &SignalGate) -> Result<Obstacle> {
     let answer = signals.while_deferring_endings(|| {
         let mut attempt = Try::start(&dependency.endpoint, limit, signals)?;
         let watched = attempt.child.watch_until(Some(attempt.end), signals)?;

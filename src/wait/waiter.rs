@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 
 use super::progress::{Awaited, Progress};
-use crate::diagnose::Program;
 use crate::os::clock::{self, nap, time_until};
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
@@ -14,6 +13,7 @@ use crate::os::files;
 use crate::os::text::Seconds;
 use crate::plan::Plan;
 use crate::process::{SignalGate, reaper};
+use crate::program::Program;
 use crate::report::{Failure, Kind, Result};
 use crate::sys::signal_state::SignalState;
 

@@ -11,11 +11,11 @@ use super::table::{Key, TABLE};
 use crate::cli::grammar::BOOL;
 use crate::cli::reader::{Given, Reading, Rejection};
 use crate::cli::values::{self, Parsed};
-use crate::diagnose::{is_executable, suspect_forgotten_lock};
 use crate::os::environment::{Candidates, Environment};
 use crate::os::files::{self, bytes_of, path_of};
 use crate::os::text::{Seconds, Shown, show, split_while};
 use crate::plan::{Plan, Redacted};
+use crate::program::{is_executable, suspect_forgotten_lock};
 use crate::report::{Failure, Result, Subject};
 use crate::sys;
 
@@ -132,7 +132,7 @@ pub fn likely_ones(reading: &Reading<Key>, plan: &Plan) -> Vec<(Subject, String)
 }
 
 fn about_lock(last_option: Option<&Given<Key>>, plan: &Plan) -> Option<(Subject, String)> {
-    let path = plan.lock.as_ref()?.path()?;
+    let path = plan.lock_path()?;
     let text = bytes_of(path);
     let oddity = match last_option.filter(|given| given.row.value == BOOL && values::boolean(text).is_ok()) {
         Some(given) => &format!("looks like a value; write {}={}", given.name(), Shown(text)),

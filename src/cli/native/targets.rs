@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use nix::sys::socket::UnixAddr;
 
 use crate::cli::values::{self, Parsed, is_one_of};
+use crate::env;
 use crate::os::files::path_of;
 use crate::os::sockets::Port;
 use crate::os::text::{Shown, number};
@@ -14,7 +15,6 @@ use crate::plan::{
     Command, CopyCondition, CopyStep, Dependency, Endpoint, EnvSource, NewMode, Redacted, Server, StepAction, Url,
     address_in, port_number, split_port,
 };
-use crate::process::env_file;
 
 /// PORT, or ADDRESS:PORT. As in Go, `:PORT` means every address.
 pub fn port(text: &[u8]) -> Parsed<Port> {
@@ -89,7 +89,7 @@ pub fn copy(text: &[u8], condition: CopyCondition) -> Parsed<StepAction> {
 
 pub fn variable_in_file(text: &[u8]) -> Parsed<EnvSource> {
     let (key, path) = text.split_once_str("=").ok_or("give a name and a path, as in PASSWORD=/run/secrets/password")?;
-    if !env_file::is_name(key.trim_ascii()) {
+    if !env::is_name(key.trim_ascii()) {
         return Err("a variable's name starts with a letter or _, and has no white space");
     }
     Ok(EnvSource::Value(key.trim_ascii().to_vec(), values::path(path)?))

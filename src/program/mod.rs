@@ -1,0 +1,13 @@
+//! Finds a program, starts it, and says what it needs or why its exec fails. Nobody can open a shell in these images,
+//! so the message is all that the user has.
+
+mod capabilities;
+mod inspection;
+mod launch;
+mod libraries;
+mod lookup;
+
+pub use inspection::{Binary, check_architecture, files_behind, is_executable, loader_of};
+pub use launch::Launch;
+pub use libraries::{Libraries, Library};
+pub use lookup::{Program, suspect_forgotten_lock};

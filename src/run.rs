@@ -1,0 +1,133 @@
+//! A run: dependencies, the lock, free ports, the steps, the log, and then the command.
+
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use nix::unistd::isatty;
+
+use crate::lock::{self, End, Held, OwnRecord};
+use crate::os::environment::Environment;
+use crate::plan::{Command, Job, Lock, Plan};
+use crate::program::{Launch, Program};
+use crate::report::{self, Result};
+use crate::sys::fd::STDOUT;
+use crate::sys::process::Ending;
+use crate::sys::signal_state::SignalState;
+use crate::wait::{Waiter, dependencies, port};
+use crate::{env, log, steps, supervise};
+
+/// `words` is the command line that the plan was made from.
+pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u8> {
+    let environment = Environment::inherited();
+    if let Some(command) = plan.job.command() {
+        Program::find(command, &environment)
+            .check_is_not_us_again(&words[..words.len().saturating_sub(command.words.len())])?;
+    }
+    let mut waiter = Waiter::new(plan, signals)?;
+    // A pause that never has to wait answers TERM with 0 from the start.
+    if !matches!(plan.job, Job::Pause(..)) {
+        waiter.signals.install_handlers()?;
+    }
+    supervise::establish_parentage(plan.job.parentage());
+
+    dependencies::wait_for_each(&plan.dependencies, &mut waiter)?;
+    // A missing command, loader or interpreter fails now, and not at the hand-over.
+    if let Some(command) = plan.command_to_check() {
+        Program::find(command, &environment).check_can_start(&environment)?;
+    }
+    let lock = plan.lock.as_ref().map(|lock| take_lock(lock, plan.job.command(), &mut waiter)).transpose()?;
+    let outcome = go_on_with_lock(plan, lock.as_ref(), waiter);
+    if let (Err(failure), Some(record)) = (&outcome, lock.as_ref().and_then(|lock| lock.record.as_ref())) {
+        let was_requested = failure.is_stop_request();
+        record.note_end(End { ending: Ending::Exited(failure.kind().status()), was_requested });
+    }
+    outcome
+}
+
+fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut waiter: Waiter) -> Result<u8> {
+    port::wait_until_all_are_free(&plan.free_ports, &mut waiter)?;
+    steps::run_all(plan, lock, &mut waiter)?;
+    let narration = Narration::begin(plan, waiter.deadline.elapsed())?;
+    narration.end(start(&plan.job, lock, waiter))
+}
+
+fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Result<Held> {
+    if let Some(path) = lock.path() {
+        lock::warn_if_program(path, command);
+        if lock.holder.is_some() {
+            lock::warn_if_record_is_off_the_volume(path);
+        }
+    }
+    let mut held = lock::acquire(lock, waiter)?;
+    let path = match lock.path() {
+        Some(path) if lock.expects_shared_volume => path,
+        _ => return Ok(held),
+    };
+    lock::warn_of_second_holder(path, &held);
+    if let Some(name) = &lock.holder {
+        let begin =
+            || OwnRecord::begin(name, command.map(Command::name), waiter.deadline.elapsed(), path, held.metadata());
+        // A signal that ended us now would leave a draft.
+        held.record = waiter.signals.while_deferring_endings(|| Ok(begin()))?;
+    }
+    Ok(held)
+}
+
+fn start(job: &Job, lock: Option<&Held>, waiter: Waiter) -> Result<u8> {
+    let signals = waiter.signals.state;
+    let open_log =
+        || job.log_path().map(|path| log::open(path, lock.and_then(|lock| lock.path.as_deref()))).transpose();
+    match job {
+        Job::Nothing => Ok(0),
+        Job::Pause(pause) => {
+            waiter.signals.hold_all()?;
+            supervise::pause(pause, lock, waiter.progress.into_original_name());
+            Ok(0)
+        }
+        // The waiter's handlers stay until exec, because PID 1 would lose a TERM that found none.
+        Job::Exec(command, _) => {
+            let mut command = prepare(command, lock, signals)?;
+            command.stdout = open_log()?.map(OwnedFd::from);
+            Err(command.exec())
+        }
+        Job::Await(command) => prepare(command, lock, signals)?.spawn()?.wait(),
+        Job::Supervise(command, policy) => {
+            let command = prepare(command, lock, signals)?;
+            let log = open_log()?;
+            waiter.signals.hold_all()?;
+            supervise::run(command, policy, lock, log, waiter.progress.into_original_name(), signals)
+        }
+    }
+}
+
+fn prepare<'a>(command: &'a Command, lock: Option<&'a Held>, signals: SignalState) -> Result<Launch<'a>> {
+    let mut launch = Launch::new(command, env::environment_with(&command.env_files)?, signals)?;
+    launch.lock = lock.and_then(Held::for_command);
+    launch.program.warn_of_lost_capabilities();
+    Ok(launch)
+}
+
+/// What is left to print of the lines on stdout that tell of the lock and the command.
+/// Unless stdout is a terminal, flock(1) buffers these lines: they follow
+/// the command's output, and are lost if it execs. Scripts that capture the output rely on that.
+struct Narration(String);
+
+impl Narration {
+    fn begin(plan: &Plan, took: Duration) -> Result<Self> {
+        let Some(word) = plan.narration else { return Ok(Self(String::new())) };
+        let mut lines = word(took, plan.job.command());
+        if isatty(STDOUT) == Ok(true) {
+            report::print(&lines)?;
+            lines.clear();
+        } else if matches!(plan.job, Job::Exec(..)) {
+            lines.clear();
+        }
+        Ok(Self(lines))
+    }
+
+    fn end(self, outcome: Result<u8>) -> Result<u8> {
+        let printed = report::print(&self.0);
+        outcome.and_then(|status| printed.map(|()| status))
+    }
+}
