@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
-use std::time::Duration;
 
 use nix::unistd::isatty;
 
@@ -48,8 +47,16 @@ pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u
 fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut waiter: Waiter) -> Result<u8> {
     port::wait_until_all_are_free(&plan.free_ports, &mut waiter)?;
     steps::run_all(plan, lock, &mut waiter)?;
-    let narration = Narration::begin(plan, waiter.deadline.elapsed())?;
-    narration.end(start(&plan.job, lock, waiter))
+    let mut narration = plan.narration.map(|word| word(waiter.deadline.elapsed(), plan.job.command()));
+    // Unless stdout is a terminal, flock(1) buffers these lines: they follow the command's output, and are lost if it
+    // execs. Scripts that capture the output rely on that.
+    if let Some(lines) = narration.take_if(|_| isatty(STDOUT) == Ok(true)) {
+        report::print(&lines)?;
+    }
+    narration.take_if(|_| matches!(plan.job, Job::Exec(..)));
+    let outcome = start(&plan.job, lock, waiter);
+    let printed = report::print(&narration.unwrap_or_default());
+    outcome.and_then(|status| printed.map(|()| status))
 }
 
 fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Result<Held> {
@@ -106,28 +113,4 @@ fn prepare<'a>(command: &'a Command, lock: Option<&'a Held>, signals: SignalStat
     launch.lock = lock.and_then(Held::for_command);
     launch.program.warn_of_lost_capabilities();
     Ok(launch)
-}
-
-/// What is left to print of the lines on stdout that tell of the lock and the command.
-/// Unless stdout is a terminal, flock(1) buffers these lines: they follow
-/// the command's output, and are lost if it execs. Scripts that capture the output rely on that.
-struct Narration(String);
-
-impl Narration {
-    fn begin(plan: &Plan, took: Duration) -> Result<Self> {
-        let Some(word) = plan.narration else { return Ok(Self(String::new())) };
-        let mut lines = word(took, plan.job.command());
-        if isatty(STDOUT) == Ok(true) {
-            report::print(&lines)?;
-            lines.clear();
-        } else if matches!(plan.job, Job::Exec(..)) {
-            lines.clear();
-        }
-        Ok(Self(lines))
-    }
-
-    fn end(self, outcome: Result<u8>) -> Result<u8> {
-        let printed = report::print(&self.0);
-        outcome.and_then(|status| printed.map(|()| status))
-    }
 }

@@ -13,7 +13,7 @@ use super::step_writes::StepWrites;
 use crate::os::environment::Environment;
 use crate::os::files::{self, bytes_of, path_of};
 use crate::os::text::show;
-use crate::plan::{Command, Dependency, Endpoint, EnvSource, Lock, Plan, Step, StepAction};
+use crate::plan::{Command, CopyCondition, Dependency, Endpoint, EnvSource, Lock, Plan, Step, StepAction};
 use crate::process::SignalGate;
 use crate::program::{self, Binary, Libraries, Program};
 use crate::report::{Failure, Kind, Result, Subject};
@@ -152,10 +152,19 @@ impl Findings {
         {
             self.leave_to_step(input)
         } else {
-            self.check(output, || steps::check(step, lock).map_err(|failure| steps::blame(step, failure)))
+            // An unreadable SOURCE is a fault whatever comes to be at DEST, unless that spares us the copy.
+            let reads_source =
+                matches!(&step.action, StepAction::Copy(copy) if copy.condition != CopyCondition::DestinationIsAbsent);
+            match steps::check(step, lock).map_err(|failure| steps::blame(step, failure)) {
+                Err(failure) if reads_source && matches!(failure.kind(), Kind::Open(_)) => self.judge(failure),
+                checked => self.check(output, || checked),
+            }
         };
+        if judgement == Some(Judgement::Fault) {
+            return Ok(());
+        }
         // A copy that we have not checked may be of a tree, and then it follows the symlinks in its destination.
-        if is_copy && judgement.is_some_and(|judgement| judgement != Judgement::Fault) {
+        if is_copy && judgement.is_some() {
             self.anything_may_change |= output.is_dir();
             self.needs_may_be_met = true;
             self.step_writes.note(&self.step_writes.resolve(output));
@@ -245,6 +254,10 @@ impl Findings {
         };
         let judgement = match failure.subject().file() {
             Some(path) if self.step_writes.affect(path) || is_new_lock_file(path) => Judgement::WrittenByStep,
+            // An earlier step may have made room.
+            _ if failure.kind().errno() == Some(Errno::ENOSPC) && self.step_writes.are_inside(Path::new("/")) => {
+                Judgement::Unknown
+            }
             Some(path) if self.may_be_mended(&absolute(path).unwrap_or(path.into()), &failure) => Judgement::Unknown,
             _ => Judgement::Fault,
         };

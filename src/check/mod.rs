@@ -32,7 +32,7 @@ pub fn dry_run(plan: &Plan, words: &[OsString], signals: &SignalGate) -> Result<
     }
     for Finding { failure, judgement } in &findings.list {
         match judgement {
-            Judgement::Fault => failure.report_as(failure),
+            Judgement::Fault => failure.report(),
             Judgement::Unknown => failure.warn(&judgement.verdict_on("the start")),
             Judgement::WrittenByStep => debug!("{failure}"),
         }

@@ -1,6 +1,6 @@
 //! From a command line to a `Request`. Only this folder knows that there are several command lines.
 //!
-//! Parsing prints nothing and changes nothing. It looks at files only to tell what a word is.
+//! Parsing prints nothing and changes nothing.
 
 mod about;
 mod flock;
@@ -25,17 +25,16 @@ pub use reader::Invocation;
 /// The file name selects the command line.
 pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
     let name = words.first().map_or(&[][..], |name| file_name(name.as_bytes()));
-    let parse = match name {
-        b"flock" => flock::parse,
-        b"dumb-init" => dumb_init::parse,
-        b"catatonit" | b"podman-init" => catatonit::parse,
-        b"go-runner" => go_runner::parse,
-        b"kube-log-runner" => go_runner::parse_as_kube_log_runner,
-        name if tini::is_its_name(name) && name.contains_str("muslc") => tini::parse_as_on_musl,
-        name if tini::is_its_name(name) => tini::parse,
+    let words = words.get(1..).unwrap_or_default();
+    match name {
+        b"flock" => flock::parse(words, environment),
+        b"dumb-init" => dumb_init::parse(words, environment),
+        b"catatonit" | b"podman-init" => catatonit::parse(words, environment),
+        b"go-runner" | b"kube-log-runner" => go_runner::parse(words, name == b"kube-log-runner"),
+        name if tini::is_its_name(name) && name.contains_str("muslc") => tini::parse_as_on_musl(words, environment),
+        name if tini::is_its_name(name) => tini::parse(words, environment),
         // Podman runs its init by the real file's name as a pod's pause process.
-        _ if matches!(words, [_, only] if only == "-P") => catatonit::parse,
-        _ => native::parse,
-    };
-    parse(words.get(1..).unwrap_or_default(), environment)
+        _ if words == ["-P"] => catatonit::parse(words, environment),
+        _ => native::parse(words, environment),
+    }
 }

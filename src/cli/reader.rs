@@ -42,7 +42,7 @@ impl<Key> Given<Key> {
     }
 
     /// Reads the value, and names the option if that fails.
-    pub fn read<T>(&self, parse: fn(&[u8]) -> Parsed<T>) -> report::Result<T> {
+    pub fn read<T>(&self, parse: impl Fn(&[u8]) -> Parsed<T>) -> report::Result<T> {
         parse(&self.value).map_err(|expected| values::invalid(self.name(), &self.value, expected))
     }
 }

@@ -9,7 +9,6 @@ pub type Assignment = (Vec<u8>, Vec<u8>);
 type Split<'a> = Result<(Vec<u8>, &'a [u8]), &'static str>;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-const ENCODING: &str = "is neither UTF-8 nor UTF-16 with one byte order mark; save the whole file in one encoding";
 const UNCLOSED: &str = "has a quote that is never closed";
 const NEEDS_SHELL: &str =
     "needs a shell to evaluate it; write the final value, in single quotes if it is meant literally";
@@ -28,7 +27,9 @@ pub struct EnvFile {
 
 pub fn parse(content: &[u8]) -> Result<EnvFile, String> {
     // A lone carriage return ends a line too, but not between quotes.
-    let text = decode(content).ok_or(format!("it {ENCODING}"))?.replace("\r\n", "\n");
+    let text = decode(content)
+        .ok_or("it starts as UTF-16, but is not that throughout; save it as UTF-8")?
+        .replace("\r\n", "\n");
     let (mut rest, mut file) = (text.as_slice(), EnvFile::default());
     let line_end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
     while !rest.is_empty() {
@@ -37,16 +38,16 @@ pub fn parse(content: &[u8]) -> Result<EnvFile, String> {
         // Each of several files that were joined may start with a mark.
         rest = skip_blanks(rest.strip_prefix(BYTE_ORDER_MARK).unwrap_or(rest));
         if !ends_line(rest) && !rest.starts_with(b";") {
-            let is_text = split_line(rest).0.iter().all(|byte| (1..128).contains(byte));
-            let malformed = || {
-                format!("line {} {}", line_number(), if is_text { "is not of the form KEY=VALUE" } else { ENCODING })
-            };
+            let malformed = || format!("line {} is not of the form KEY=VALUE", line_number());
             let (key, after) = split_key(rest).ok_or_else(malformed)?;
             let describe = |reason| format!("line {} ({}) {reason}", line_number(), Shown(key));
             match skip_blanks(after) {
                 [b'=', written @ ..] => {
-                    let (value, after) = split_value(written).and_then(check_value).map_err(describe)?;
-                    if let Some(doubt) = likely_mistake(skip_blanks(&written[..written.len() - after.len()]), &value)
+                    let (value, after) = split_value(written).map_err(describe)?;
+                    if value.contains(&0) {
+                        return Err(describe("has a NUL byte, which no variable can hold"));
+                    } else if let Some(doubt) =
+                        likely_mistake(skip_blanks(&written[..written.len() - after.len()]), &value)
                         && file.warnings.len() < MOST_WARNINGS
                     {
                         file.warnings.push(describe(doubt));
@@ -71,9 +72,7 @@ fn decode(content: &[u8]) -> Option<Vec<u8>> {
         _ => return Some(content.to_vec()),
     };
     let (pairs, []) = content.as_chunks() else { return None };
-    let text = String::from_utf16(&pairs.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).ok()?;
-    // Lines that were appended in another encoding decode too, but their last newline is lost in a character.
-    (text.ends_with('\n') || !content.ends_with(b"\n")).then(|| text.into_bytes())
+    Some(String::from_utf16(&pairs.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).ok()?.into_bytes())
 }
 
 fn skip_blanks(text: &[u8]) -> &[u8] {
@@ -231,16 +230,6 @@ fn unquoted(line: &[u8]) -> Result<&[u8], &'static str> {
         Err(TYPOGRAPHIC)
     } else {
         Ok(value)
-    }
-}
-
-fn check_value((value, rest): (Vec<u8>, &[u8])) -> Split<'_> {
-    if value.split_str(BYTE_ORDER_MARK).skip(1).any(starts_assignment) {
-        Err("runs into another file's byte order mark; end each file with a newline, and use one encoding")
-    } else if value.contains(&0) {
-        Err("has a NUL byte, which no variable can hold; is the whole file in one encoding?")
-    } else {
-        Ok((value, rest))
     }
 }
 

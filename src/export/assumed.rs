@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::inventory::{Content, Inventory};
+use super::inventory::{Content, Inventory, Origin};
 use crate::os::files;
 
 const REASON: &str = "programs assume it";
@@ -52,7 +52,7 @@ pub fn add(inventory: &mut Inventory) {
     }
     // `posix` repeats the zones, and `right` repeats them with leap seconds.
     if let Some(zones) = inventory.add_unasked(Path::new(TIME_ZONES), REASON) {
-        inventory.add_tree(&zones, &["posix", "right"]);
+        inventory.add_tree(&zones, &["posix", "right"], Origin::Directory);
     }
     inventory.add_made(Path::new("/tmp"), Content::Directory(0o1777), REASON);
 }

@@ -92,7 +92,7 @@ impl Inventory {
 
     fn add_named(&mut self, path: &Path) {
         match self.follow(path, "it was named") {
-            Ok(Some(real)) if real.is_dir() => self.add_tree(&real, &[]),
+            Ok(Some(real)) if real.is_dir() => self.add_tree(&real, &[], Origin::Directory),
             Ok(Some(real)) => self.runnables.push_back(Runnable { path: real, origin: Origin::Named }),
             Ok(None) => {
                 warn!(path = %show(path), "leaving out {}: an export has no device, kernel file, shadow file or network setting, and not itself", show(path))
@@ -135,7 +135,7 @@ impl Inventory {
             not_added => not_added.map(|_| None),
         };
         match added {
-            Ok(Some((real, file))) if file.is_dir() => self.walk_tree(&real, &[], Origin::Package),
+            Ok(Some((real, file))) if file.is_dir() => self.add_tree(&real, &[], Origin::Package),
             Ok(Some((real, file))) => self.note_if_runnable(real, &file, Origin::Package),
             Ok(None) => {}
             Err(error) => self.note_unreadable(path, error),
@@ -190,11 +190,7 @@ impl Inventory {
     }
 
     /// Adds all that is in a directory but the `skipped` names at its top, and what its symlinks lead to.
-    pub fn add_tree(&mut self, top: &Path, skipped: &[&str]) {
-        self.walk_tree(top, skipped, Origin::Directory)
-    }
-
-    fn walk_tree(&mut self, top: &Path, skipped: &[&str], origin: Origin) {
+    pub fn add_tree(&mut self, top: &Path, skipped: &[&str], origin: Origin) {
         let reason = format!("it is in {}", show(top));
         let mut directories = vec![top.to_owned()];
         while let Some(directory) = directories.pop() {

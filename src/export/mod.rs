@@ -41,7 +41,7 @@ pub fn fill(export: &Export, signals: &SignalGate) -> Result<u8> {
     match outcome? {
         Ok((inventory, size)) => summarise(export, &inventory, size).map(|()| 0),
         Err(faults) => {
-            faults.iter().for_each(|fault| fault.report_as(fault));
+            faults.iter().for_each(Failure::report);
             Ok(faults.first().map_or(0, |first| first.kind().status()))
         }
     }

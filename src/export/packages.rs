@@ -49,9 +49,7 @@ impl<'a> Selection<'a> {
                 }
             }
         }
-        let real_programs =
-            whole.iter().flat_map(|package| programs_of(package)).filter_map(|path| fs::canonicalize(path).ok());
-        let owners = database.owners_of(&real_programs.collect());
+        let owners = database.owners_of(&real_programs_of(&whole).collect());
         let sources: BTreeSet<_> = whole.iter().chain(&owners).map(|package| &package.source).collect();
         let mut data: Vec<_> = whole.iter().flat_map(|package| database.dependencies_of(package)).collect();
         data.retain(|package| !wanted_paths(package).any(|path| is_program(path) || is_shared_object(path)));
@@ -103,6 +101,10 @@ fn wanted_paths(package: &Package) -> impl Iterator<Item = &Path> {
 
 fn programs_of(package: &Package) -> impl Iterator<Item = &Path> {
     wanted_paths(package).filter(|path| is_program(path))
+}
+
+fn real_programs_of(packages: &[&Package]) -> impl Iterator<Item = PathBuf> {
+    packages.iter().flat_map(|package| programs_of(package)).filter_map(|path| fs::canonicalize(path).ok())
 }
 
 fn is_left_out(path: &Path) -> bool {
@@ -186,9 +188,7 @@ fn add_made_configuration(directory: &Path, listed: &FileSet, inventory: &mut In
 
 /// The links that no package lists, and that lead to a program of those that go in whole.
 fn add_alternatives(selection: &Selection, database: &Database, inventory: &mut Inventory) {
-    let programs = selection.whole.iter().flat_map(|package| wanted_paths(package));
-    let real: BTreeSet<_> =
-        programs.filter(|path| is_program(path)).filter_map(|path| fs::canonicalize(path).ok()).collect();
+    let real: BTreeSet<_> = real_programs_of(&selection.whole).collect();
     let listed: FileSet = database.packages.iter().flat_map(Package::paths).filter(|path| is_program(path)).collect();
     for directory in PROGRAM_DIRECTORIES.map(Path::new) {
         for path in files::names_in(directory).into_iter().flatten().map(|name| directory.join(name)) {

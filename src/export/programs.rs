@@ -157,9 +157,7 @@ impl Needs<'_> {
     fn ask(&self, file: &Path, loader: &Path) -> Result<Libraries> {
         let answer = match Libraries::listed(file, loader, &self.environment, self.signals) {
             // One missing library must not hide the others.
-            Ok(listed) if !listed.missing.is_empty() => {
-                Libraries::checked(file, loader, &self.environment, self.signals)
-            }
+            Ok(listed) if !listed.missing.is_empty() => listed.completed(file, loader, &self.environment, self.signals),
             answer => answer,
         };
         answer.map_err(|failure| if failure.is_stop_request() { failure } else { cannot_run(Errno::ENOENT, failure) })

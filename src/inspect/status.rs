@@ -28,8 +28,11 @@ const SEARCH_TIME: Duration = Duration::from_secs(10);
 /// Returns 0 if it finds a holder, and 1 if not.
 pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
     let file = fs::metadata(lock);
-    let holder = file.as_ref().ok().and_then(|file| Sighting::of_present_file(lock, file));
-    let stray = Sighting::of_deleted_file(lock, file.as_ref().ok());
+    let holder_of = |file| Sighting::new(Record::of_holder(lock, file), lock_holders::find(lock, file, SEARCH_TIME));
+    let (holder, stray) = (file.as_ref().ok().and_then(holder_of), Record::of_earlier_file(lock, file.as_ref().ok()));
+    let stray_process =
+        lock_holders::find_of_deleted(lock, stray.as_ref().map(|record| record.lock_inode), SEARCH_TIME);
+    let stray = Sighting::new(stray, stray_process);
     let path = show(lock);
     let mut message = match (&holder, &file) {
         (Some(holder), _) => format!("{}: the lock {path} is held by {holder}", holder.headline()),
@@ -106,16 +109,6 @@ struct Sighting {
 }
 
 impl Sighting {
-    fn of_present_file(lock: &Path, file: &Metadata) -> Option<Self> {
-        Self::new(Record::of_holder(lock, file), lock_holders::find(lock, file, SEARCH_TIME))
-    }
-
-    fn of_deleted_file(lock: &Path, file: Option<&Metadata>) -> Option<Self> {
-        let record = Record::of_earlier_file(lock, file);
-        let process = lock_holders::find_of_deleted(lock, record.as_ref().map(|record| record.lock_inode), SEARCH_TIME);
-        Self::new(record, process)
-    }
-
     fn new(record: Option<Record>, process: Option<Process>) -> Option<Self> {
         if record.is_none() && process.is_none() {
             return None;
@@ -172,17 +165,13 @@ impl Sighting {
 
 impl Display for Sighting {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let parts = [
-            self.record.as_ref().map(Record::describe),
-            self.process.as_ref().map(Process::describe),
-            // A record names the program already.
-            if self.record.is_none() {
-                self.command.as_ref().map(|path| format!("which runs {}", show(path)))
-            } else {
-                None
-            },
-        ];
-        out.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        let mut parts = Vec::from_iter(self.record.as_ref().map(Record::describe));
+        parts.extend(self.process.as_ref().map(Process::describe));
+        // A record names the program already.
+        if let (None, Some(command)) = (&self.record, &self.command) {
+            parts.push(format!("which runs {}", show(command)));
+        }
+        out.write_str(&parts.join(", "))
     }
 }
 

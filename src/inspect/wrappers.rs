@@ -98,7 +98,7 @@ fn as_wrapper(process: &Process, own: &Process, everyone: &[Process]) -> Option<
     let state = match (stage, &plan) {
         (Some(stage), _) => StartState::Before(stage),
         (None, None) if command_line.is_empty() => StartState::Before(Stage::Starting),
-        (None, Some(plan)) if plan.waiting.shows_in_process_name => {
+        (None, Some(plan)) if !plan.waiting.keeps_process_name => {
             let has_child = everyone.iter().any(|other| other.parent == pid);
             match plan.job {
                 Job::Pause(..) if is_asleep => StartState::Started,

@@ -69,13 +69,9 @@ impl LockFile {
             // If we may not read the directory, the cache's answer is all that we can have.
             let _ = files::open(files::directory_of(&files::link_target(path)), OFlag::O_RDONLY, 0);
         }
-        match fs::metadata(path).and_then(|found| self.is(&found)) {
+        match fs::metadata(path).and_then(|found| Ok(files::is_same(&self.file.metadata()?, &found))) {
             Err(error) if matches!(error.errno(), Errno::ENOENT | Errno::ENOTDIR | Errno::ESTALE) => Ok(false),
             answer => answer,
         }
-    }
-
-    pub fn is(&self, other: &Metadata) -> io::Result<bool> {
-        Ok(files::is_same(&self.file.metadata()?, other))
     }
 }

@@ -1,17 +1,16 @@
 //! Open the lock file, lock it, and check that its path still names it.
 
 mod held;
-mod open;
 mod own_record;
 mod record;
 mod warnings;
 
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use fs2::FileExt;
 use nix::errno::Errno;
@@ -25,8 +24,10 @@ use crate::os::process_name::Stage;
 use crate::os::text::show;
 use crate::os::{files, lock_holders};
 use crate::plan::{ByteRange, Creation, Lock, LockKind, LockTarget};
-use crate::report::{self, Failure, Kind, Result, Subject};
+use crate::report;
+use crate::report::{Failure, Kind, Result, Subject};
 use crate::sys::fd;
+use crate::sys::process::set_umask;
 use crate::wait::{Awaited, Waiter};
 
 pub use held::Held;
@@ -80,7 +81,7 @@ fn lock_path(lock: &Lock, path: &Path, creation: Creation, waiter: &mut Waiter) 
     let needs_writing = lock.range.is_some() && lock.kind == LockKind::Exclusive;
     let mut access = if needs_writing { OFlag::O_WRONLY } else { OFlag::O_RDONLY };
     for round in 0..MOST_ROUNDS {
-        let file = match open::open(path, access, creation, waiter)? {
+        let file = match open(path, access, creation, waiter)? {
             Ok(file) => LockFile::new(file),
             Err(error) if access == OFlag::O_RDWR => {
                 let hint = "this file system, like NFS, locks only a file that we may open for writing";
@@ -173,4 +174,58 @@ fn lock_failure(name: &Path, error: io::Error) -> Failure {
         ),
         _ => failure,
     }
+}
+
+/// A file server gives up its lease as soon as the kernel asks, so even `-n` leaves it this long.
+const LEASE_PATIENCE: Duration = Duration::from_millis(100);
+const LEASED: &str = "another process holds a lease on it";
+
+type Opener = fn(&Path, OFlag, u32) -> io::Result<File>;
+
+/// Opens the lock file, and creates it if need be. The outer error ends the run. The inner one is the open's own.
+fn open(path: &Path, access: OFlag, creation: Creation, waiter: &mut Waiter) -> Result<io::Result<File>> {
+    match open_with(files::open_at_once, path, access, creation) {
+        // A file server holds a lease on the file.
+        Err(error) if error.errno() == Errno::EWOULDBLOCK => {}
+        opened => return Ok(opened),
+    }
+    let open_and_wait = || open_with(files::open, path, access, creation);
+    match waiter.call_until(Some(Instant::now() + LEASE_PATIENCE), open_and_wait)? {
+        Err(error) if error.errno() == Errno::EINTR => {}
+        opened => return Ok(opened),
+    }
+    waiter.begin(Awaited::Lock(path), || LEASED.to_owned())?;
+    waiter.block_on(Awaited::Lock(path), || LEASED.to_owned(), open_and_wait)
+}
+
+fn open_with(open: Opener, path: &Path, access: OFlag, creation: Creation) -> io::Result<File> {
+    match creation {
+        Creation::Exact(mode) => open_or_create_exactly(open, path, access, mode),
+        Creation::Ordinary => match open(path, access | OFlag::O_CREAT, 0o666) {
+            Err(error) if error.errno() == Errno::EISDIR && access != OFlag::O_RDWR => open(path, OFlag::O_RDONLY, 0),
+            opened => opened,
+        },
+    }
+}
+
+fn open_or_create_exactly(open: Opener, path: &Path, access: OFlag, mode: u32) -> io::Result<File> {
+    // Each further round means that a rival created the file and removed it again between our two calls.
+    const MOST_ROUNDS: usize = 100;
+    for _ in 0..MOST_ROUNDS {
+        match open(path, access, 0) {
+            Err(error) if error.errno() == Errno::ENOENT => {}
+            opened => return opened,
+        }
+        let umask = set_umask(0)?;
+        let created = open(path, access | OFlag::O_CREAT | OFlag::O_EXCL, mode);
+        set_umask(umask)?;
+        match created {
+            // A rival created it first, unless it is a symlink that leads nowhere.
+            Err(error) if error.errno() == Errno::EEXIST && !(path.is_symlink() && files::is_absent(path)) => {}
+            // EISDIR means that the path ends in a slash, and we create no directories.
+            Err(error) if matches!(error.errno(), Errno::EEXIST | Errno::EISDIR) => return Err(Errno::ENOENT.into()),
+            created => return created,
+        }
+    }
+    Err(Errno::ESTALE.into())
 }

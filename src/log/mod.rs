@@ -28,11 +28,9 @@ pub use tail::Tail;
 
 /// Opens the log for the first time, and refuses a file that must not be appended to.
 pub fn open(path: &Path, lock: Option<&Path>) -> Result<File> {
-    let opened = check_is_a_log(path, lock).and_then(|()| {
-        let opened = stream_named_by(path).unwrap_or_else(|| files::open(path, APPEND | OFlag::O_CREAT, 0o644));
-        opened.map_err(|error| report::path::failure(Kind::Write, path, error))
-    });
-    let file = opened.map_err(|failure| blame(path, failure))?;
+    check_is_a_log(path, lock)?;
+    let opened = stream_named_by(path).unwrap_or_else(|| files::open(path, APPEND | OFlag::O_CREAT, 0o644));
+    let file = opened.map_err(|error| blame(path, report::path::failure(Kind::Write, path, error)))?;
     if current_file::ends_within_line(path, &file) {
         // If this fails, so do the command's writes. The pump tries again.
         let _ = descriptors::write_all(&file, b"\n");
@@ -53,20 +51,18 @@ fn stream_named_by(path: &Path) -> Option<io::Result<File>> {
 
 /// Fails as `open` would.
 pub fn check(path: &Path, lock: Option<&Path>) -> Result<()> {
-    let opened = check_is_a_log(path, lock).and_then(|()| {
-        let opened = stream_named_by(path).map_or_else(|| files::check_writable(path), |stream| stream.map(drop));
-        opened.map_err(|error| report::path::failure(Kind::Write, path, error))
-    });
-    opened.map_err(|failure| blame(path, failure))
+    check_is_a_log(path, lock)?;
+    let opened = stream_named_by(path).map_or_else(|| files::check_writable(path), |stream| stream.map(drop));
+    opened.map_err(|error| blame(path, report::path::failure(Kind::Write, path, error)))
 }
 
 fn check_is_a_log(path: &Path, lock: Option<&Path>) -> Result<()> {
     let is_the_log = |lock| files::name_same_file(path, lock) && (path.is_file() || !path.exists());
     // Rotating the lock file would admit a second holder.
     if lock.is_some_and(is_the_log) {
-        Err(Failure::usage("it is the lock file; give each a path of its own"))
+        Err(blame(path, Failure::usage("it is the lock file; give each a path of its own")))
     } else if executable::is_program(path) {
-        Err(Failure::usage("it is a program; does --log-file lack its value?"))
+        Err(blame(path, Failure::usage("it is a program; does --log-file lack its value?")))
     } else {
         Ok(())
     }

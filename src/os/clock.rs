@@ -7,9 +7,8 @@ use libc::SIGALRM;
 use nix::poll::{PollTimeout, poll};
 use nix::unistd::getpid;
 
-use crate::sys::signal::{self, Disposition, SignalSet};
+use crate::sys::signal::{self, Disposition, SignalSet, Timer};
 use crate::sys::signal_state::SignalState;
-use crate::sys::time::Timer;
 
 pub fn time_until(deadline: Instant) -> Duration {
     deadline.saturating_duration_since(Instant::now())

@@ -35,11 +35,6 @@ pub fn copy_of_inherited(number: RawFd) -> io::Result<File> {
     if is_read_only { Err(Errno::EBADF.into()) } else { Ok(file.into()) }
 }
 
-/// Replaces the flags that can be changed after an open, such as O_APPEND and O_NONBLOCK.
-pub fn set_flags(file: BorrowedFd, flags: OFlag) -> nix::Result<()> {
-    fcntl(file, FcntlArg::F_SETFL(flags)).map(drop)
-}
-
 /// Whether a call would go through without blocking, if only to fail.
 pub fn is_ready(file: BorrowedFd, events: PollFlags, patience: Duration) -> nix::Result<bool> {
     Ok(poll(&mut [PollFd::new(file, events)], poll_timeout(patience))? > 0)

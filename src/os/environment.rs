@@ -6,6 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use bstr::ByteSlice;
 use nix::errno::Errno;
 
 use super::files::{bytes_of, path_of};
@@ -24,13 +25,7 @@ impl Environment {
 
     /// From the content of /proc/PID/environ.
     pub fn parse(entries: &[u8]) -> Self {
-        Self(
-            entries
-                .split(|&byte| byte == 0)
-                .filter(|entry| !entry.is_empty())
-                .map(|entry| path_of(entry).into())
-                .collect(),
-        )
+        Self(entries.split_str("\0").filter(|entry| !entry.is_empty()).map(|entry| path_of(entry).into()).collect())
     }
 
     pub fn entries(&self) -> &[OsString] {
@@ -64,11 +59,6 @@ impl Environment {
         self.0
             .extend(last_ones.iter().rev().map(|(name, value)| OsString::from_vec([name, &b"="[..], value].concat())));
     }
-
-    /// The directories in which a bare name is looked for.
-    pub fn search_path(&self) -> impl Iterator<Item = &Path> {
-        self.get("PATH").unwrap_or(b"/bin:/usr/bin").split(|&byte| byte == b':').map(path_of)
-    }
 }
 
 fn value_in<'a>(entry: &'a OsStr, name: &str) -> Option<&'a [u8]> {
@@ -97,7 +87,8 @@ impl Candidates {
         if bytes_of(name).is_empty() || bytes_of(name).contains(&b'/') {
             return Self(vec![name.into()]);
         }
-        Self(environment.search_path().map(|directory| directory.join(name)).filter(|path| may_exist(path)).collect())
+        let directories = environment.get("PATH").unwrap_or(b"/bin:/usr/bin").split_str(":").map(path_of);
+        Self(directories.map(|directory| directory.join(name)).filter(|path| may_exist(path)).collect())
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {

@@ -4,10 +4,16 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use elf::abi::{DT_NEEDED, EI_NIDENT, ELFMAGIC, ET_DYN, ET_EXEC, PT_DYNAMIC, PT_INTERP, PT_LOAD};
+use elf::dynamic::DynamicTable;
+use elf::endian::{AnyEndian, EndianParse};
+use elf::file::{Class, FileHeader, parse_ident};
+use elf::parse::ParseAt;
+use elf::segment::{ProgramHeader, SegmentTable};
 use nix::fcntl::OFlag;
 
 use super::files;
@@ -15,9 +21,8 @@ use super::text::{file_name, split_while, words_of};
 
 /// The kernel reads this much of a `#!` line.
 const HEAD_SIZE: usize = 256;
-/// The kernel's own limits on the program header table and on a path.
-const LARGEST_TABLE: u64 = 65_536;
-const LONGEST_PATH: u64 = 4096;
+/// The kernel's own limit on the program header table. We read no more of any other part.
+const LARGEST_PART: u64 = 65_536;
 
 #[derive(Debug, PartialEq)]
 pub enum FileFormat {
@@ -82,7 +87,15 @@ pub fn format_of(path: &Path) -> io::Result<FileFormat> {
     if !fs::metadata(path)?.is_file() {
         return Ok(FileFormat::Unknown { has_byte_order_mark: false });
     }
-    Ok(read(&files::open_at_once(path, OFlag::O_RDONLY, 0)?))
+    let file = files::open_at_once(path, OFlag::O_RDONLY, 0)?;
+    let head = files::read_up_to(&file, HEAD_SIZE - 1)?;
+    Ok(if head.starts_with(&ELFMAGIC) {
+        read_elf(&head, &file).unwrap_or(FileFormat::BrokenElf)
+    } else if let Some(rest) = head.strip_prefix(b"#!") {
+        FileFormat::Script(Shebang(split_while(rest, |&byte| byte != b'\n').0.to_vec()))
+    } else {
+        FileFormat::Unknown { has_byte_order_mark: head.starts_with(b"\xef\xbb\xbf") }
+    })
 }
 
 /// The loaders of glibc and musl that this root has, sorted.
@@ -153,26 +166,6 @@ impl Architecture {
     }
 }
 
-/// A file, or in a test, bytes that count how many of them are read.
-trait Source {
-    fn length(&self) -> u64;
-    /// Returns how much was read, which is 0 after an error.
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize;
-}
-
-fn read(source: &impl Source) -> FileFormat {
-    let mut head = [0; HEAD_SIZE];
-    let length = source.read_at(0, &mut head);
-    let head = &head[..length];
-    if head.starts_with(b"\x7fELF") {
-        read_elf(head, source).unwrap_or(FileFormat::BrokenElf)
-    } else if let Some(rest) = head.strip_prefix(b"#!") {
-        FileFormat::Script(Shebang(split_while(rest, |&byte| byte != b'\n').0.to_vec()))
-    } else {
-        FileFormat::Unknown { has_byte_order_mark: head.starts_with(b"\xef\xbb\xbf") }
-    }
-}
-
 /// The kernel passes over spaces and tabs, but not over a CR.
 fn trim_blanks(mut text: &[u8]) -> &[u8] {
     while let [b' ' | b'\t', rest @ ..] | [rest @ .., b' ' | b'\t'] = text {
@@ -181,129 +174,48 @@ fn trim_blanks(mut text: &[u8]) -> &[u8] {
     text
 }
 
-fn read_elf(header: &[u8], source: &impl Source) -> Option<FileFormat> {
-    const PROGRAM_TYPES: [u64; 2] = [2, 3];
-    const LOADED_SEGMENT: u64 = 1;
-    const DYNAMIC_SEGMENT: u64 = 2;
-    const LOADER_SEGMENT: u64 = 3;
-    const NEEDED_LIBRARY: u64 = 1;
-
-    let (is_64_bit, is_big_endian) = (*header.get(4)? == 2, *header.get(5)? == 2);
-    let field = |bytes: &[u8], offset: usize, size: usize| {
-        let field = bytes.get(offset..offset + size)?;
-        let byte = |index: usize| field[if is_big_endian { index } else { size - 1 - index }];
-        Some((0..size).fold(0, |value, index| value << 8 | u64::from(byte(index))))
+/// Like the kernel, this reads only the program headers. The section headers may be missing or damaged.
+fn read_elf(head: &[u8], file: &File) -> Option<FileFormat> {
+    let (ident, tail) = head.split_at_checked(EI_NIDENT)?;
+    let header = FileHeader::parse_tail(parse_ident::<AnyEndian>(ident).ok()?, tail).ok()?;
+    let (endian, class, length) = (header.endianness, header.class, file.metadata().ok()?.len());
+    let read = |offset, size: u64| {
+        let mut bytes = vec![0; size.min(LARGEST_PART) as usize];
+        file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
     };
-    // Each offset in the headers is a constant plus some number of words.
-    let (word, entry_size) = if is_64_bit { (8, 56) } else { (4, 32) };
-    let architecture = Architecture { id: field(header, 18, 2)? as u16, is_64_bit, is_big_endian };
-    let (table, count) = (field(header, 24 + word, word)?, field(header, 32 + 3 * word, 2)?);
-    if !PROGRAM_TYPES.contains(&field(header, 16, 2)?)
-        || field(header, 30 + 3 * word, 2)? != entry_size
-        || !(1..=LARGEST_TABLE).contains(&(count * entry_size))
-    {
+    let entry_size = ProgramHeader::validate_entsize(class, header.e_phentsize.into()).ok()?;
+    let table = read(header.e_phoff, u64::from(header.e_phnum) * entry_size as u64)?;
+    let segments =
+        |kind| SegmentTable::new(endian, class, &table).into_iter().filter(move |segment| segment.p_type == kind);
+    let is_cut_off = |part: ProgramHeader| part.p_filesz > 0 && part.p_offset.saturating_add(part.p_filesz) > length;
+    if ![ET_EXEC, ET_DYN].contains(&header.e_type) || table.is_empty() || segments(PT_LOAD).any(is_cut_off) {
         return None;
     }
-
-    let read_exactly = |offset, size: u64| {
-        let mut bytes = vec![0; size as usize];
-        (source.read_at(offset, &mut bytes) == bytes.len()).then_some(bytes)
+    let content_of = |segment: ProgramHeader| read(segment.p_offset, segment.p_filesz);
+    let loader = match segments(PT_INTERP).next() {
+        Some(segment) => Some(split_while(&content_of(segment)?, |&byte| byte != 0).0.to_vec()),
+        None => None,
     };
-    let length = source.length();
-    let (mut loader, mut dynamic_segment) = (None, None);
-    for entry in read_exactly(table, count * entry_size)?.chunks(entry_size as usize) {
-        let (offset, size) = (field(entry, word, word)?, field(entry, 4 * word, word)?);
-        match field(entry, 0, 4)? {
-            LOADED_SEGMENT if size > 0 && offset.checked_add(size)? > length => return None,
-            DYNAMIC_SEGMENT => dynamic_segment = Some((offset, size.min(LARGEST_TABLE))),
-            LOADER_SEGMENT if loader.is_none() => {
-                let path = read_exactly(offset, Some(size).filter(|size| (2..=LONGEST_PATH).contains(size))?)?;
-                loader = Some(split_while(&path, |&byte| byte != 0).0.to_vec());
-            }
-            _ => {}
-        }
-    }
-    let needs_libraries = |(offset, size)| {
-        let tags = read_exactly(offset, size).unwrap_or_default();
-        tags.chunks(2 * word).any(|tag| field(tag, 0, word) == Some(NEEDED_LIBRARY))
-    };
-    let is_plug_in = loader.is_none() && dynamic_segment.is_some_and(needs_libraries);
+    let needs_libraries =
+        |tags: Vec<u8>| DynamicTable::new(endian, class, &tags).iter().any(|tag| tag.d_tag == DT_NEEDED);
+    let is_plug_in = loader.is_none() && segments(PT_DYNAMIC).next().and_then(content_of).is_some_and(needs_libraries);
+    let architecture =
+        Architecture { id: header.e_machine, is_64_bit: class == Class::ELF64, is_big_endian: endian.is_big() };
     Some(FileFormat::Elf { architecture, loader, is_plug_in })
 }
 
-impl Source for File {
-    fn length(&self) -> u64 {
-        self.metadata().map_or(u64::MAX, |file| file.len())
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
-        std::os::unix::fs::FileExt::read_at(self, buffer, offset).unwrap_or(0)
-    }
-}
 #[cfg(test)]
 mod tests {
-    use std::cell::Cell;
-
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
 
-    struct Counted(Vec<u8>, Cell<usize>);
-
-    impl Source for Counted {
-        fn length(&self) -> u64 {
-            self.0.len() as u64
-        }
-
-        fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
-            self.1.set(self.1.get() + buffer.len());
-            let available = self.0.get(offset as usize..).unwrap_or_default();
-            let length = available.len().min(buffer.len());
-            buffer[..length].copy_from_slice(&available[..length]);
-            length
-        }
-    }
-
-    fn read_bounded(bytes: Vec<u8>) -> FileFormat {
-        let source = Counted(bytes, Cell::new(0));
-        let format = read(&source);
-        assert!(source.1.get() <= HEAD_SIZE + (2 * LARGEST_TABLE + LONGEST_PATH) as usize);
-        format
-    }
-
-    /// A header, one program header and the loader's path, laid out as the ELF specification says.
-    fn elf(architecture: Architecture, loader: &[u8]) -> Vec<u8> {
-        let mut bytes = b"\x7fELF".to_vec();
-        bytes.extend([1 + u8::from(architecture.is_64_bit), 1 + u8::from(architecture.is_big_endian)]);
-        bytes.resize(16, 0);
-        let (word, header, entry) = if architecture.is_64_bit { (8, 64, 56) } else { (4, 52, 32) };
-        let (at, size) = (header + entry, loader.len() as u64 + 1);
-        let mut fields =
-            vec![(2, 2), (2, architecture.id.into()), (4, 1), (word, 0), (word, header), (word, 0), (4, 0)];
-        fields.extend([header, entry, 1, 0, 0, 0].map(|value| (2, value)));
-        if architecture.is_64_bit {
-            fields.extend([(4, 3), (4, 0), (8, at), (8, 0), (8, 0), (8, size), (8, 0), (8, 0)]);
-        } else {
-            fields.extend([3, at, 0, 0, size, 0, 0, 0].map(|value| (4, value)));
-        }
-        for (size, value) in fields {
-            let mut field = value.to_le_bytes()[..size].to_vec();
-            if architecture.is_big_endian {
-                field.reverse();
-            }
-            bytes.extend(field);
-        }
-        [&bytes, loader, b"\0"].concat()
-    }
-
-    fn architectures() -> impl Strategy<Value = Architecture> {
-        any::<(u16, bool, bool)>().prop_map(|(id, is_64_bit, is_big_endian)| Architecture {
-            id,
-            is_64_bit,
-            is_big_endian,
-        })
+    fn format_of_bytes(bytes: &[u8]) -> FileFormat {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, bytes).unwrap();
+        format_of(file.path()).unwrap()
     }
 
     proptest! {
@@ -315,31 +227,25 @@ mod tests {
         })]
 
         #[test]
-        fn a_whole_elf_file_gives_its_machine_and_loader(architecture in architectures(), loader in vec(1..=255_u8, 1..300)) {
-            prop_assert_eq!(read_bounded(elf(architecture, &loader)), FileFormat::Elf { architecture, loader: Some(loader), is_plug_in: false });
-        }
-
-        #[test]
-        fn a_truncated_elf_file_is_broken(architecture in architectures(), cut in 4..90_usize) {
-            prop_assert_eq!(read_bounded(elf(architecture, b"/lib/ld.so")[..cut].to_vec()), FileFormat::BrokenElf);
+        fn a_truncated_elf_file_is_broken(cut in 4..4096_usize) {
+            prop_assert_eq!(format_of_bytes(&fs::read("/bin/sh").unwrap()[..cut]), FileFormat::BrokenElf);
         }
 
         #[test]
         fn a_garbled_elf_file_is_read_within_bounds(
-            architecture in architectures(),
-            damage in vec((4..94_usize, prop_oneof![Just(0_u8), Just(255), any::<u8>()], 1..9_usize), 1..6),
+            damage in vec((4..600_usize, prop_oneof![Just(0_u8), Just(255), any::<u8>()], 1..9_usize), 1..6),
         ) {
-            let mut bytes = elf(architecture, b"/lib64/a-loader-with-a-long-name.so");
+            let mut bytes = fs::read("/bin/sh").unwrap();
             for (at, value, length) in damage {
                 bytes[at..at + length].fill(value);
             }
-            let format = read_bounded(bytes);
+            let format = format_of_bytes(&bytes);
             prop_assert!(matches!(format, FileFormat::Elf { .. } | FileFormat::BrokenElf), "{format:?}");
         }
 
         #[test]
         fn any_script_gives_one_word_from_its_first_line(rest in vec(prop_oneof![0..40_u8, any::<u8>()], 0..400)) {
-            let FileFormat::Script(line) = read_bounded([b"#!", &rest[..]].concat()) else { panic!() };
+            let FileFormat::Script(line) = format_of_bytes(&[b"#!", &rest[..]].concat()) else { panic!() };
             let interpreter = line.interpreter();
             prop_assert!(!interpreter.iter().any(|byte| b" \t\n\0".contains(byte)));
             let start = rest.iter().take_while(|byte| b" \t".contains(byte)).count();

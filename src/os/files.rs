@@ -82,10 +82,6 @@ pub fn is_absent(path: &Path) -> bool {
     fs::metadata(path).is_err_and(|error| error.errno() == Errno::ENOENT)
 }
 
-pub fn is_dangling(path: &Path) -> bool {
-    path.is_symlink() && is_absent(path)
-}
-
 pub fn is_same(one: &Metadata, other: &Metadata) -> bool {
     (one.dev(), one.ino()) == (other.dev(), other.ino())
 }

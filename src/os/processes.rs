@@ -48,14 +48,6 @@ pub fn find_without_proc() -> Vec<Pid> {
     (1..=HIGHEST).map(Pid::from_raw).filter(|&pid| exists(pid)).collect()
 }
 
-/// Such as `PID 7 (etcd)`, or `PID 7` without /proc.
-pub fn describe(pid: Pid) -> String {
-    match Process::read(pid) {
-        Ok(process) if has_own_proc() => process.describe(),
-        _ => format!("PID {pid}"),
-    }
-}
-
 /// One of the columns of a table, counted from 0.
 pub fn column(line: &[u8], index: usize) -> &[u8] {
     words_of(line).nth(index).unwrap_or_default()
@@ -172,7 +164,11 @@ impl Process {
 /// Such as `PID 7 (etcd), PID 9 (sleep) and 3 more`.
 pub fn describe_all(ids: &[Pid]) -> String {
     const MOST_NAMED: usize = 5;
-    let names: Vec<_> = ids.iter().take(MOST_NAMED).map(|&pid| describe(pid)).collect();
+    let describe = |&pid: &Pid| match Process::read(pid) {
+        Ok(process) if has_own_proc() => process.describe(),
+        _ => format!("PID {pid}"),
+    };
+    let names: Vec<_> = ids.iter().take(MOST_NAMED).map(describe).collect();
     match ids.len() - names.len() {
         0 => names.join(", "),
         rest => format!("{} and {rest} more", names.join(", ")),

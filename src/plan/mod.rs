@@ -45,6 +45,8 @@ pub struct Export {
     pub format: MessageFormat,
 }
 
+/// The default one has no wait, no lock and nothing to do.
+#[derive(Default)]
 pub struct Plan {
     pub waiting: Waiting,
     pub dependencies: Vec<Dependency>,
@@ -57,29 +59,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// A plan that does its job at once, with no wait and no lock.
-    pub fn only(job: Job) -> Self {
-        Self {
-            waiting: Waiting {
-                timeout: None,
-                conflict_status: 1,
-                signals: WaitSignals::HeldForCommand,
-                shows_in_process_name: true,
-                checks_command: false,
-            },
-            dependencies: Vec::new(),
-            lock: None,
-            free_ports: Vec::new(),
-            steps: Vec::new(),
-            narration: None,
-            job,
-        }
-    }
-
-    pub fn into_request(self) -> Request {
-        Request::Run(Box::new(self))
-    }
-
     pub fn lock_path(&self) -> Option<&Path> {
         self.lock.as_ref()?.path()
     }
@@ -91,23 +70,25 @@ impl Plan {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Waiting {
     /// `None` is no limit, and zero allows no waiting at all.
     pub timeout: Option<Duration>,
     pub conflict_status: u8,
     pub signals: WaitSignals,
-    pub shows_in_process_name: bool,
+    /// Whether to leave our process name alone, and not show the wait in it.
+    pub keeps_process_name: bool,
     /// Whether to check the command before the wait for the lock, and to have its file read ahead during a wait.
     pub checks_command: bool,
 }
 
 /// What signals do before the command has started.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum WaitSignals {
     /// These end us with status 128+n, and the others are held back.
     EndedBy(SignalSet),
     /// All are held back, and then forwarded. This suits a plan that never waits.
+    #[default]
     HeldForCommand,
     /// Each does to us what it would do to any program.
     Untouched,
@@ -170,8 +151,9 @@ pub enum Creation {
     Ordinary,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum LockKind {
+    #[default]
     Exclusive,
     Shared,
     Unlock,
@@ -234,8 +216,10 @@ impl EnvSource {
     }
 }
 
+#[derive(Default)]
 pub enum Job {
     /// Exit 0. A lock on a descriptor that our caller shares with us stays with the caller.
+    #[default]
     Nothing,
     Pause(Pause),
     /// Become the command, with its output appended to this log.
@@ -254,6 +238,11 @@ pub struct Pause {
 }
 
 impl Job {
+    /// A request to do this at once, with no wait and no lock.
+    pub fn into_request(self) -> Request {
+        Request::Run(Box::new(Plan { job: self, ..Plan::default() }))
+    }
+
     pub fn parentage(&self) -> Parentage {
         match self {
             Self::Pause(pause) => pause.parentage,
@@ -328,6 +317,7 @@ pub struct Parentage {
     pub parent_death_signal: Option<Signal>,
 }
 
+#[derive(Default)]
 pub struct Supervision {
     pub parentage: Parentage,
     pub grouping: Grouping,
@@ -371,30 +361,11 @@ impl Supervision {
     }
 }
 
-impl Default for Supervision {
-    fn default() -> Self {
-        Self {
-            parentage: Parentage::default(),
-            grouping: Grouping::Shared,
-            rewrites: Vec::new(),
-            suspension: Suspension::WithCommand,
-            chosen_stop_signals: SignalSet::NONE,
-            stop_delay: None,
-            kill_after: None,
-            max_runtime: None,
-            unlock_port: None,
-            drain: DrainPolicy::USUAL,
-            successful_statuses: Vec::new(),
-            explains_end: false,
-            log: None,
-        }
-    }
-}
-
 /// Which process group the command is in, and who gets the signals that we forward.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Grouping {
     /// It stays in our group, and it alone gets them.
+    #[default]
     Shared,
     /// It has a group of its own, but it alone gets them.
     OwnGroup,
@@ -416,9 +387,10 @@ impl Grouping {
 }
 
 /// When the supervisor stops itself, so that a shell sees its job stop.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Suspension {
     /// Once job control has stopped the command.
+    #[default]
     WithCommand,
     /// As soon as it has forwarded TSTP, TTIN or TTOU.
     OnSignal,
@@ -446,6 +418,12 @@ impl DrainPolicy {
         continues_stopped: true,
         awaits_end_of_output: false,
     };
+}
+
+impl Default for DrainPolicy {
+    fn default() -> Self {
+        Self::USUAL
+    }
 }
 
 pub struct Log {

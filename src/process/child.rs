@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bstr::ByteSlice;
 use libc::{SIGCHLD, SIGKILL, SIGTERM};
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::PollFlags;
 use nix::unistd::{Pid, setpgid};
 
@@ -111,7 +111,7 @@ impl Child {
     ) -> Result<Self> {
         let (reader, writer) = descriptors::pipe().map_err(start_failure)?;
         // No read may block, not even if a copy of the other end stays open.
-        descriptors::set_flags(reader.as_fd(), OFlag::O_NONBLOCK).map_err(start_failure)?;
+        fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map_err(start_failure)?;
         let (forked, end_signal) = match lifetime {
             Lifetime::Free => (reaper::fork(|_| exec().send(writer)), SIGKILL),
             Lifetime::Tied => (reaper::fork_tied(SIGKILL, |_| exec().send(writer)), SIGKILL),

@@ -8,82 +8,41 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::os::clock::{nap, poll_timeout, time_until};
 use crate::report::Failure;
-use crate::sys::signal::{self, Arrival, SignalFd, SignalSet};
+use crate::sys::signal::{self, Arrival, SignalSet};
 
-/// How often we wake if the kernel will not wake us.
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
-
-/// Which way of taking signals has been refused, and reported.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Refused {
-    Nothing,
-    Sigtimedwait,
-    Both,
-}
+/// How often we try again if the kernel refuses to wake us.
+const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Inbox {
     wanted: SignalSet,
-    refused: Refused,
+    has_reported_refusal: bool,
 }
 
 impl Inbox {
     pub fn new(wanted: SignalSet) -> Self {
-        Self { wanted, refused: Refused::Nothing }
+        Self { wanted, has_reported_refusal: false }
     }
 
     /// Sleeps until a signal comes, the deadline passes or `channel` can be read. It may also return early.
     pub fn next(&mut self, mut deadline: Option<Instant>, channel: Option<BorrowedFd>) -> Option<Arrival> {
         if let Some(channel) = channel {
-            // Without a signalfd, the short sleep keeps us answering signals all the same.
-            if self.await_signal_or(Some(channel), deadline).is_err() {
-                nap(POLL_INTERVAL);
-            }
+            self.await_signal_or(channel, deadline).unwrap_or_else(|_| nap(RETRY_INTERVAL));
             deadline = Some(Instant::now());
         }
         match signal::take(self.wanted, deadline.map(time_until)) {
-            Ok(arrival) => Some(arrival),
-            Err(Errno::EAGAIN) if deadline.is_some_and(|deadline| Instant::now() >= deadline) => None,
-            Err(errno) => self.next_through_signalfd(errno, deadline),
+            Ok(arrival) => return Some(arrival),
+            // The call answers EINTR after we have been stopped or frozen.
+            Err(Errno::EAGAIN | Errno::EINTR) => return None,
+            Err(_) if std::mem::replace(&mut self.has_reported_refusal, true) => {}
+            Err(errno) => Failure::system("receive signals, so none will reach the command", errno).report(),
         }
+        nap(RETRY_INTERVAL);
+        None
     }
 
-    fn next_through_signalfd(&mut self, refusal: Errno, deadline: Option<Instant>) -> Option<Arrival> {
-        match self.await_signal_or(None, deadline).and_then(|signals| signals.take()) {
-            // EINTR is no refusal. rt_sigtimedwait answers so after we have been stopped or frozen.
-            arrival @ (Ok(_) | Err(Errno::EAGAIN)) if refusal == Errno::EINTR => arrival.ok(),
-            arrival @ (Ok(_) | Err(Errno::EAGAIN)) => {
-                if self.is_news(Refused::Sigtimedwait) {
-                    Failure::system("call rt_sigtimedwait", refusal).warn("using signalfd instead");
-                }
-                arrival.ok()
-            }
-            Err(errno) => {
-                if self.is_news(Refused::Both) {
-                    let failure = Failure::system("receive signals, so none will reach the command", errno);
-                    failure.report_as(&failure);
-                }
-                nap(POLL_INTERVAL);
-                None
-            }
-        }
-    }
-
-    fn is_news(&mut self, refused: Refused) -> bool {
-        let is_news = refused > self.refused;
-        if is_news {
-            self.refused = refused;
-        }
-        is_news
-    }
-
-    fn await_signal_or(&self, channel: Option<BorrowedFd>, deadline: Option<Instant>) -> nix::Result<SignalFd> {
-        let signals = SignalFd::open(self.wanted)?;
-        let readable = |file| PollFd::new(file, PollFlags::POLLIN);
-        let entries: &mut [_] = match channel {
-            Some(channel) => &mut [readable(signals.0.as_fd()), readable(channel)],
-            None => &mut [readable(signals.0.as_fd())],
-        };
-        poll(entries, deadline.map_or(PollTimeout::NONE, |deadline| poll_timeout(time_until(deadline))))?;
-        Ok(signals)
+    fn await_signal_or(&self, channel: BorrowedFd, deadline: Option<Instant>) -> nix::Result<()> {
+        let signals = signal::open_descriptor(self.wanted)?;
+        let mut entries = [signals.as_fd(), channel].map(|file| PollFd::new(file, PollFlags::POLLIN));
+        poll(&mut entries, deadline.map_or(PollTimeout::NONE, |deadline| poll_timeout(time_until(deadline)))).map(drop)
     }
 }

@@ -123,14 +123,9 @@ fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
         }
     };
     if let Some(loader) = &loader {
-        check_access(path_of(loader)).map_err(|fault| {
-            blame(
-                fault,
-                "ELF loader",
-                loader,
-                "link the program statically, or add the loader and libraries to the image with flockinit --export",
-            )
-        })?;
+        let remedy =
+            "link the program statically, or add the loader and libraries to the image with flockinit --export";
+        check_access(path_of(loader)).map_err(|fault| blame(fault, "ELF loader", loader, remedy))?;
     }
     if let Some(reason) = capabilities::reason_for_refusal(path) {
         return Err(Fault::likely(Errno::EPERM, reason));

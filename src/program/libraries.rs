@@ -52,10 +52,20 @@ impl Libraries {
 
     /// As `listed`, but with all that is missing.
     pub fn checked(file: &Path, loader: &Path, environment: &Environment, signals: &SignalGate) -> Result<Self> {
-        let listed = Self::listed(file, loader, environment, signals)?;
+        Self::listed(file, loader, environment, signals)?.completed(file, loader, environment, signals)
+    }
+
+    /// Asks again for what a list has left out.
+    pub fn completed(
+        self,
+        file: &Path,
+        loader: &Path,
+        environment: &Environment,
+        signals: &SignalGate,
+    ) -> Result<Self> {
         // Any other loader would ignore these variables and run the program.
-        if !listed.is_from_glibc {
-            return Ok(listed);
+        if !self.is_from_glibc {
+            return Ok(self);
         }
         let mut environment = environment.only(&SEARCH_VARIABLES);
         for name in ["LD_TRACE_LOADED_OBJECTS", "LD_WARN", "LD_BIND_NOW"] {

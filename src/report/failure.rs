@@ -181,17 +181,14 @@ impl Failure {
         self.subject().warn(format!("{consequence}: {self}"));
     }
 
+    pub fn report(&self) {
+        self.report_as(self);
+    }
+
     /// Reports it as an error. `message` may be worded differently from the failure itself.
     pub fn report_as(&self, message: impl Display) {
-        let (Details { subject, cause, .. }, waited) = (&*self.0, self.waited());
-        error!(
-            lock = subject.lock(),
-            command = subject.command(),
-            path = subject.path(),
-            waited,
-            err = cause,
-            "{message}"
-        );
+        let (subject, waited, err) = (self.subject(), self.waited(), self.cause());
+        error!(lock = subject.lock(), command = subject.command(), path = subject.path(), waited, err, "{message}");
     }
 
     /// Reports one that the user has said to expect.

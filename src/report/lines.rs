@@ -1,23 +1,29 @@
 //! The `tracing` subscriber, which turns each event into one line of text or JSON on stderr.
 
-use std::time::SystemTime;
-use std::{fmt, iter};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+use std::{fmt, io, iter};
 
+use nix::errno::Errno;
+use nix::poll::PollFlags;
 use serde_json::Value;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber, span};
 use tracing_subscriber::filter::LevelFilter;
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::layer::SubscriberExt;
 
-use super::stderr::Stderr;
-use crate::os::clock::since_epoch;
+use crate::os::clock::{since_epoch, time_until};
+use crate::os::errors::SystemError;
+use crate::os::{clock, descriptors};
+use crate::sys::fd::STDERR;
 use crate::sys::signal_state::SignalState;
 
 /// A pipe takes a write of this size whole or not at all, and the kubelet reads no more of a termination log.
 const LONGEST_LINE: usize = libc::PIPE_BUF;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum MessageFormat {
+    #[default]
     Text,
     Json,
 }
@@ -46,7 +52,7 @@ fn escaped(text: &str, format: MessageFormat) -> String {
 
 /// `signals` is `None` only if we could not take them over.
 pub fn install(program: &'static str, level: Level, format: MessageFormat, signals: Option<SignalState>) {
-    let subscriber = NoSpans.with(Lines { program, format, signals }).with(LevelFilter::from_level(level));
+    let subscriber = Lines { program, format, signals }.with(LevelFilter::from_level(level));
     // This fails only if it is called twice, and then messages are being written already.
     let _ = tracing::subscriber::set_global_default(subscriber);
 }
@@ -57,8 +63,8 @@ struct Lines {
     signals: Option<SignalState>,
 }
 
-impl Layer<NoSpans> for Lines {
-    fn on_event(&self, event: &Event, _: Context<NoSpans>) {
+impl Subscriber for Lines {
+    fn event(&self, event: &Event) {
         let (level, mut fields) = (*event.metadata().level(), Fields::default());
         event.record(&mut fields);
         let line = match self.format {
@@ -70,23 +76,18 @@ impl Layer<NoSpans> for Lines {
         };
         Stderr::new(level, self.signals).write_unless_stalled(line.as_bytes());
     }
-}
 
-/// What the layers lie on. The usual registry keeps track of spans, and we have none.
-struct NoSpans;
-
-impl Subscriber for NoSpans {
     fn enabled(&self, _: &Metadata) -> bool {
         true
     }
 
+    // We have no spans.
     fn new_span(&self, _: &span::Attributes) -> span::Id {
         span::Id::from_u64(1)
     }
 
     fn record(&self, _: &span::Id, _: &span::Record) {}
     fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn event(&self, _: &Event) {}
     fn enter(&self, _: &span::Id) {}
     fn exit(&self, _: &span::Id) {}
 }
@@ -153,4 +154,59 @@ fn shortened(text: &str, limit: usize) -> String {
     }
     let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
     format!("{}...{}", &text[..head], &text[tail..])
+}
+
+/// How long an error waits for room. Other messages do not wait.
+const ERROR_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a write may block. It can do so although there was room, if another writer takes that first.
+const WRITE_PATIENCE: Duration = Duration::from_millis(20);
+
+/// A stalled reader of stderr must not hold back a signal or a hand-over, so it costs the message.
+#[derive(Clone, Copy)]
+pub struct Stderr {
+    patience: Duration,
+    /// Without these, a write cannot be interrupted.
+    signals: Option<SignalState>,
+}
+
+impl Stderr {
+    /// For a message of this level.
+    pub fn new(level: Level, signals: Option<SignalState>) -> Self {
+        Self { patience: if level == Level::ERROR { ERROR_PATIENCE } else { Duration::ZERO }, signals }
+    }
+
+    pub fn write_unless_stalled(self, line: &[u8]) {
+        /// A terminal or a socket may take only part of a line. The next one must not be glued to that.
+        static IS_WITHIN_LINE: AtomicBool = AtomicBool::new(false);
+        if IS_WITHIN_LINE.load(Ordering::Relaxed) && self.write_some(b"\n") == 0 {
+            return;
+        }
+        IS_WITHIN_LINE.store((1..line.len()).contains(&self.write_some(line)), Ordering::Relaxed);
+    }
+
+    /// Returns how much was written.
+    fn write_some(self, whole: &[u8]) -> usize {
+        let mut line = whole;
+        let deadline = Instant::now() + self.patience;
+        while !line.is_empty() && descriptors::is_ready(STDERR, PollFlags::POLLOUT, time_until(deadline)) != Ok(false) {
+            match self.write_briefly(line) {
+                Ok(written) => line = &line[written..],
+                Err(error) if error.errno() == Errno::EINTR && Instant::now() < deadline => {}
+                // There is nowhere to report that stderr is broken.
+                Err(_) => break,
+            }
+        }
+        whole.len() - line.len()
+    }
+
+    fn write_briefly(self, piece: &[u8]) -> io::Result<usize> {
+        let mut written = None;
+        if let Some(signals) = self.signals {
+            // If timers are refused, the write below goes ahead without one.
+            let _ = clock::interrupt_at(Instant::now() + WRITE_PATIENCE, signals, || {
+                written = Some(descriptors::write(STDERR, piece))
+            });
+        }
+        written.unwrap_or_else(|| descriptors::write(STDERR, piece))
+    }
 }

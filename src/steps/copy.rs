@@ -1,7 +1,7 @@
 //! Carries out a copy step, or checks it for a dry run.
 
 use std::fs::{self, File, Metadata};
-use std::io::{Read, Seek};
+use std::io::Seek;
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ use super::selection::LockFiles;
 use super::source::{Source, unreadable};
 use super::transfer::Transfer;
 use crate::os::draft::{self, Draft};
-use crate::os::errors::{SystemError, retry};
+use crate::os::errors::SystemError;
 use crate::os::text::show;
 use crate::os::{descriptors, files, mounts};
 use crate::plan::{CopyCondition, CopyStep};
@@ -70,12 +70,13 @@ pub struct Copier<'a> {
 
 impl Copier<'_> {
     pub fn run(&self) -> Result<()> {
-        for transfer in Transfer::all_of(self.step, self.lock)? {
+        let transfers = Transfer::all_of(self.step, self.lock)?;
+        // All the targets are in one directory.
+        if let Some(first) = transfers.first() {
+            self.tidy(files::directory_of(&first.target));
+        }
+        for transfer in transfers.iter().filter(|transfer| transfer.is_due(self.lock)) {
             let target = &transfer.target;
-            self.tidy(files::directory_of(target));
-            if !transfer.is_due(self.lock) {
-                continue;
-            }
             let source = transfer.open(self.may_go_on)?;
             let copied = if source.metadata.is_dir() {
                 self.copy_tree(&source, target)
@@ -145,7 +146,7 @@ impl Copier<'_> {
             (Some(errno @ (Errno::EBUSY | Errno::EACCES | Errno::EPERM | Errno::EROFS | Errno::EXDEV)), Some(_)) => {
                 self.copy_in_place(source, &place, target, errno)
             }
-            (Some(Errno::ENOSPC), Some(old)) if has_room_in_place_of(&old, target, source) => {
+            (Some(Errno::ENOSPC), Some(old)) if has_room(source, target, Some(&old)) => {
                 self.copy_in_place(source, &place, target, Errno::ENOSPC)
             }
             _ => Err(error),
@@ -200,13 +201,14 @@ impl Copier<'_> {
 
     /// Writes only what a stream has room for, so that a stalled reader holds back no signal.
     fn print(&self, source: &Source, stream: &File) -> Done {
-        let mut buffer = [0; libc::PIPE_BUF];
         loop {
             (self.may_go_on)()?;
             if descriptors::is_ready(stream.as_fd(), PollFlags::POLLOUT, STREAM_PATIENCE) != Ok(false) {
-                match retry(|| (&source.file).read(&mut buffer)).map_err(|error| unreadable(&source.path, error))? {
-                    0 => return Ok(()),
-                    length => descriptors::write_all(stream, &buffer[..length])?,
+                match files::read_up_to(&source.file, libc::PIPE_BUF - 1)
+                    .map_err(|error| unreadable(&source.path, error))?
+                {
+                    part if part.is_empty() => return Ok(()),
+                    part => descriptors::write_all(stream, &part)?,
                 }
             }
         }
@@ -217,7 +219,7 @@ impl Copier<'_> {
 pub fn check(step: &CopyStep, lock: LockFiles) -> Result<()> {
     for transfer in Transfer::all_of(step, lock)?.iter().filter(|transfer| transfer.is_due(lock)) {
         let (source, target) = (transfer.open(&|| Ok(()))?, &transfer.target);
-        let checked = if source.metadata.is_dir() { check_tree(target) } else { check_file(target, lock) };
+        let checked = if source.metadata.is_dir() { check_tree(target) } else { check_file(&source, target, lock) };
         checked.map_err(|error| error.explain(target))?;
     }
     Ok(())
@@ -230,11 +232,14 @@ fn check_tree(target: &Path) -> Done {
     }
 }
 
-fn check_file(target: &Path, lock: LockFiles) -> Done {
+fn check_file(source: &Source, target: &Path, lock: LockFiles) -> Done {
     lock.spare_name(target)?;
     Ok(match Route::to(target, lock)? {
         Route::Descriptor(number) => descriptors::copy_of_inherited(number).map(drop),
         Route::Device => files::check_access(target, AccessFlags::W_OK),
+        Route::Rename(_, old) if !has_room(source, files::directory_of(target), old.as_ref()) => {
+            Err(Errno::ENOSPC.into())
+        }
         Route::Rename(_, Some(_)) if mounts::is_mount_point(target) || files::check_directory_of(target).is_err() => {
             files::check_writable(target)
         }
@@ -264,8 +269,10 @@ pub fn paths_written_by(step: &CopyStep, lock: LockFiles) -> Vec<PathBuf> {
     paths
 }
 
-fn has_room_in_place_of(old: &Metadata, path: &Path, source: &Source) -> bool {
-    files::free_space(path).is_none_or(|free| free.saturating_add(old.blocks() * 512) >= source.metadata.len())
+/// Whether the source fits there, in place of the old file if need be.
+fn has_room(source: &Source, path: &Path, old: Option<&Metadata>) -> bool {
+    let freed = old.map_or(0, |old| old.blocks() * 512);
+    files::free_space(path).is_none_or(|free| free.saturating_add(freed) >= source.metadata.len())
 }
 
 fn open_device(path: &Path) -> Done<File> {

@@ -6,21 +6,24 @@ use libc::{SIGCHLD, SIGTERM};
 use tracing::{debug, info, warn};
 
 use super::command::SupervisedCommand;
-use super::early_unlock::EarlyUnlock;
 use super::leftovers::Leftovers;
 use super::machine::{Action, Cause, Event, Machine, Notice, TICK};
 use crate::lock::{End, Held, OwnRecord};
 use crate::log::{Pump, Tail};
 use crate::os::clock::earlier;
+use crate::os::errors::SystemError;
 use crate::os::processes::is_init;
 use crate::os::signal_names::SignalName;
+use crate::os::sockets::Port;
 use crate::os::terminal::Terminal;
 use crate::os::text::Seconds;
 use crate::plan::Supervision;
 use crate::process::{Descendants, Inbox, Search, reaper};
 use crate::report::{Failure, Result};
 use crate::sys::process::{Change, Ending};
-use crate::sys::signal::{self, Arrival, Signal, SignalSet};
+use crate::sys::signal;
+use crate::sys::signal::{Arrival, Signal, SignalSet};
+use crate::wait::port;
 
 /// After this many failures in a row, the command's status is not to be had.
 const MOST_WAIT_FAILURES: u32 = 100;
@@ -54,7 +57,7 @@ impl<'a> Driver<'a> {
             leftovers: Leftovers::new(policy.drain, Descendants::of(&command.child.watch, search)),
             command,
             pump,
-            early_unlock: EarlyUnlock::new(lock, policy.unlock_port.as_ref()),
+            early_unlock: lock.zip(policy.unlock_port.as_ref()).map_or(EarlyUnlock::Off, EarlyUnlock::AwaitingStop),
             record: lock.and_then(|lock| lock.record.as_ref()),
             tail,
             exit_status: None,
@@ -85,7 +88,7 @@ impl<'a> Driver<'a> {
             if wait_failures > MOST_WAIT_FAILURES {
                 reaped.map_err(|error| Failure::system("wait for the command", error))?;
             }
-            let must_poll = wait_failures > 0 || self.early_unlock.is_watching();
+            let must_poll = wait_failures > 0 || matches!(self.early_unlock, EarlyUnlock::Watching(..));
             let next_look = must_poll.then(|| Instant::now() + TICK);
             let pump_restart = self.pump.as_ref().and_then(Pump::restart_time);
             let deadline = earlier(earlier(next_look, pump_restart), self.machine.wake_time(Instant::now()));
@@ -242,4 +245,50 @@ fn announce_foreign_signal(signal: Signal) {
         _ => "",
     };
     warn!("the command was killed by {}, which flockinit did not send{hint}", SignalName(signal));
+}
+
+/// `--unlock-on-port-free`: releases the lock once a stopping command has closed its port.
+#[derive(Clone, Copy)]
+enum EarlyUnlock<'a> {
+    /// It was not asked for, or it is over.
+    Off,
+    AwaitingStop((&'a Held, &'a Port)),
+    Watching(&'a Held, &'a Port),
+}
+
+impl EarlyUnlock<'_> {
+    /// Call this before the command is signalled. A port that is free by then says nothing, because the
+    /// command may be about to bind it.
+    fn watch_if_in_use(&mut self) {
+        if let Self::AwaitingStop((lock, port)) = *self
+            && self.is_free(port) == Some(false)
+        {
+            *self = Self::Watching(lock, port);
+        }
+    }
+
+    fn unlock_if_free(&mut self, pump: Option<&Pump>) {
+        if let Self::Watching(lock, port) = *self
+            && self.is_free(port) == Some(true)
+            && pump.is_none_or(Pump::hand_over_files)
+        {
+            *self = Self::Off;
+            match lock.release() {
+                Ok(()) => info!("released the lock, since {port} is free"),
+                Err(error) => {
+                    warn!("unable to release the lock early: {}", error.text());
+                }
+            }
+        }
+    }
+
+    /// `None` if we cannot tell, and then we stop trying.
+    fn is_free(&mut self, port: &Port) -> Option<bool> {
+        let answer = port::is_free(port);
+        if let Err(failure) = &answer {
+            failure.warn("keeping the lock until the command exits");
+            *self = Self::Off;
+        }
+        answer.ok()
+    }
 }

@@ -2,7 +2,6 @@
 
 mod command;
 mod driver;
-mod early_unlock;
 mod leftovers;
 mod machine;
 

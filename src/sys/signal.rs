@@ -1,11 +1,11 @@
-//! Sets of signals, their dispositions, and their delivery.
+//! Sets of signals, their dispositions, their delivery, and the timer that sends one.
 //!
 //! Much of this uses raw system calls, because the C libraries hide signals 32 to 34. Signal 34 is
 //! SIGRTMIN to a command that is linked against glibc.
 
-use std::ffi::{c_int, c_ulong, c_void};
+use std::ffi::{c_int, c_long, c_ulong, c_void};
 use std::mem::zeroed;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::ptr::{from_ref, null};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -13,13 +13,11 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::unistd::{Pid, getpid};
 
-use super::time::KernelTime;
-
 pub type Signal = c_int;
 
 pub const HIGHEST: Signal = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(transparent)]
 pub struct SignalSet(u64);
 
@@ -85,26 +83,11 @@ pub fn pending() -> nix::Result<SignalSet> {
 }
 
 /// A descriptor that is readable while a signal is pending, so that poll(2) can wait for one.
-pub struct SignalFd(pub OwnedFd);
-
-impl SignalFd {
-    pub fn open(wanted: SignalSet) -> nix::Result<Self> {
-        let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
-        // SAFETY: the pointer is to a set of the size passed, and the new descriptor is ours.
-        unsafe {
-            let number = Errno::result(libc::syscall(libc::SYS_signalfd4, -1, &wanted, size_of::<SignalSet>(), flags))?;
-            Ok(Self(OwnedFd::from_raw_fd(number as c_int)))
-        }
-    }
-
-    /// Takes one pending signal. EAGAIN means that there is none.
-    pub fn take(&self) -> nix::Result<Arrival> {
-        // SAFETY: zeroes are a valid signalfd_siginfo, and it has the size passed.
-        unsafe {
-            let mut info: libc::signalfd_siginfo = zeroed();
-            Errno::result(libc::read(self.0.as_raw_fd(), (&raw mut info).cast(), size_of_val(&info)))?;
-            Ok(Arrival { signal: info.ssi_signo as Signal, from_kernel: info.ssi_code == libc::SI_KERNEL })
-        }
+pub fn open_descriptor(wanted: SignalSet) -> nix::Result<OwnedFd> {
+    // SAFETY: the pointer is to a set of the size passed, and the new descriptor is ours.
+    unsafe {
+        let number = libc::syscall(libc::SYS_signalfd4, -1, &wanted, size_of::<SignalSet>(), libc::SFD_CLOEXEC);
+        Ok(OwnedFd::from_raw_fd(Errno::result(number)? as c_int))
     }
 }
 
@@ -227,4 +210,41 @@ fn kill(target: libc::pid_t, signal: Signal) -> nix::Result<()> {
 pub fn send_on_parent_death(signal: Signal) -> nix::Result<()> {
     // SAFETY: PR_SET_PDEATHSIG takes one integer and touches no memory.
     Errno::result(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, signal as c_ulong) }).map(drop)
+}
+
+/// The kernel's timespec, which on 32-bit machines is not musl's.
+#[repr(C)]
+struct KernelTime(c_long, c_long);
+
+impl From<Duration> for KernelTime {
+    fn from(length: Duration) -> Self {
+        Self(length.as_secs().try_into().unwrap_or(c_long::MAX), length.subsec_nanos() as c_long)
+    }
+}
+
+/// A POSIX timer that sends SIGALRM. Unlike setitimer's, it leaves an inherited alarm alone, and it
+/// survives neither fork nor exec. These are raw calls because nix's timer panics if it cannot be deleted.
+pub struct Timer(c_int);
+
+impl Timer {
+    pub fn create() -> nix::Result<Self> {
+        let mut id: c_int = 0;
+        // SAFETY: `id` has the kernel's layout, and the null asks for SIGALRM.
+        Errno::result(unsafe { libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, null::<u8>(), &mut id) })?;
+        Ok(Self(id))
+    }
+
+    /// Fires after `delay`, and then after each `interval`.
+    pub fn start(&self, delay: Duration, interval: Duration) -> nix::Result<()> {
+        // A delay of zero would turn the timer off.
+        let schedule = [interval, delay.max(Duration::from_nanos(1))].map(KernelTime::from);
+        // SAFETY: `schedule` has the kernel's layout, and the null is optional.
+        let answer = unsafe { libc::syscall(libc::SYS_timer_settime, self.0, 0, &schedule, null::<u8>()) };
+        Errno::result(answer).map(drop)
+    }
+
+    pub fn delete(self) -> nix::Result<()> {
+        // SAFETY: timer_delete takes one integer and touches no memory.
+        Errno::result(unsafe { libc::syscall(libc::SYS_timer_delete, self.0) }).map(drop)
+    }
 }

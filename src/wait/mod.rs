@@ -3,7 +3,6 @@
 pub mod dependencies;
 mod endpoint;
 mod http;
-mod names;
 pub mod port;
 mod progress;
 mod waiter;

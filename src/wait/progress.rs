@@ -12,14 +12,6 @@ use crate::os::text::{Seconds, show};
 use crate::plan::Dependency;
 use crate::report::{Failure, Subject};
 
-enum Name {
-    /// The plan leaves our name alone.
-    Kept,
-    Replaced(OriginalName),
-    /// The kernel refused to change it, which matters only if we have to wait.
-    Refused(nix::Error),
-}
-
 /// The pause before the next change of reason is announced starts at this, and doubles up to ten minutes.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
@@ -33,17 +25,15 @@ struct Reason {
 
 pub struct Progress {
     reason: Option<Reason>,
-    name: Name,
+    /// `None` if the plan leaves our name alone. A refusal to change it matters only if we have to wait.
+    name: Option<nix::Result<OriginalName>>,
     /// When we announced the present wait. `None` between waits.
     waiting_since: Option<Instant>,
 }
 
 impl Progress {
     pub fn new(shows_in_process_name: bool) -> Self {
-        let name = match shows_in_process_name {
-            true => OriginalName::replace_with(Stage::Starting).map_or_else(Name::Refused, Name::Replaced),
-            false => Name::Kept,
-        };
+        let name = shows_in_process_name.then(|| OriginalName::replace_with(Stage::Starting));
         Self { reason: None, name, waiting_since: None }
     }
 
@@ -52,12 +42,7 @@ impl Progress {
     }
 
     pub fn show_in_name(&self, stage: Stage) {
-        let shown = match self.name {
-            Name::Kept => Ok(()),
-            Name::Replaced(_) => stage.show(),
-            Name::Refused(errno) => Err(errno),
-        };
-        if let Err(errno) = shown {
+        if let Some(Err(errno)) = self.name.clone().map(|replaced| replaced.and_then(|_| stage.show())) {
             Failure::system("set the process name", errno).warn("--started may not see this wait");
         }
     }
@@ -92,10 +77,7 @@ impl Progress {
 
     /// The name to go back to once the command has started.
     pub fn into_original_name(self) -> Option<OriginalName> {
-        match self.name {
-            Name::Replaced(name) => Some(name),
-            Name::Kept | Name::Refused(_) => None,
-        }
+        self.name?.ok()
     }
 }
 

@@ -35,7 +35,7 @@ impl Waiter {
     pub fn new(Plan { waiting, job, .. }: &Plan, state: SignalState) -> Result<Self> {
         let command = if waiting.checks_command { job.command() } else { None };
         Ok(Self {
-            progress: Progress::new(waiting.shows_in_process_name),
+            progress: Progress::new(!waiting.keeps_process_name),
             deadline: Deadline {
                 limit: waiting.timeout,
                 started: Instant::now(),

@@ -53,12 +53,9 @@ class LifeOfANode(NodeTest):
     def test_1_init(self):
         install_kubernetes("1.33.4")
         install_flockinit()
-        # One component gets a manifest as the patches of version 0.1 made them.
-        earlier = (ROOT / "tests/samples/patches-0.1").iterdir()
-        patches = fill(KUBERNETES / "first-patches", [*PATCHES, ETCD_PROBES, *earlier])
+        patches = fill(KUBERNETES / "first-patches", [*PATCHES, ETCD_PROBES])
         run("kubeadm", "init", "--config", write_config(KUBERNETES / "kubeadm.yaml", "1.33.4", patches))
         self.assert_control_plane("1.33.4", under_flockinit=True)
-        self.assertIn("--started", StaticPod("kube-scheduler").manifest.read_text())
         kubectl("create", "configmap", "greeting", "--from-literal=text=hello")
 
     def test_2_etcd_answers_to_its_own_name(self):

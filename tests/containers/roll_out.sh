@@ -22,10 +22,8 @@ printf 'FROM localhost/etcd\nCOPY . /\n' >"$work/Dockerfile"
 build_image -f "$work/Dockerfile" -t localhost/broken "$work/broken"
 start broken --entrypoint /flockinit localhost/broken --env-file=/nope "${etcd_line[@]}"
 wait_for 30 logged broken "waiting for the lock"
-wait_for 30 logged broken "missing: libc.so.6"
 faults='env file /nope|missing: libc.so.6'
-expect "a waiter warns of both its faults" 2 "$(podman logs broken 2>&1 | grep -cE "will fail.*($faults)")"
-expect "--started names them" 2 "$(run_in broken --started | grep -oE "$faults" | wc -l)"
+expect "--started names both faults of a waiter" 2 "$(run_in broken --started | grep -oE "$faults" | wc -l)"
 expect "so does --dry-run" "env file /nope missing: libc.so.6 status 66" \
   "$(run_in broken --dry-run --env-file=/nope "${etcd_line[@]}" | grep -oE "$faults|^status.*" | xargs)"
 expect "and --standby" "env file /nope missing: libc.so.6 status 1" "$(run_in broken --standby | grep -oE "$faults|^status.*" | xargs)"

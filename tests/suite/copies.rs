@@ -187,13 +187,21 @@ fn no_way_of_dying_piles_up_drafts() {
     ] {
         for _ in 0..3 {
             assert_eq!(
-                sandbox.run(&format!("strace -o trace -e inject=write:signal=KILL flockinit {line}")).status,
+                sandbox
+                    .run(&format!(
+                        "strace -o trace -e inject=write,copy_file_range,sendfile:signal=KILL flockinit {line}"
+                    ))
+                    .status,
                 -9
             );
             assert_eq!(drafts(), 1, "{line}");
         }
         assert_eq!(
-            sandbox.run(&format!("strace -o trace -e inject=write:signal=TERM:when=1 flockinit {line}")).status,
+            sandbox
+                .run(&format!(
+                    "strace -o trace -e inject=write,copy_file_range,sendfile:signal=TERM:when=1 flockinit {line}"
+                ))
+                .status,
             143
         );
         assert_eq!(drafts(), 0, "{line}");

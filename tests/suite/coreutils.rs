@@ -138,7 +138,7 @@ fn the_intended_differences_are_real() {
 }
 
 #[test]
-fn a_dry_run_of_each_case_changes_nothing_and_foresees_its_status() {
+fn a_dry_run_of_each_case_changes_nothing_and_gives_its_status_or_what_it_did_not_check() {
     let steps: Vec<_> = SAME.iter().map(|case| case.0).chain(DIFFERENT.iter().map(|case| case.0)).collect();
     let mut random = fastrand::Rng::with_seed(1);
     let later = [
@@ -157,7 +157,7 @@ fn a_dry_run_of_each_case_changes_nothing_and_foresees_its_status() {
         let dry = sandbox.run(&format!("flockinit --dry-run --no-command {line}"));
         assert_eq!((sandbox.snapshot(), dry.stdout.as_str()), (before, ""), "{line}");
         let real = sandbox.run(&format!("flockinit --no-command {line}"));
-        let expected = if dry.stderr.contains("depends on what the steps leave") { 0 } else { real.status };
+        let expected = if dry.stderr.contains("did not check the file") { 0 } else { real.status };
         assert_eq!(dry.status, expected, "{line}: {dry:?} {real:?}");
     }
 }

@@ -22,8 +22,7 @@ fn a_dry_run_gives_the_status_and_the_message_of_the_start() {
         "--run-before /nope lock puppet",
         "--wait-for exec:/nope lock puppet",
         "--copy nope:x lock puppet",
-        "--remove text --copy text:x lock puppet",
-        "--touch new --mkdir new lock puppet",
+        "--mkdir other --touch flag --copy script:x --copy nope:x lock puppet",
         "--remove lock lock puppet",
         "--env-file nope lock puppet",
         "--env-file text lock puppet",
@@ -33,10 +32,8 @@ fn a_dry_run_gives_the_status_and_the_message_of_the_start() {
         "--log-file . -F lock puppet",
         "--log-file lock lock puppet",
         "--log-file script lock puppet",
-        "--copy text:env --env-file env lock puppet",
-        "--remove text --env-file text lock puppet",
-        "--copy text:app lock ~/app",
-        "--chmod 644:script lock ~/script",
+        "--mkdir . --log-file no/log lock puppet",
+        "--copy script:app lock ~/text",
     ] {
         let sandbox = Sandbox::new();
         sandbox.write("text", "not a program\n", 0o644);
@@ -71,13 +68,16 @@ fn a_dry_run_lists_every_fault_and_waits_for_nothing() {
 }
 
 #[test]
-fn what_an_earlier_step_provides_counts_as_there() {
+fn what_an_earlier_step_provides_is_no_fault() {
     for line in [
         "--mkdir a/b --touch a/b/c --chmod 600:a/b/c --log-file a/b/log lock puppet",
         "--mkdir a --mkdir a lock puppet",
         "--copy tree/script:app --chmod 755:app lock ~/app",
         "--copy /bin/sh:interpreter lock ~/needs-interpreter",
         "--remove flock --log-file flock lock puppet",
+        "--chmod 644:lock --copy-if-absent nope:lock lock puppet",
+        "--holder a --chmod 644:lock.holder lock puppet",
+        "--touch tree/a.sock --chmod 600:tree/*.sock lock puppet",
         "--pause",
     ] {
         let sandbox = Sandbox::new();
@@ -92,13 +92,13 @@ fn what_an_earlier_step_provides_counts_as_there() {
 }
 
 #[test]
-fn what_is_not_simple_to_foresee_is_unknown() {
+fn what_an_earlier_step_writes_is_listed_as_not_checked() {
     for line in [
         "--copy t/.:d --copy u/.:d --env-file d/e",
         "--copy ro:new --mkdir new/x",
         "--chmod 600:n --env-file n",
         "--copy t:new --chmod 600:new/* --copy new/e:env --env-file env",
-        "--mkdir new/../other",
+        "--mkdir new/../other --touch other/file",
     ] {
         let sandbox = Sandbox::new();
         sandbox.copy_programs("bin");
@@ -106,13 +106,13 @@ fn what_is_not_simple_to_foresee_is_unknown() {
         sandbox.run(&format!("puppet unprivileged exec /bin/sh -c '{prepare}'")).is(0, "");
         let run = |option| sandbox.run(&format!("puppet unprivileged exec ~/bin/init {option} {line} lock /bin/true"));
         let dry = run("--dry-run");
-        assert!(dry.status == 0 && dry.stderr.contains("depends on what the steps leave"), "{line}: {dry:?}");
+        assert!(dry.status == 0 && dry.stderr.contains("the lock lock, the file "), "{line}: {dry:?}");
         run("").is(0, "");
     }
 }
 
 #[test]
-fn what_a_step_removes_or_replaces_is_judged_as_it_will_be() {
+fn what_a_step_removes_or_replaces_is_not_judged_as_it_is() {
     // `x` leads to the first column, and `hop` to `x`.
     for (target, line, status) in [
         ("no/log", "--remove x --log-file x lock /bin/true", 0),
@@ -149,8 +149,12 @@ fn what_a_step_removes_or_replaces_is_judged_as_it_will_be() {
         sandbox.write("script", "#!/bin/sh\n", 0o644);
         sandbox.link("x", target);
         sandbox.link("hop", "x");
-        let statuses = ["--dry-run", ""].map(|option| sandbox.run(&format!("flockinit {option} {line}")).status);
-        assert_eq!(statuses, [status; 2], "with a link to {target}: {line}");
+        let [dry, real] = ["--dry-run", ""].map(|option| sandbox.run(&format!("flockinit {option} {line}")));
+        let is_unchecked = dry.status == 0 && dry.stderr.contains(", the file ");
+        assert!(
+            real.status == status && (is_unchecked || dry.status == status),
+            "with a link to {target}: {line}: {dry:?}"
+        );
     }
 }
 
@@ -219,7 +223,6 @@ fn a_dry_run_judges_permissions_as_the_current_user() {
         ("--log-file etc/file lock", 73),
         ("--mkdir etc/a/b lock", 73),
         ("--remove etc/file lock", 73),
-        ("--mkdir own --chmod 500:own --touch own/a lock", 73),
     ] {
         for option in ["--dry-run", ""] {
             sandbox.run(&format!("puppet unprivileged exec ~/bin/init {option} {line} /bin/true")).fails(status, &[]);
@@ -239,7 +242,7 @@ fn a_dry_run_judges_mounts() {
         ("read-only:etc", "--touch etc/new lock", 73),
         ("read-only:etc", "--chmod 644:etc/file lock", 73),
         ("read-only:etc", "--run-before /bin/true --env-file etc/nope lock", 66),
-        ("noexec:etc", "--copy bin/init:etc --no-lock ~/etc/init", 126),
+        ("noexec:etc", "--no-lock ~/etc/file", 126),
     ] {
         for option in ["--dry-run", ""] {
             sandbox
@@ -260,7 +263,8 @@ fn a_missing_library_or_symbol_is_found_without_running_the_program() {
         sandbox.run("flockinit --dry-run lock ~/app").fails(127, &["libraries are missing: libgreet.so"]);
         sandbox.write("env", "LD_LIBRARY_PATH=.", 0o644);
         sandbox.run("flockinit --dry-run --env-file env lock ~/app").fails(0, &[PASSED]);
-        sandbox.run("flockinit --dry-run --copy libgreet.so:lib lock ~/app").after("cannot tell").fails(0, &[PASSED]);
+        sandbox.run("flockinit --dry-run --copy libgreet.so:lib lock ~/app").fails(0, &[PASSED, "the file /"]);
+        sandbox.run("flockinit --dry-run --copy env:other --mkdir logs lock ~/app").fails(127, &["libgreet.so"]);
         std::fs::rename(sandbox.path("lib/empty.so"), sandbox.path("lib/libgreet.so")).unwrap();
         assert_eq!(sandbox.run("flockinit lock ~/app").status, 127);
         for form in ["--check", "--dry-run lock"] {

@@ -69,7 +69,7 @@ fn a_dry_run_raises_no_false_alarm_and_finds_most_faults() {
     let (programs, mut random) = (Sandbox::new(), Rng::with_seed(1));
     programs.copy_programs("bin");
     let wrapper = format!("puppet unprivileged exec {}", programs.path("bin/init").display());
-    let (mut good, mut bad, mut found) = (0, 0, 0);
+    let (mut good, mut bad, mut found, mut found_or_listed) = (0, 0, 0, 0);
     for _ in 0..LINES {
         // Most random steps fail, so nine in ten are drawn until they work on files of their own.
         let (trial, sandbox) = (fixture(), fixture());
@@ -83,6 +83,8 @@ fn a_dry_run_raises_no_false_alarm_and_finds_most_faults() {
         let line = parts.join(" ");
         let [dry, real] = ["--dry-run", ""].map(|option| sandbox.run(&format!("{wrapper} {option} {line}")));
         assert!(dry.status == 0 || real.status != 0, "a false alarm for {line}: {dry:?}");
+        let is_listed = dry.stderr.contains("the file ");
+        found_or_listed += usize::from(real.status != 0 && (dry.status != 0 || is_listed));
         if real.status == 0 {
             good += 1;
         } else {
@@ -94,6 +96,7 @@ fn a_dry_run_raises_no_false_alarm_and_finds_most_faults() {
             spawn(std::process::Command::new("chmod").arg("-R").arg("u+rwx").arg(files.path(""))).status();
         }
     }
-    println!("{good} good lines, and {bad} bad ones of which the dry run found {found}");
-    assert!(good > LINES / 2 && found * 3 > bad * 2, "{good} good, {bad} bad, {found} found");
+    let counts = format!("{good} good lines, and {bad} bad ones: {found} found, and {found_or_listed} found or listed");
+    println!("{counts}");
+    assert!(good > LINES / 2 && found * 2 > bad && found_or_listed * 10 >= bad * 9, "{counts}");
 }

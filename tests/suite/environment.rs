@@ -177,23 +177,21 @@ fn a_value_that_tools_read_differently_is_kept_and_draws_a_warning() {
 }
 
 #[test]
-fn mixed_encodings_load_rightly_or_are_refused_as_such() {
+fn files_that_were_joined_load_if_they_have_one_encoding() {
     let little = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let big = |text: &str| text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>();
     run_with(little("\u{feff}A=1\r\n\u{feff}B=2\r\n")).is(0, "A=1\nB=2\n");
     run_with("\u{feff}A=1\n\u{feff}B=2\n").is(0, "A=1\nB=2\n");
     for parts in [
-        [little("\u{feff}A=1"), b"\nB=2\nC=3\n".into()],
-        [little("\u{feff}A=1"), b"\nB=2\nC=33\n".into()],
-        [big("\u{feff}A=1"), b"\nB=2\nC=33\n".into()],
+        [little("\u{feff}A=1\n"), b"B=2\nC=33\n".into()],
+        [big("\u{feff}A=1\n"), b"B=2\n".into()],
         [little("\u{feff}A=1\n"), b"B=22".into()],
         [little("A=1\n"), Vec::new()],
         [big("A=1\n"), Vec::new()],
         [little("\u{feff}A=1\n"), big("\u{feff}B=2\n")],
-        [little("\u{feff}A=1"), little("\u{feff}B=2")],
         [b"A=1\n".into(), little("\u{feff}B=2\n")],
     ] {
-        run_with(parts.concat()).fails(65, &["one encoding"]);
+        run_with(parts.concat()).fails(65, &["env file"]);
     }
 }
 

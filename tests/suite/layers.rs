@@ -7,20 +7,10 @@ use std::path::Path;
 use syn::visit::{self, Visit};
 
 /// From the top. `plan` is above `report` because a request can name a format.
-const LAYERS: [&str; 13] = [
-    "commands",
-    "cli",
-    "supervise",
-    "steps",
-    "log",
-    "lock",
-    "wait",
-    "process",
-    "diagnose",
-    "plan",
-    "report",
-    "os",
-    "sys",
+#[rustfmt::skip]
+const LAYERS: [&str; 18] = [
+    "run", "install", "export", "inspect", "check", "cli", "supervise", "steps", "env", "log", "lock", "wait", "program",
+    "process", "plan", "report", "os", "sys",
 ];
 
 /// A module's path from the crate's root.

@@ -60,7 +60,10 @@ on_both! {
     go_runners_lines: "go-runner",
     kube_log_runners_logs: "kube-log-runner",
     tini_on_musl_leaves_the_commands_options_alone: "tini-muslc-amd64",
-    tini_never_takes_a_missing_program_for_a_lock: "tini",
+    tini_takes_no_line_for_flockinits: "tini",
+    dumb_init_takes_no_line_for_flockinits: "dumb-init",
+    catatonit_takes_no_line_for_flockinits: "catatonit",
+    go_runner_takes_no_line_for_flockinits: "go-runner",
     catatonits_pause_closes_every_descriptor: "catatonit",
     dumb_init_unblocks_signals_suspends_and_sends_no_cont: "dumb-init",
 }
@@ -326,28 +329,31 @@ fn an_init_exits_without_a_word_soon_after_its_command() {
     }
 }
 
-#[test]
-fn native_lines_keep_working_under_the_new_names() {
-    for name in ["tini", "dumb-init", "catatonit", "go-runner"] {
-        let sandbox = stage(name, binary());
-        let run = |words: &str| sandbox.run(&format!("~/{name} {words}"));
-        run("--no-lock puppet say:ran").is(0, "ran\n");
-        run("--timeout 5 a puppet is-locked:a").is(0, "locked=true\n");
-        run("-v --no-lock").fails(64, &["missing COMMAND"]);
-        run("--check /absent").fails(127, &["/absent"]);
-        for (words, lock) in [("b", "b"), ("-- c.lock", "c.lock"), ("-- b", "b"), ("-- bin", "bin")] {
-            run(&format!("{words} puppet is-locked:{lock}")).warns(
-                0,
-                "locked=true\n",
-                &["flockinit's own command line", name],
-            );
-        }
-        let outcome = run("-w 5 d puppet is-locked:d");
-        assert_eq!((outcome.status, outcome.stdout.as_str()), (0, "locked=true\n"));
-
-        let outcome = run("-- ~/missing.sh puppet say:ran");
-        assert!(outcome.status != 0 && outcome.stdout.is_empty() && !sandbox.exists("missing.sh"));
+fn assert_takes_no_line_for_flockinits(sandbox: &Sandbox, name: &str) {
+    sandbox.write("empty.lock", "", 0o644);
+    for words in ["~/launcher", "~/a.lock", "-- ~/a.lock", "~/empty.lock", "~/bin", "--no-lock", "--timeout 5 ~/a.lock"]
+    {
+        let outcome = sandbox.run(&format!("~/{name} {words} /bin/touch ran"));
+        assert_ne!(outcome.status, 0, "{words}");
+        assert_eq!(["ran", "launcher", "a.lock"].map(|file| sandbox.exists(file)), [false; 3], "{words}");
     }
+}
+
+fn tini_takes_no_line_for_flockinits(sandbox: &Sandbox) {
+    assert_takes_no_line_for_flockinits(sandbox, "tini");
+    assert_eq!(sandbox.run("~/tini ~/launcher /bin/echo RAN").status, 127);
+}
+
+fn dumb_init_takes_no_line_for_flockinits(sandbox: &Sandbox) {
+    assert_takes_no_line_for_flockinits(sandbox, "dumb-init");
+}
+
+fn catatonit_takes_no_line_for_flockinits(sandbox: &Sandbox) {
+    assert_takes_no_line_for_flockinits(sandbox, "catatonit");
+}
+
+fn go_runner_takes_no_line_for_flockinits(sandbox: &Sandbox) {
+    assert_takes_no_line_for_flockinits(sandbox, "go-runner");
 }
 
 fn tini_on_musl_leaves_the_commands_options_alone(sandbox: &Sandbox) {
@@ -380,22 +386,6 @@ fn the_roots_loaders_say_whether_options_are_taken_from_among_the_commands() {
                 .status;
             assert_eq!(status == 64, keeps_option, "{name} with {files:?}");
         }
-    }
-}
-
-fn tini_never_takes_a_missing_program_for_a_lock(sandbox: &Sandbox) {
-    sandbox.mkdir("tools", 0o755);
-    for name in ["start.sh", "run.PY", "docker-entrypoint", "bin/start", "tools/start"] {
-        let outcome = sandbox.run(&format!("PATH=~/tools ~/tini -s ~/{name} ~/bin/app"));
-        assert_eq!((outcome.status, outcome.stdout.as_str(), sandbox.exists(name)), (127, "", false), "{name}");
-    }
-}
-
-#[test]
-fn what_can_be_a_lock_still_is_one_under_tinis_name() {
-    let sandbox = stage("tini", binary());
-    for name in ["state", "entrypoint.lock", "bin/app.lock"] {
-        sandbox.run(&format!("~/tini ~/{name} ~/bin/app")).warns(0, "app\n", &["is not a program"]);
     }
 }
 

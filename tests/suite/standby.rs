@@ -29,6 +29,7 @@ fn a_sound_waiter_passes_and_nothing_is_changed() {
         "--no-lock flockinit",
         &format!("--holder new --wait-port-free {port} --mkdir logs --log-file logs/log --run-before /bin/false"),
         "--wait-for exec:/bin/true --env-file env",
+        "--mkdir new --copy env:new/env --chmod 600:new/* --env-file new/env --log-file new/log",
     ] {
         let wrapper = format!("flockinit {options} lock /bin/true");
         sandbox.write("probe", "", 0o644);

@@ -50,11 +50,11 @@ fn steps_wait_for_the_lock_and_the_ports() {
 }
 
 #[test]
-fn a_command_that_no_step_provides_draws_a_warning_during_the_wait() {
+fn a_command_that_no_step_provides_fails_a_dry_run_and_then_the_start() {
     let sandbox = Sandbox::new();
     let held = sandbox.hold("lock");
-    let mut process = sandbox.start("flockinit --touch flag lock /absent");
-    process.stderr.expect("the start will fail");
+    sandbox.run("flockinit --dry-run --touch flag lock /absent").fails(127, &["/absent"]);
+    let process = sandbox.waiting("flockinit --touch flag lock /absent");
     drop(held);
     assert_eq!(process.status(), 127);
 }

@@ -220,17 +220,12 @@ fn a_signal_to_the_whole_group_is_not_taken_for_a_foreign_one() {
 }
 
 #[test]
-fn a_refused_way_of_taking_signals_is_reported_and_replaced() {
+fn a_refusal_to_hand_us_signals_is_reported_once() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
     let refuse =
         |calls| format!("strace -D -o trace -e inject={calls}:error=EPERM flockinit lock puppet say:ready hold exit:3");
     let mut process = sandbox.ready(&refuse("rt_sigtimedwait"));
-    process.signal(SIGTERM);
-    process.stderr.expect("using signalfd instead: unable to call rt_sigtimedwait");
-    process.finish().warns(143, "ready\n", &["seccomp"]);
-
-    let mut process = sandbox.ready(&refuse("rt_sigtimedwait,signalfd4"));
     process.stderr.expect("unable to receive signals");
     process.release();
     let outcome = process.finish();
@@ -277,14 +272,14 @@ fn the_supervisor_finds_inherited_sockets_and_pipes_without_proc() {
 #[test]
 fn an_early_answer_to_the_wait_for_signals_loses_none() {
     require!(has_strace(), "strace");
-    for (error, warnings) in [("EAGAIN", 1), ("EINTR", 0)] {
-        let line =
-            format!("strace -D -o trace -e inject=rt_sigtimedwait:error={error} flockinit lock puppet say:ready hold");
+    for error in ["EAGAIN", "EINTR"] {
+        let line = format!(
+            "strace -D -o trace -e inject=rt_sigtimedwait:error={error}:when=1..50 flockinit lock puppet say:ready hold"
+        );
         let sandbox = Sandbox::new();
         let process = sandbox.ready(&line);
         process.signal(SIGTERM);
-        let outcome = process.finish();
-        assert_eq!((outcome.status, outcome.stderr.matches("using signalfd").count()), (143, warnings));
+        process.finish().is(143, "ready\n");
     }
 }
 

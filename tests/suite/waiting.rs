@@ -153,7 +153,8 @@ fn a_bad_command_shows_before_the_wait() {
     sandbox.run("flockinit lock /no-such-program").fails(127, &["/no-such-program"]);
     sandbox.run("flockinit lock ~/plain").fails(126, &["plain"]);
     sandbox.run("flockinit lock ~/script").fails(127, &["/no/such/shell"]);
-    sandbox.start("flockinit lock ~/text").stderr.expect("the start will fail");
+    // binfmt_misc may know its format.
+    sandbox.waiting("flockinit lock ~/text");
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! The command line of util-linux's flock, which we take when we are called by that name.
 
 mod values;
-mod wording;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
@@ -22,11 +21,11 @@ use crate::os::files::path_of;
 use crate::os::processes::is_init;
 use crate::os::text::{Shown, show};
 use crate::plan::{ByteRange, Command, Creation, Job, Lock, LockKind, LockTarget, Plan, Request, WaitSignals, Waiting};
-use crate::report::{Failure, Kind, Reporting, Result};
+use crate::report::{Failure, Kind, Reporting, Result, Subject, Verdict};
 
 pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
     let reading = Reading::of(&TABLE, words);
-    let verdict = if reading.has(Key::Verbose) { wording::verbose_verdict } else { wording::verdict };
+    let verdict = if reading.has(Key::Verbose) { verbose_verdict } else { verdict };
     Invocation::new(Reporting::new("flock", Level::WARN, verdict), interpret(&reading, words, environment))
 }
 
@@ -59,7 +58,7 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
     if reading.has(Key::NoFork) && reading.options.iter().any(|given| given.row.needs.contains(&Need::Supervisor)) {
         return Err(usage("--no-fork and --close together would leave nothing to hold the lock"));
     }
-    options.into_plan(reading, operands, environment).map(Plan::into_request)
+    options.into_plan(reading, operands, environment).map(Box::new).map(Request::Run)
 }
 
 fn usage(problem: impl Display) -> Failure {
@@ -131,7 +130,7 @@ impl LockOptions {
                 } else {
                     WaitSignals::Untouched
                 },
-                shows_in_process_name: false,
+                keeps_process_name: true,
                 checks_command: false,
             },
             lock: Some(Lock {
@@ -143,8 +142,9 @@ impl LockOptions {
                 expects_shared_volume: false,
                 holder: None,
             }),
-            narration: reading.has(Key::Verbose).then_some(wording::narration),
-            ..Plan::only(job)
+            narration: reading.has(Key::Verbose).then_some(narration),
+            job,
+            ..Plan::default()
         })
     }
 }
@@ -214,3 +214,38 @@ flock [OPTIONS] N",
     row(Key::Version, &["-V", "--version"], "", &[], "Print the version"),
 ])],
 };
+
+/// Scripts match flock's messages and statuses. Without `--verbose`, a conflict is silent.
+fn verdict(failure: &Failure) -> Verdict {
+    let verdict = verbose_verdict(failure);
+    let is_conflict = matches!(failure.kind(), Kind::Conflict(_) | Kind::Timeout(..));
+    if is_conflict { Verdict { message: None, ..verdict } } else { verdict }
+}
+
+fn verbose_verdict(failure: &Failure) -> Verdict {
+    let message = match (failure.kind(), failure.subject()) {
+        (Kind::Conflict(_), _) => "failed to get lock".to_owned(),
+        (Kind::Timeout(..), _) => "timeout while waiting to get lock".to_owned(),
+        (Kind::Open(error), Subject::Lock(path)) => format!("cannot open lock file {}: {}", show(path), error.text()),
+        (Kind::Lock(error), Subject::Lock(path)) => format!("{}: {}", show(path), error.text()),
+        (Kind::Exec(error), Subject::Command(name)) if failure.cause().starts_with(&error.text()) => {
+            format!("failed to execute {}: {}", show(name), failure.cause())
+        }
+        (Kind::Exec(error), Subject::Command(name)) => {
+            format!("failed to execute {}: {}: {}", show(name), error.text(), failure.cause())
+        }
+        _ => return Verdict::usual(failure),
+    };
+    let status = match failure.kind() {
+        Kind::Exec(error) if error.errno() != Errno::ENOMEM => 69,
+        Kind::Open(error) if error.errno() == Errno::EDQUOT => 66,
+        kind => kind.status(),
+    };
+    Verdict { message: Some(message), status, is_error: true }
+}
+
+/// The lines that `--verbose` prints on stdout.
+fn narration(took: Duration, command: Option<&Command>) -> String {
+    let locking = format!("flock: getting lock took {}.{:06} seconds\n", took.as_secs(), took.subsec_micros());
+    command.map_or(locking.clone(), |command| format!("{locking}flock: executing {}\n", show(command.name())))
+}

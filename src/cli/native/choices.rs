@@ -16,19 +16,8 @@ use crate::plan::{
 };
 use crate::report::{Failure, MessageFormat, Result};
 
-/// What to do in place of a run.
-pub enum Form {
-    Check,
-    Started,
-    Standby,
-    Probe(Dependency),
-    Status(PathBuf),
-    Install(PathBuf),
-    Export(PathBuf),
-}
-
+#[derive(Default)]
 pub struct Choices {
-    pub form: Option<Form>,
     pub pauses: bool,
     pub stops_after_steps: bool,
     pub execs: bool,
@@ -57,30 +46,14 @@ pub struct Choices {
 impl Choices {
     pub fn of(reading: &Reading<Key>) -> Result<Self> {
         let mut choices = Self {
-            form: None,
-            pauses: false,
-            stops_after_steps: false,
-            execs: false,
             wants_lock: true,
-            lock_kind: LockKind::Exclusive,
             lock_mode: 0o600,
             command_inherits_lock: true,
-            holder: None,
-            never_waits: false,
-            timeout: None,
             conflict_status: 1,
-            dependencies: Vec::new(),
-            free_ports: Vec::new(),
-            steps: Vec::new(),
             // This applies to the helpers that come before it too.
             searches_path: reading.has(Key::SearchPath),
-            command: Command::default(),
-            supervision: Box::default(),
-            log_path: None,
             logs_stderr: true,
-            pump_options: PumpOptions::default(),
-            packages: Vec::new(),
-            format: MessageFormat::Text,
+            ..Self::default()
         };
         for given in &reading.options {
             choices.apply(given).map_err(|expected| mistakes::bad_value(given.name(), &given.value[..], expected))?;
@@ -181,38 +154,35 @@ impl Choices {
 
             Key::Pause => self.pauses = true,
             Key::NoCommand => self.stops_after_steps = true,
-            Key::Check => self.form = Some(Form::Check),
-            Key::Started => self.form = Some(Form::Started),
-            Key::Standby => self.form = Some(Form::Standby),
-            Key::Probe => self.form = Some(Form::Probe(targets::dependency(value, self.searches_path)?)),
-            Key::Status => self.form = Some(Form::Status(values::path(value)?)),
-            Key::Install => self.form = Some(Form::Install(values::path(value)?)),
-            Key::Export => self.form = Some(Form::Export(values::path(value)?)),
             Key::Package => self.packages.extend(values::package_names(value)?),
 
-            // These have been dealt with before any value was read.
+            // A form's value is read with its request.
             Key::DryRun
-            | Key::SearchPath
-            | Key::Verbose
-            | Key::Quiet
-            | Key::ShortHelp
-            | Key::Help
-            | Key::Version
-            | Key::Licenses => {}
+            | Key::Check
+            | Key::Started
+            | Key::Standby
+            | Key::Probe
+            | Key::Status
+            | Key::Install
+            | Key::Export => {}
+            // These have been dealt with before any value was read.
+            Key::SearchPath | Key::Verbose | Key::Quiet | Key::ShortHelp | Key::Help | Key::Version | Key::Licenses => {
+            }
         }
         Ok(())
     }
 }
 
+/// The last option that asks for something in place of a run.
+pub fn form_in(reading: &Reading<Key>) -> Option<&Given<Key>> {
+    const FORMS: [Key; 7] =
+        [Key::Check, Key::Started, Key::Standby, Key::Probe, Key::Status, Key::Install, Key::Export];
+    reading.options.iter().rfind(|given| FORMS.contains(&given.row.key))
+}
+
 /// Checks that each option has what its row says it needs. One that would silently do nothing is an error.
 pub fn check_needs(reading: &Reading<Key>, choices: &Choices, operands: &[OsString]) -> Result<()> {
-    let is_form = |given: &&Given<Key>| {
-        matches!(
-            given.row.key,
-            Key::Check | Key::Started | Key::Standby | Key::Probe | Key::Status | Key::Install | Key::Export
-        )
-    };
-    let form = reading.options.iter().find(is_form);
+    let form = form_in(reading);
     for given in reading.options.iter().filter(|given| !given.row.needs.is_empty()) {
         let problem = match form {
             Some(form) if goes_with(form.row.key, given.row.key) => continue,

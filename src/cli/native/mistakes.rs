@@ -13,8 +13,8 @@ use crate::cli::reader::{Given, Reading, Rejection};
 use crate::cli::values::{self, Parsed};
 use crate::os::environment::{Candidates, Environment};
 use crate::os::files::{self, bytes_of, path_of};
-use crate::os::text::{Seconds, Shown, show, split_while};
-use crate::plan::{Plan, Redacted};
+use crate::os::text::{Seconds, show, split_while};
+use crate::plan::Redacted;
 use crate::program::{is_executable, suspect_forgotten_lock};
 use crate::report::{Failure, Result, Subject};
 use crate::sys;
@@ -70,7 +70,7 @@ pub fn variable<T>(environment: &Environment, name: &str, parse: fn(&[u8]) -> Pa
 pub fn check_detached_boolean(last_option: Option<&OsString>, first_operand: Option<&OsString>) -> Result<()> {
     let with_two_dashes = last_option.map(|word| [b"--", word.as_bytes().trim_start_with(|sign| sign == '-')].concat());
     match (with_two_dashes.and_then(|word| TABLE.find(&word)), first_operand) {
-        (Some(row), Some(word)) if row.value == BOOL && (word == "true" || word == "false") => {
+        (Some(row), Some(word)) if row.value == BOOL && values::boolean(word.as_bytes()).is_ok() => {
             Err(Failure::usage(format!("join the value to its option: {}={}", row.name(), show(word))))
         }
         _ => Ok(()),
@@ -126,19 +126,13 @@ fn real_program(name: &OsStr) -> Option<std::path::PathBuf> {
     if found.is_absolute() { Some(found.to_owned()) } else { fs::canonicalize(found).ok() }
 }
 
-/// Warnings about a command line that works, and so must go on working, but that hardly means what was meant.
-pub fn likely_ones(reading: &Reading<Key>, plan: &Plan) -> Vec<(Subject, String)> {
-    reading.options.iter().filter_map(about_option).chain(about_lock(reading.options.last(), plan)).collect()
+/// Warnings about a command line that works, but that hardly means what was meant.
+pub fn likely_ones(reading: &Reading<Key>, lock: Option<&Path>) -> Vec<(Subject, String)> {
+    reading.options.iter().filter_map(about_option).chain(lock.and_then(about_lock)).collect()
 }
 
-fn about_lock(last_option: Option<&Given<Key>>, plan: &Plan) -> Option<(Subject, String)> {
-    let path = plan.lock_path()?;
-    let text = bytes_of(path);
-    let oddity = match last_option.filter(|given| given.row.value == BOOL && values::boolean(text).is_ok()) {
-        Some(given) => &format!("looks like a value; write {}={}", given.name(), Shown(text)),
-        None => oddity_in(text)?,
-    };
-    Some((Subject::Lock(path.into()), format!("the lock path '{}' {oddity}", Redacted::word(text))))
+fn about_lock(path: &Path) -> Option<(Subject, String)> {
+    Some((Subject::Lock(path.into()), format!("the lock path '{}' {}", quote(path), oddity_in(bytes_of(path))?)))
 }
 
 fn about_option(given: &Given<Key>) -> Option<(Subject, String)> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use tracing::Level;
 
-use self::choices::{Choices, Form};
+use self::choices::Choices;
 use self::table::{Key, SECTIONS, SUMMARY, TABLE};
 use super::reader::{Invocation, Reading};
 use super::{about, values};
@@ -34,20 +34,12 @@ pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
     let (reporting, variable_error) = choose_reporting(&reading, environment);
     let mut invocation = Invocation::new(reporting, interpret(&reading, words, environment));
     if let Some(plan) = invocation.plan() {
-        invocation.warnings = mistakes::likely_ones(&reading, plan);
+        invocation.warnings = mistakes::likely_ones(&reading, plan.lock_path());
         if let Some(failure) = variable_error {
             invocation.request = Err(failure);
         }
     }
     invocation
-}
-
-/// Whether we would read our options up to and including the first word of `rest`, which ends `words`.
-pub fn accepts_word_at(words: &[OsString], rest: &[OsString]) -> bool {
-    match Reading::of(&TABLE, words).operands {
-        Ok(operands) => operands.len() < rest.len(),
-        Err(rejection) => rejection.rest.len() < rest.len() || !rejection.is_unknown(),
-    }
 }
 
 fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environment) -> Result<Request> {
@@ -59,39 +51,34 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
     mistakes::check_detached_boolean(reading.word_before_operands(words), operands.first())?;
     choices::check_needs(reading, &choices, operands)?;
 
-    let request = match choices.form.take() {
-        None => {
-            let request = if reading.has(Key::DryRun) { Request::DryRun } else { Request::Run };
-            return Ok(request(Box::new(plan(&mut choices, operands, environment)?)));
-        }
-        Some(Form::Check) => {
-            return command(&mut choices, operands, None).map(Request::Check);
-        }
-        Some(Form::Export(_))
-            if (operands.is_empty() && choices.packages.is_empty()) || operands.iter().any(|path| path.is_empty()) =>
-        {
-            return Err(Failure::usage(
-                "missing PATH; give --export a directory to fill, and then --package NAME, or the programs and files for it",
-            ));
-        }
-        Some(Form::Export(directory)) => {
-            return Ok(Request::Export(Export {
-                directory,
-                paths: operands.iter().map(PathBuf::from).collect(),
-                packages: choices.packages,
-                format: choices.format,
-            }));
-        }
-        Some(Form::Started) => Request::Started,
-        Some(Form::Standby) => Request::Standby,
-        Some(Form::Probe(dependency)) => {
+    let Some(form) = choices::form_in(reading) else {
+        let request = if reading.has(Key::DryRun) { Request::DryRun } else { Request::Run };
+        return Ok(request(Box::new(plan(&mut choices, operands, environment)?)));
+    };
+    let request = match form.row.key {
+        Key::Check => return command(&mut choices, operands, None).map(Request::Check),
+        Key::Export => return export(form.read(values::path)?, choices, operands),
+        Key::Started => Request::Started,
+        Key::Standby => Request::Standby,
+        Key::Status => Request::Status(form.read(values::path)?, choices.format),
+        Key::Install => Request::Install(form.read(values::path)?),
+        Key::Probe => {
             const USUAL_LIMIT: Duration = Duration::from_secs(1);
-            Request::Probe(dependency, choices.timeout.filter(|limit| !limit.is_zero()).unwrap_or(USUAL_LIMIT))
+            let limit = choices.timeout.filter(|limit| !limit.is_zero()).unwrap_or(USUAL_LIMIT);
+            Request::Probe(form.read(|text| targets::dependency(text, choices.searches_path))?, limit)
         }
-        Some(Form::Status(lock)) => Request::Status(lock, choices.format),
-        Some(Form::Install(destination)) => Request::Install(destination),
+        _ => unreachable!("every form has its arm"),
     };
     expect_none(operands).map(|()| request)
+}
+
+fn export(directory: PathBuf, Choices { packages, format, .. }: Choices, paths: &[OsString]) -> Result<Request> {
+    if (paths.is_empty() && packages.is_empty()) || paths.iter().any(|path| path.is_empty()) {
+        return Err(Failure::usage(
+            "missing PATH; give --export a directory to fill, and then --package NAME, or the programs and files for it",
+        ));
+    }
+    Ok(Request::Export(Export { directory, paths: paths.iter().map(PathBuf::from).collect(), packages, format }))
 }
 
 fn text_for(key: Key) -> Option<String> {
@@ -132,7 +119,7 @@ fn plan(choices: &mut Choices, operands: &[OsString], environment: &Environment)
             timeout,
             conflict_status: choices.conflict_status,
             signals,
-            shows_in_process_name: true,
+            keeps_process_name: false,
             checks_command: true,
         },
         dependencies: take(&mut choices.dependencies),

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use tracing::Level;
 
-use super::common::{StandIn, plain_supervision, run, supervise, verdict_with};
+use super::common::{command_in, parse_permuting, plain_supervision, verdict_with};
 use crate::cli::about;
 use crate::cli::grammar::{Table, row};
 use crate::cli::reader::{Invocation, Reading};
@@ -39,7 +39,7 @@ const TABLE: Table<Key> = Table {
 };
 
 pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
-    StandIn { table: &TABLE, permutes: true, interpret }.parse(words, environment)
+    parse_permuting(&TABLE, interpret, words, environment)
 }
 
 fn interpret(reading: &Reading<Key>, _: &Environment) -> Invocation {
@@ -59,11 +59,12 @@ fn request(reading: &Reading<Key>) -> Result<Request> {
         }
     }
     if reading.has(Key::Pause) && reading.operands.is_ok() {
-        return Ok(run(Job::Pause(Pause {
+        return Ok(Job::Pause(Pause {
             parentage: supervision.parentage,
             stop_signals: STOP_SIGNALS,
             closes_inherited_files: true,
-        })));
+        })
+        .into_request());
     }
-    supervise(&reading.operands, supervision)
+    Ok(Job::Supervise(command_in(&reading.operands)?, supervision).into_request())
 }

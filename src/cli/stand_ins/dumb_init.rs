@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use libc::{SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
 use tracing::Level;
 
-use super::common::{StandIn, command_in, plain_supervision, run, verdict_with};
+use super::common::{command_in, plain_supervision, verdict_with};
 use crate::cli::about;
 use crate::cli::grammar::{Table, row};
 use crate::cli::reader::{Invocation, Reading};
@@ -43,10 +43,7 @@ const TABLE: Table<Key> = Table {
 };
 
 pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
-    StandIn { table: &TABLE, permutes: false, interpret }.parse(words, environment)
-}
-
-fn interpret(reading: &Reading<Key>, environment: &Environment) -> Invocation {
+    let reading = &Reading::of(&TABLE, words);
     let is_verbose = reading.has(Key::Verbose) || environment.get("DUMB_INIT_DEBUG") == Some(b"1");
     let level = if is_verbose { Level::DEBUG } else { Level::WARN };
     Invocation::new(Reporting::new("dumb-init", level, verdict), request(reading, environment))
@@ -68,7 +65,7 @@ fn request(reading: &Reading<Key>, environment: &Environment) -> Result<Request>
             Key::Version => return Ok(Request::Print(format!("dumb-init v{}_flockinit\n", about::VERSION))),
         }
     }
-    Ok(run(Job::Supervise(Command { unblocks_signals: true, ..command_in(&reading.operands)? }, supervision)))
+    Ok(Job::Supervise(Command { unblocks_signals: true, ..command_in(&reading.operands)? }, supervision).into_request())
 }
 
 /// dumb-init accepts a rule for a signal that it can never forward.

@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use tracing::Level;
 
-use super::common::{StandIn, command_in, plain_supervision, run, verdict_with};
+use super::common::{command_in, plain_supervision, verdict_with};
 use crate::cli::grammar::{BOOL, Table, row};
 use crate::cli::reader::{Given, Invocation, Reading};
 use crate::cli::values::{self, Parsed};
-use crate::os::environment::Environment;
 use crate::plan::{Command, Grouping, Job, Log, PumpOptions, Request};
 use crate::report::{Failure, Kind, Reporting, Result, Verdict};
 
@@ -42,18 +41,9 @@ const TABLE: Table<Key> = Table {
 ])],
 };
 
-pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
-    let interpret = |reading: &Reading<Key>, _: &Environment| invocation(reading, false);
-    StandIn { table: &TABLE, permutes: false, interpret }.parse(words, environment)
-}
-
-pub fn parse_as_kube_log_runner(words: &[OsString], environment: &Environment) -> Invocation {
-    let interpret = |reading: &Reading<Key>, _: &Environment| invocation(reading, true);
-    StandIn { table: &TABLE, permutes: false, interpret }.parse(words, environment)
-}
-
-fn invocation(reading: &Reading<Key>, always_uses_pipe: bool) -> Invocation {
-    Invocation::new(Reporting::new("go-runner", Level::WARN, verdict), request(reading, always_uses_pipe))
+pub fn parse(words: &[OsString], always_uses_pipe: bool) -> Invocation {
+    let request = request(&Reading::of(&TABLE, words), always_uses_pipe);
+    Invocation::new(Reporting::new("go-runner", Level::WARN, verdict), request)
 }
 
 fn request(reading: &Reading<Key>, always_uses_pipe: bool) -> Result<Request> {
@@ -80,7 +70,7 @@ fn request(reading: &Reading<Key>, always_uses_pipe: bool) -> Result<Request> {
     // Both go on for as long as any process holds their pipe, which keeps a daemon's container alive.
     supervision.drain.awaits_end_of_output = uses_pipe && path.is_some();
     supervision.log = path.map(|path| Log { path, pump: uses_pipe.then_some(pump) });
-    Ok(run(Job::Supervise(command, supervision)))
+    Ok(Job::Supervise(command, supervision).into_request())
 }
 
 /// go-runner finds a negative limit only after its flags are parsed, and so with another status.

@@ -5,14 +5,14 @@ use std::ffi::OsString;
 use nix::errno::Errno;
 use tracing::Level;
 
-use super::common::{StandIn, plain_supervision, supervise, verdict_with};
+use super::common::{command_in, parse_permuting, plain_supervision, verdict_with};
 use crate::cli::grammar::{Table, row};
 use crate::cli::reader::{Invocation, Reading};
 use crate::cli::{about, values};
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
 use crate::os::text::number;
-use crate::plan::{Grouping, Request};
+use crate::plan::{Grouping, Job, Request};
 use crate::report::{Failure, Kind, Reporting, Result, Verdict};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,11 +58,11 @@ pub fn is_its_name(name: &[u8]) -> bool {
 }
 
 pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
-    StandIn { table: &TABLE, permutes: true, interpret }.parse(words, environment)
+    parse_permuting(&TABLE, interpret, words, environment)
 }
 
 pub fn parse_as_on_musl(words: &[OsString], environment: &Environment) -> Invocation {
-    StandIn { table: &TABLE, permutes: false, interpret }.parse(words, environment)
+    interpret(&Reading::of(&TABLE, words), environment)
 }
 
 fn interpret(reading: &Reading<Key>, environment: &Environment) -> Invocation {
@@ -95,7 +95,7 @@ fn request(reading: &Reading<Key>, environment: &Environment) -> Result<Request>
             Key::Version => return Ok(Request::Print(about::version_as_tini())),
         }
     }
-    supervise(&reading.operands, supervision)
+    Ok(Job::Supervise(command_in(&reading.operands)?, supervision).into_request())
 }
 
 fn verdict(failure: &Failure) -> Verdict {

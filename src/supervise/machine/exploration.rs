@@ -1,5 +1,6 @@
 //! Runs the machine through every sequence of events up to a depth, and checks its promises after each step.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1};
@@ -71,6 +72,17 @@ impl World<'_> {
         assert!(is_kept, "{promise}, after {:#?}", self.history);
     }
 
+    /// This and the next restate the manual, and share no code with the machine.
+    fn rewritten(&self, received: Signal) -> Option<Signal> {
+        let rules = BTreeMap::from_iter(self.policy.rewrites.iter().copied());
+        Some(*rules.get(&received).unwrap_or(&received)).filter(|&sent| sent != 0)
+    }
+
+    fn is_stop_request(&self, received: Signal) -> bool {
+        let asks = |signal| signal == SIGTERM || signal == SIGINT || self.policy.chosen_stop_signals.contains(signal);
+        matches!(self.rewritten(received), Some(sent) if asks(received) || asks(sent))
+    }
+
     fn kill_time(&self) -> Option<Instant> {
         Some(self.stop_passed_on_at? + self.policy.kill_after?)
     }
@@ -101,8 +113,7 @@ impl World<'_> {
     }
 
     fn check_cause(&self) {
-        let is_request =
-            |event: &Event| matches!(*event, Event::Signal { signal, .. } if self.policy.is_stop_request(signal));
+        let is_request = |event: &Event| matches!(*event, Event::Signal { signal, .. } if self.is_stop_request(signal));
         let cause = match (self.is_out_of_time, self.history.iter().any(is_request)) {
             (true, _) => Cause::MaxRuntime,
             (false, true) => Cause::Request,
@@ -117,20 +128,20 @@ impl World<'_> {
         let runtime_is_over = self.policy.max_runtime.is_some_and(|limit| self.now >= self.started + limit);
         match (event, self.held) {
             (Event::Signal { signal, reached_command }, _) => {
-                let is_request = self.policy.is_stop_request(signal);
+                let is_request = self.is_stop_request(signal);
                 if is_request && is_first && self.policy.stop_delay.is_some() && !reached_command {
                     self.held = Some((signal, self.now));
                     return (None, false);
                 }
-                (self.policy.rewrite(signal).filter(|&sent| !reached_command || sent != signal), is_request)
+                (self.rewritten(signal).filter(|&sent| !reached_command || sent != signal), is_request)
             }
             (Event::Woke { .. }, _) if runtime_is_over && !self.is_out_of_time => {
                 self.is_out_of_time = true;
-                (self.policy.rewrite(SIGTERM).or(Some(SIGTERM)), true)
+                (self.rewritten(SIGTERM).or(Some(SIGTERM)), true)
             }
             (Event::Woke { .. }, Some((signal, since))) => {
                 let is_due = self.now >= since + self.policy.stop_delay.unwrap();
-                if is_due { (self.policy.rewrite(signal), true) } else { (None, false) }
+                if is_due { (self.rewritten(signal), true) } else { (None, false) }
             }
             _ => (None, false),
         }
@@ -190,7 +201,7 @@ impl World<'_> {
     }
 
     fn check_after_the_end(&mut self, event: Event, actions: &[Action], ended_at: Instant) {
-        let is_request = matches!(event, Event::Signal { signal, .. } if self.policy.is_stop_request(signal));
+        let is_request = matches!(event, Event::Signal { signal, .. } if self.is_stop_request(signal));
         let is_repeated_request = is_request && self.stop_passed_on_at.is_some();
         if is_request {
             self.stop_passed_on_at.get_or_insert(self.now);
@@ -298,7 +309,7 @@ const SHORT_DRAIN: DrainPolicy = DrainPolicy { timeout: STEP.saturating_mul(3), 
 
 #[test]
 fn pid_1_keeps_its_promises_with_kill_after_and_rewrites() {
-    let rewrites = vec![(SIGHUP, SIGTERM), (SIGUSR1, 0)];
+    let rewrites = vec![(SIGHUP, 0), (SIGHUP, SIGTERM), (SIGUSR1, 0)];
     explore(&Supervision { kill_after: Some(STEP * 2), rewrites, ..Supervision::default() }, true);
 }
 

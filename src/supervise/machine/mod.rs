@@ -1,6 +1,5 @@
 //! What a supervisor does about each event. Nothing in this folder makes a system call.
 
-mod cause;
 mod drain;
 mod events;
 #[cfg(test)]
@@ -14,8 +13,8 @@ use std::time::Instant;
 
 use libc::{SIGINT, SIGKILL, SIGTERM};
 
-use self::cause::SignalHistory;
 use self::drain::Drain;
+use self::events::SignalHistory;
 use self::job_control::JobControl;
 use self::stop::Stop;
 use crate::os::clock::earlier;
@@ -23,8 +22,7 @@ use crate::plan::Supervision;
 use crate::sys::process::Ending;
 use crate::sys::signal::Signal;
 
-pub use cause::Cause;
-pub use events::{Action, Event, Notice, TICK};
+pub use events::{Action, Cause, Event, Notice, TICK};
 
 /// As in timeout(1).
 const RUNTIME_EXCEEDED: u8 = 124;
@@ -46,9 +44,8 @@ pub struct Machine<'a> {
     stop: Stop,
     job_control: JobControl,
     signals: SignalHistory,
-    /// These are `None` until the command has been reaped. After that, its id may belong to another process.
-    drain: Option<Drain>,
-    cause: Option<Cause>,
+    /// `None` until the command has been reaped. After that, its id may belong to another process.
+    ended: Option<(Cause, Drain)>,
 }
 
 impl<'a> Machine<'a> {
@@ -59,18 +56,17 @@ impl<'a> Machine<'a> {
             runtime: policy.max_runtime.map_or(Runtime::Unlimited, |limit| Runtime::Until(now + limit)),
             stop: Stop::NotRequested,
             job_control: JobControl::new(policy.suspension),
-            signals: SignalHistory::EMPTY,
-            drain: None,
-            cause: None,
+            signals: SignalHistory::default(),
+            ended: None,
         }
     }
 
     pub fn command_has_ended(&self) -> bool {
-        self.drain.is_some()
+        self.ended.is_some()
     }
 
     pub fn cause_of_end(&self) -> Option<Cause> {
-        self.cause
+        self.ended.map(|(cause, _)| cause)
     }
 
     pub fn owns_leftovers(&self) -> bool {
@@ -88,9 +84,9 @@ impl<'a> Machine<'a> {
 
     /// When we must wake if no signal comes.
     pub fn wake_time(&self, now: Instant) -> Option<Instant> {
-        match (&self.drain, self.runtime) {
+        match (&self.ended, self.runtime) {
             // The pump's exit wakes us, but that of a process from outside does not.
-            (Some(drain), _) => drain.has_sent_term().then_some(now + TICK),
+            (Some((_, drain)), _) => drain.has_sent_term().then_some(now + TICK),
             _ if self.job_control.due_suspension().is_some() => Some(now),
             (None, Runtime::Until(end)) => earlier(Some(end), self.stop.next_deadline()),
             (None, _) => self.stop.next_deadline(),
@@ -99,12 +95,12 @@ impl<'a> Machine<'a> {
 
     pub fn step(&mut self, event: Event, now: Instant) -> Vec<Action> {
         let mut actions = Vec::new();
-        match (&mut self.drain, event) {
-            (Some(drain), Event::Remaining { pump, processes }) => {
+        match (&mut self.ended, event) {
+            (Some((_, drain)), Event::Remaining { pump, processes }) => {
                 self.stop.becomes_overdue(now);
                 drain.tick(pump, processes, self.stop, now, &mut actions);
             }
-            (Some(drain), Event::Signal { signal, .. }) => {
+            (Some((_, drain)), Event::Signal { signal, .. }) => {
                 let leftovers_had_term = drain.has_sent_term();
                 actions.extend(self.receive_during_drain(signal, leftovers_had_term, now));
             }
@@ -151,16 +147,16 @@ impl<'a> Machine<'a> {
 
     fn end(&mut self, ending: Ending, had_terminal: bool, now: Instant, actions: &mut Vec<Action>) {
         let by_ctrl_c = had_terminal && ending.status() == Ending::Killed(SIGINT).status();
-        self.cause = Some(match self.runtime {
+        let cause = match self.runtime {
             _ if by_ctrl_c => Cause::Request,
             Runtime::Exceeded => Cause::MaxRuntime,
             Runtime::Unlimited | Runtime::Until(_) => self.signals.cause_of(ending, now),
-        });
+        };
         if by_ctrl_c || matches!(self.stop, Stop::Delayed { .. }) {
             self.stop.note_passed_on(self.policy.kill_after, now);
         }
         let status = self.final_status(ending.status());
-        self.drain = Some(Drain::begin(self.policy.drain, self.owns_leftovers, status, now, actions));
+        self.ended = Some((cause, Drain::begin(self.policy.drain, self.owns_leftovers, status, now, actions)));
     }
 
     fn receive(&mut self, signal: Signal, reached_command: bool, now: Instant, actions: &mut Vec<Action>) {
