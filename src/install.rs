@@ -11,8 +11,8 @@ use nix::fcntl::OFlag;
 use tracing::{debug, warn};
 
 use crate::os::attributes::{self, CAPABILITIES, SELINUX_LABEL};
-use crate::os::draft::Draft;
 use crate::os::errors::SystemError;
+use crate::os::temp_file::TempFile;
 use crate::os::text::{Shown, show};
 use crate::os::{files, processes};
 use crate::process::SignalGate;
@@ -48,10 +48,10 @@ fn install(target: &Path, signals: &SignalGate) -> Result<()> {
     }
     let unwritable = |error| report::path::failure(Kind::Write, target, error);
     let directory = files::open(files::directory_of(target), OFlag::O_PATH, 0).map_err(unwritable)?;
-    let (draft, file) = Draft::create(directory.as_fd()).map_err(unwritable)?;
+    let (temp_file, file) = TempFile::create(directory.as_fd()).map_err(unwritable)?;
     fill(file, &source, target).map_err(unwritable)?;
     signals.check_for_ending()?;
-    draft.publish(Path::new(target.file_name().unwrap_or_default())).map_err(unwritable)
+    temp_file.publish(Path::new(target.file_name().unwrap_or_default())).map_err(unwritable)
 }
 
 /// This closes the file, since one that is open for writing cannot be executed.

@@ -47,15 +47,15 @@ pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u
 fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut waiter: Waiter) -> Result<u8> {
     port::wait_until_all_are_free(&plan.free_ports, &mut waiter)?;
     steps::run_all(plan, lock, &mut waiter)?;
-    let mut narration = plan.narration.map(|word| word(waiter.deadline.elapsed(), plan.job.command()));
+    let mut verbose_lines = plan.verbose_lines.map(|word| word(waiter.deadline.elapsed(), plan.job.command()));
     // Unless stdout is a terminal, flock(1) buffers these lines: they follow the command's output, and are lost if it
     // execs. Scripts that capture the output rely on that.
-    if let Some(lines) = narration.take_if(|_| isatty(STDOUT) == Ok(true)) {
+    if let Some(lines) = verbose_lines.take_if(|_| isatty(STDOUT) == Ok(true)) {
         report::print(&lines)?;
     }
-    narration.take_if(|_| matches!(plan.job, Job::Exec(..)));
+    verbose_lines.take_if(|_| matches!(plan.job, Job::Exec(..)));
     let outcome = start(&plan.job, lock, waiter);
-    let printed = report::print(&narration.unwrap_or_default());
+    let printed = report::print(&verbose_lines.unwrap_or_default());
     outcome.and_then(|status| printed.map(|()| status))
 }
 
@@ -75,7 +75,7 @@ fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Res
     if let Some(name) = &lock.holder {
         let begin =
             || OwnRecord::begin(name, command.map(Command::name), waiter.deadline.elapsed(), path, held.metadata());
-        // A signal that ended us now would leave a draft.
+        // A signal that ended us now would leave a temporary file.
         held.record = waiter.signals.while_deferring_endings(|| Ok(begin()))?;
     }
     Ok(held)
@@ -103,7 +103,7 @@ fn start(job: &Job, lock: Option<&Held>, waiter: Waiter) -> Result<u8> {
             let command = prepare(command, lock, signals)?;
             let log = open_log()?;
             waiter.signals.hold_all()?;
-            supervise::run(command, policy, lock, log, waiter.progress.into_original_name(), signals)
+            supervise::run(command, policy, lock, log, waiter.progress.into_original_name())
         }
     }
 }

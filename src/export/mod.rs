@@ -22,7 +22,7 @@ use self::database::Database;
 use self::inventory::{Content, Inventory};
 use crate::cli;
 use crate::os::text::show;
-use crate::os::{draft, executable, files};
+use crate::os::{executable, files, temp_file};
 use crate::plan::Export;
 use crate::process::SignalGate;
 use crate::report::{self, Failure, Kind, MessageFormat, Result};
@@ -36,7 +36,7 @@ pub fn fill(export: &Export, signals: &SignalGate) -> Result<u8> {
         && !matches!(outcome, Ok(Ok(_)))
     {
         // The failure is reported in any case, and a builder throws the whole step away.
-        let _ = draft::remove_tree(AT_FDCWD, made);
+        let _ = temp_file::remove_tree(AT_FDCWD, made);
     }
     match outcome? {
         Ok((inventory, size)) => summarise(export, &inventory, size).map(|()| 0),

@@ -35,7 +35,7 @@ struct Selection<'a> {
     /// These go in with their programs.
     whole: Vec<&'a Package>,
     /// These are built from the same sources, or are dependencies that have only data. They go in without their programs and development files.
-    sisters: Vec<&'a Package>,
+    related: Vec<&'a Package>,
 }
 
 impl<'a> Selection<'a> {
@@ -53,23 +53,23 @@ impl<'a> Selection<'a> {
         let sources: BTreeSet<_> = whole.iter().chain(&owners).map(|package| &package.source).collect();
         let mut data: Vec<_> = whole.iter().flat_map(|package| database.dependencies_of(package)).collect();
         data.retain(|package| !wanted_paths(package).any(|path| is_program(path) || is_shared_object(path)));
-        let is_sister = |package: &&Package| {
+        let is_related_package = |package: &&Package| {
             let is_related = sources.contains(&package.source) || is_among(package, &data);
             is_related && !is_among(package, &whole) && !package.name.ends_with("-dev")
         };
-        Self { sisters: database.packages.iter().filter(is_sister).collect(), whole }
+        Self { related: database.packages.iter().filter(is_related_package).collect(), whole }
     }
 
     fn paths(&self) -> impl Iterator<Item = (&'a Package, &'a Path)> {
         let paths_of = |&package: &&'a Package| wanted_paths(package).map(move |path| (package, path));
-        let of_sisters = self.sisters.iter().flat_map(paths_of);
-        let data = of_sisters.filter(|(_, path)| !is_program(path) && !is_for_development(path));
+        let of_related = self.related.iter().flat_map(paths_of);
+        let data = of_related.filter(|(_, path)| !is_program(path) && !is_for_development(path));
         self.whole.iter().flat_map(paths_of).chain(data)
     }
 
     /// The directories under /etc that these packages have, and no others.
     fn own_configuration(&self, database: &Database) -> Vec<&'a Path> {
-        let is_other = |package: &&Package| !is_among(package, &self.whole) && !is_among(package, &self.sisters);
+        let is_other = |package: &&Package| !is_among(package, &self.whole) && !is_among(package, &self.related);
         let others = database.packages.iter().filter(is_other).flat_map(Package::paths);
         let shared: FileSet = others.filter(|path| path.starts_with("/etc")).collect();
         let paths = self.paths().map(|(_, path)| path);
@@ -139,7 +139,7 @@ pub fn add(names: &[Vec<u8>], database: &Database, inventory: &mut Inventory) {
         named.extend(found);
     }
     let selection = Selection::of(named, database);
-    let all_listed = selection.whole.iter().chain(&selection.sisters).flat_map(|package| package.paths());
+    let all_listed = selection.whole.iter().chain(&selection.related).flat_map(|package| package.paths());
     let directories: BTreeSet<_> = all_listed.map(files::directory_of).collect();
     for (package, path) in selection.paths() {
         let reason = format!("it is in the package {}", package.name);

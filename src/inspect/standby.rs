@@ -40,7 +40,7 @@ fn judge(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool,
     let lock = Awaited::Lock(lock);
     let place = wrapper.take_its_place();
     let faults = || match &place {
-        Ok(environment) => started::outlook(plan, stage, environment, signals),
+        Ok(environment) => started::dry_run_clauses(plan, stage, environment, signals),
         Err(refusal) => Ok(format!("; cannot tell whether its start will work: {refusal}")),
     };
     let verdict = match awaited {
@@ -48,9 +48,9 @@ fn judge(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool,
         Some(Awaited::Lock(_)) => {
             let (faults, holder) = (faults()?, started::holder_of(lock).unwrap_or_default());
             let is_sound = faults.is_empty();
-            let outlook =
+            let ending =
                 if is_sound { "; a dry run finds no fault, so the old revision may be stopped" } else { &faults };
-            return Ok((is_sound, format!("is waiting for {lock}{holder}{outlook}")));
+            return Ok((is_sound, format!("is waiting for {lock}{holder}{ending}")));
         }
         Some(awaited @ Awaited::Dependency(_, dependency)) => {
             // A helper may change things, so we run none. A path is the wrapper's own only from its directory.

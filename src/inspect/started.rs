@@ -62,7 +62,7 @@ fn describe(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<Str
         (Some(awaited), _) => {
             // From another user's place we can tell nothing, and a probe should not say so every few seconds.
             let faults = match (plan, wrapper.take_its_place()) {
-                (Some(plan), Ok(environment)) => outlook(plan, stage, &environment, signals)?,
+                (Some(plan), Ok(environment)) => dry_run_clauses(plan, stage, &environment, signals)?,
                 _ => String::new(),
             };
             format!("is waiting for {awaited}{}{faults}", holder_of(awaited).unwrap_or_default())
@@ -74,7 +74,12 @@ fn describe(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<Str
 }
 
 /// Makes a dry run of the rest of a wrapper's line. Returns a clause for each fault and each doubt.
-pub(super) fn outlook(plan: &Plan, stage: Stage, environment: &Environment, signals: &SignalGate) -> Result<String> {
+pub(super) fn dry_run_clauses(
+    plan: &Plan,
+    stage: Stage,
+    environment: &Environment,
+    signals: &SignalGate,
+) -> Result<String> {
     let passed = if let Stage::Dependency(index) = stage { index } else { plan.dependencies.len() };
     let (findings, mut clauses) = (Findings::of_plan(plan, passed, environment, signals)?, String::new());
     for finding in &findings.list {

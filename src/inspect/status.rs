@@ -28,11 +28,11 @@ const SEARCH_TIME: Duration = Duration::from_secs(10);
 /// Returns 0 if it finds a holder, and 1 if not.
 pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
     let file = fs::metadata(lock);
-    let holder_of = |file| Sighting::new(Record::of_holder(lock, file), lock_holders::find(lock, file, SEARCH_TIME));
+    let holder_of = |file| HolderInfo::new(Record::of_holder(lock, file), lock_holders::find(lock, file, SEARCH_TIME));
     let (holder, stray) = (file.as_ref().ok().and_then(holder_of), Record::of_earlier_file(lock, file.as_ref().ok()));
     let stray_process =
         lock_holders::find_of_deleted(lock, stray.as_ref().map(|record| record.lock_inode), SEARCH_TIME);
-    let stray = Sighting::new(stray, stray_process);
+    let stray = HolderInfo::new(stray, stray_process);
     let path = show(lock);
     let mut message = match (&holder, &file) {
         (Some(holder), _) => format!("{}: the lock {path} is held by {holder}", holder.headline()),
@@ -67,7 +67,7 @@ pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
             let mut members =
                 vec![("found", found.is_some().into()), ("msg", message.into()), ("lock", path.to_string().into())];
             members.extend([("exists", file.is_ok().into()), ("deleted_file_held", stray.is_some().into())]);
-            members.extend(found.map(Sighting::members).unwrap_or_default());
+            members.extend(found.map(HolderInfo::members).unwrap_or_default());
             report::json_line(&members)
         }
     })?;
@@ -97,7 +97,7 @@ fn last_on_record(lock: &Path) -> Option<String> {
 }
 
 /// A holder, as its record and /proc show it. At least one of them does.
-struct Sighting {
+struct HolderInfo {
     record: Option<Record>,
     process: Option<Process>,
     /// What it runs, if it is a wrapper, and otherwise its own file.
@@ -108,7 +108,7 @@ struct Sighting {
     state: (&'static str, String),
 }
 
-impl Sighting {
+impl HolderInfo {
     fn new(record: Option<Record>, process: Option<Process>) -> Option<Self> {
         if record.is_none() && process.is_none() {
             return None;
@@ -163,7 +163,7 @@ impl Sighting {
     }
 }
 
-impl Display for Sighting {
+impl Display for HolderInfo {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let mut parts = Vec::from_iter(self.record.as_ref().map(Record::describe));
         parts.extend(self.process.as_ref().map(Process::describe));

@@ -177,7 +177,7 @@ fn lock_failure(name: &Path, error: io::Error) -> Failure {
 }
 
 /// A file server gives up its lease as soon as the kernel asks, so even `-n` leaves it this long.
-const LEASE_PATIENCE: Duration = Duration::from_millis(100);
+const LEASE_TIMEOUT: Duration = Duration::from_millis(100);
 const LEASED: &str = "another process holds a lease on it";
 
 type Opener = fn(&Path, OFlag, u32) -> io::Result<File>;
@@ -190,7 +190,7 @@ fn open(path: &Path, access: OFlag, creation: Creation, waiter: &mut Waiter) -> 
         opened => return Ok(opened),
     }
     let open_and_wait = || open_with(files::open, path, access, creation);
-    match waiter.call_until(Some(Instant::now() + LEASE_PATIENCE), open_and_wait)? {
+    match waiter.call_until(Some(Instant::now() + LEASE_TIMEOUT), open_and_wait)? {
         Err(error) if error.errno() == Errno::EINTR => {}
         opened => return Ok(opened),
     }

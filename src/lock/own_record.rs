@@ -19,8 +19,8 @@ use tracing::warn;
 
 use super::record::{End, RELEASED_LINE, Record, STARTED_LINE};
 use crate::os::clock::since_epoch;
-use crate::os::draft::Draft;
 use crate::os::errors::SystemError;
+use crate::os::temp_file::TempFile;
 use crate::os::text::{Shown, show};
 use crate::os::{descriptors, executable, files};
 use crate::report;
@@ -69,16 +69,16 @@ impl OwnRecord {
             })?;
             Ok(Self { file, lock: lock.into(), first_length: lines.len() as u64, has_end: Cell::new(false) })
         });
-        let keeper = written.as_ref().err().and_then(|error| sticky_owner(&path, error));
+        let other_owner = written.as_ref().err().and_then(|error| sticky_owner(&path, error));
         // A record that none of us can replace is stale for good.
-        if let (Some(previous), None) = (&previous, keeper) {
+        if let (Some(previous), None) = (&previous, other_owner) {
             tell_of(previous, &name, lock, written.is_err() && path.exists());
         }
         let error = match written {
             Ok(record) => return Some(record),
             Err(error) => error,
         };
-        let reason = match (keeper, error.errno()) {
+        let reason = match (other_owner, error.errno()) {
             (Some(owner), _) => format!(
                 "it belongs to uid {owner}, who alone may replace it in a sticky directory; remove it, or give the lock a directory of its own"
             ),
@@ -179,13 +179,13 @@ fn write(lines: &str, path: &Path, lock: &Metadata) -> io::Result<File> {
         return Err(Errno::EEXIST.into());
     }
     let directory = files::open_at_once(files::directory_of(path), OFlag::O_PATH, 0)?;
-    let (draft, file) = Draft::create(directory.as_fd())?;
+    let (temp_file, file) = TempFile::create(directory.as_fd())?;
     // Whoever may read the lock may read the record. The group is kept only where that is permitted.
     file.set_permissions(Permissions::from_mode(0o600 | (lock.mode() & 0o044)))?;
     let _ = fchown(&file, None, Some(Gid::from_raw(lock.gid())));
     descriptors::write_all(&file, lines.as_bytes())?;
-    draft.publish(Path::new(path.file_name().ok_or(Errno::EINVAL)?))?;
-    // This comes last, because on NFS it would conflict with the draft's own lock.
+    temp_file.publish(Path::new(path.file_name().ok_or(Errno::EINVAL)?))?;
+    // This comes last, because on NFS it would conflict with the temporary file's own lock.
     fd::lock_range(file.as_fd(), libc::F_WRLCK, 0, 0, false)?;
     Ok(file)
 }

@@ -15,7 +15,7 @@ use crate::os::errors::SystemError;
 
 const BUFFER_SIZE: usize = 128 * 1024;
 /// How long the start of a line waits for its end, so that both go out in one write.
-const LINE_PATIENCE: Duration = Duration::from_millis(50);
+const LINE_TIMEOUT: Duration = Duration::from_millis(50);
 /// Giving up on the pipe ends the command with SIGPIPE, so one failed read is not enough.
 const MOST_FAILURES: u32 = 20;
 
@@ -75,14 +75,14 @@ impl<'a> LineReader<'a> {
             let capacity = fcntl(self.pipe, FcntlArg::F_GETPIPE_SZ).map_or(1 << 20, |capacity| capacity as usize);
             self.state = State::Finishing(capacity);
         }
-        let patience = match wake_time {
+        let timeout = match wake_time {
             _ if self.filled == BUFFER_SIZE => return false,
             _ if self.state != State::Reading => Duration::ZERO,
-            _ if self.filled > 0 => LINE_PATIENCE,
+            _ if self.filled > 0 => LINE_TIMEOUT,
             Some(time) => time_until(time),
             None => return true,
         };
-        match descriptors::is_ready(self.pipe, PollFlags::POLLIN, patience) {
+        match descriptors::is_ready(self.pipe, PollFlags::POLLIN, timeout) {
             Ok(false) if self.state != State::Reading => self.state = State::Ended,
             Ok(false) | Err(Errno::EINTR) => {}
             // If poll is refused, the read finds out.
@@ -104,7 +104,7 @@ impl<'a> LineReader<'a> {
             Err(Errno::EINTR) => nap(Duration::from_millis(1)),
             Err(_) if self.failures < MOST_FAILURES => {
                 self.failures += 1;
-                nap(LINE_PATIENCE);
+                nap(LINE_TIMEOUT);
             }
             Err(errno) => {
                 warn!("unable to read the command's output: {}", errno.text());
@@ -147,7 +147,7 @@ mod tests {
 
     #[test]
     fn an_idle_reader_sleeps_until_it_is_to_wake() {
-        let ((pipe, _writer), wake_time) = (pipe_of(4096), Instant::now() + LINE_PATIENCE * 2);
+        let ((pipe, _writer), wake_time) = (pipe_of(4096), Instant::now() + LINE_TIMEOUT * 2);
         let mut reader = LineReader::new(pipe.as_fd(), Handshake::new().unwrap());
         assert_eq!(reader.next(Some(wake_time)), Some(&b""[..]));
         assert!(Instant::now() >= wake_time);

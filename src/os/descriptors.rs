@@ -36,8 +36,8 @@ pub fn copy_of_inherited(number: RawFd) -> io::Result<File> {
 }
 
 /// Whether a call would go through without blocking, if only to fail.
-pub fn is_ready(file: BorrowedFd, events: PollFlags, patience: Duration) -> nix::Result<bool> {
-    Ok(poll(&mut [PollFd::new(file, events)], poll_timeout(patience))? > 0)
+pub fn is_ready(file: BorrowedFd, events: PollFlags, timeout: Duration) -> nix::Result<bool> {
+    Ok(poll(&mut [PollFd::new(file, events)], poll_timeout(timeout))? > 0)
 }
 
 /// For a descriptor that someone who shares it has made non-blocking. A signal handler ends the wait.

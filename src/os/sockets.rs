@@ -58,8 +58,8 @@ impl Connection {
     }
 
     /// Succeeds once a server has accepted it. ETIMEDOUT means that there is no answer yet.
-    pub fn await_answer(&self, patience: Duration) -> nix::Result<()> {
-        if !descriptors::is_ready(self.0.as_fd(), PollFlags::POLLOUT, patience)? {
+    pub fn await_answer(&self, timeout: Duration) -> nix::Result<()> {
+        if !descriptors::is_ready(self.0.as_fd(), PollFlags::POLLOUT, timeout)? {
             return Err(Errno::ETIMEDOUT);
         }
         match socket::getsockopt(&self.0, sockopt::SocketError)? {

@@ -54,7 +54,7 @@ pub struct Plan {
     pub free_ports: Vec<Port>,
     pub steps: Vec<Step>,
     /// Words the lines for stdout that tell how long the lock took and which command is run.
-    pub narration: Option<fn(Duration, Option<&Command>) -> String>,
+    pub verbose_lines: Option<fn(Duration, Option<&Command>) -> String>,
     pub job: Job,
 }
 
@@ -249,10 +249,6 @@ impl Job {
             Self::Supervise(_, supervision) => supervision.parentage,
             Self::Nothing | Self::Exec(..) | Self::Await(_) => Parentage::default(),
         }
-    }
-
-    pub fn kill_after(&self) -> Option<Duration> {
-        if let Self::Supervise(_, supervision) = self { supervision.kill_after } else { None }
     }
 
     pub fn command(&self) -> Option<&Command> {

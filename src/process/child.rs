@@ -13,8 +13,8 @@ use nix::poll::PollFlags;
 use nix::unistd::{Pid, setpgid};
 
 use super::descendants::{Descendants, Search};
-use super::inbox::Inbox;
 use super::reaper::{self, Watch};
+use super::signal_receiver::SignalReceiver;
 use super::signals::SignalGate;
 use crate::os::descriptors;
 use crate::os::environment::ExecError;
@@ -27,7 +27,7 @@ use crate::sys::signal::{Arrival, Signal, SignalSet};
 /// How much of the end of its output we keep, at least.
 const KEPT_OUTPUT: usize = 256 * 1024;
 /// Only a hung disk keeps a killed process from ending within this time.
-const KILL_PATIENCE: Duration = Duration::from_millis(300);
+const KILL_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// Why a process did not become the program. A child sends this through a pipe that a successful exec closes.
 pub enum StartError {
@@ -86,7 +86,7 @@ pub enum Lifetime {
     /// It ends with us at the latest.
     Tied,
     /// So does all that it starts, and that ends with it too.
-    Kept,
+    TiedWithDescendants,
 }
 
 type ExplainExec = Box<dyn FnOnce(ExecError) -> Failure>;
@@ -115,7 +115,7 @@ impl Child {
         let (forked, end_signal) = match lifetime {
             Lifetime::Free => (reaper::fork(|_| exec().send(writer)), SIGKILL),
             Lifetime::Tied => (reaper::fork_tied(SIGKILL, |_| exec().send(writer)), SIGKILL),
-            Lifetime::Kept => (reaper::fork_tied(SIGTERM, |_| keep(exec, &writer)), SIGTERM),
+            Lifetime::TiedWithDescendants => (reaper::fork_tied(SIGTERM, |_| run_as_subreaper(exec, &writer)), SIGTERM),
         };
         let watch = forked.map_err(start_failure)?;
         Ok(Self { watch, end_signal, start: Some((reader, explain)), output, kept_output: Vec::new() })
@@ -153,7 +153,7 @@ impl Child {
 
     /// Use this within `SignalGate::while_deferring_endings`, so that no signal ends us and leaves the child behind.
     pub fn watch_until(&mut self, deadline: Option<Instant>, signals: &SignalGate) -> Result<Watched> {
-        let mut inbox = Inbox::new(signals.endings().with(SIGCHLD));
+        let mut receiver = SignalReceiver::new(signals.endings().with(SIGCHLD));
         loop {
             reaper::collect().map_err(|error| Failure::system("wait for a helper", error))?;
             self.read_output();
@@ -163,7 +163,7 @@ impl Child {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(Watched::StillRunning);
             }
-            let arrival = inbox.next(deadline, self.output.as_ref().map(AsFd::as_fd));
+            let arrival = receiver.next(deadline, self.output.as_ref().map(AsFd::as_fd));
             if let Some(arrival) = arrival.filter(|arrival| signals.endings().contains(arrival.signal)) {
                 return Ok(Watched::Interrupted(arrival));
             }
@@ -173,7 +173,7 @@ impl Child {
     /// Ends it, unless the watch has seen it end, and returns its status if it has. This fails after a stop request.
     pub fn finish(&self, watched: Watched) -> Result<Option<u8>> {
         if self.watch.send(self.end_signal).is_ok() {
-            reaper::outlast(Children::One(self.watch.pid), Instant::now() + KILL_PATIENCE);
+            reaper::outlast(Children::One(self.watch.pid), Instant::now() + KILL_TIMEOUT);
         }
         match watched {
             Watched::Ended(status) => Ok(Some(status)),
@@ -214,7 +214,7 @@ impl Child {
 /// Runs a program, and kills it and all that it has started when it ends or we get TERM. Returns its status.
 ///
 /// This is a process of its own, so that every orphan that it adopts is the program's. PID 1 gets strangers' too.
-fn keep(exec: impl FnOnce() -> StartError, start_pipe: &OwnedFd) -> u8 {
+fn run_as_subreaper(exec: impl FnOnce() -> StartError, start_pipe: &OwnedFd) -> u8 {
     // A KILL for our parent's group must leave us to tidy up. If this fails, it does not.
     let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
     let search = Search::choose();
@@ -222,10 +222,10 @@ fn keep(exec: impl FnOnce() -> StartError, start_pipe: &OwnedFd) -> u8 {
         Ok(program) => program,
         Err(errno) => return StartError::Setup(errno.into()).send(start_pipe),
     };
-    let mut inbox = Inbox::new(SignalSet::of(SIGCHLD).with(SIGTERM));
+    let mut receiver = SignalReceiver::new(SignalSet::of(SIGCHLD).with(SIGTERM));
     while reaper::collect().is_ok()
         && !program.is_reaped()
-        && inbox.next(None, None).is_none_or(|arrival| arrival.signal != SIGTERM)
+        && receiver.next(None, None).is_none_or(|arrival| arrival.signal != SIGTERM)
     {}
     let mut descendants = Descendants::of(&program, search);
     descendants.kill();

@@ -2,11 +2,11 @@
 
 mod child;
 mod descendants;
-mod inbox;
 pub mod reaper;
+mod signal_receiver;
 mod signals;
 
 pub use child::{Child, Lifetime, StartError, Watched};
 pub use descendants::{Descendants, Search, send_to_each};
-pub use inbox::Inbox;
+pub use signal_receiver::SignalReceiver;
 pub use signals::SignalGate;

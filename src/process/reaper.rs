@@ -9,7 +9,7 @@ use libc::SIGCHLD;
 use nix::errno::Errno;
 use nix::unistd::{Pid, getpid, getppid};
 
-use super::inbox::Inbox;
+use super::signal_receiver::SignalReceiver;
 use crate::os::errors::retry;
 use crate::os::processes::is_init;
 use crate::sys;
@@ -152,10 +152,10 @@ fn deliver(pid: Pid, change: Change) -> bool {
 
 /// Reaps these children as they end, until none is left or the deadline passes. SIGCHLD must be blocked.
 pub fn outlast(children: Children, deadline: Instant) {
-    let mut inbox = Inbox::new(SignalSet::of(SIGCHLD));
+    let mut receiver = SignalReceiver::new(SignalSet::of(SIGCHLD));
     // The usual error means that none is left. After any other, they are reaped later.
     while collect_from(children, drop).is_ok() && sys::process::has(children) && Instant::now() < deadline {
-        inbox.next(Some(deadline), None);
+        receiver.next(Some(deadline), None);
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Launch<'a> {
     environment: Environment,
     /// The variables that name us, and must name the child. Only the child can fill them in.
     pid_variables: Vec<&'static str>,
-    signals: SignalState,
+    pub signals: SignalState,
     /// The lock's descriptor, if the program is to inherit it.
     pub lock: Option<BorrowedFd<'a>>,
     stdin: Option<OwnedFd>,
@@ -101,7 +101,7 @@ impl<'a> Launch<'a> {
     /// Starts one try of a helper, with its output kept for us. All that it starts ends with it.
     pub fn spawn_try(mut self) -> Result<Child> {
         self.grouping = Grouping::OwnGroup;
-        self.spawn_captured(Lifetime::Kept)
+        self.spawn_captured(Lifetime::TiedWithDescendants)
     }
 
     /// Starts it with no input, and with its stdout and stderr kept for us.

@@ -17,7 +17,7 @@ use crate::process::{Lifetime, SignalGate};
 use crate::report::{Failure, Kind, Result};
 
 /// A loader takes milliseconds, unless a file system hangs.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The variables that decide what a loader finds. It gets no others, since some make it write files or run code.
 const SEARCH_VARIABLES: [&str; 4] = ["LD_LIBRARY_PATH", "LD_PRELOAD", "LD_HWCAP_MASK", "GLIBC_TUNABLES"];
@@ -101,7 +101,7 @@ impl Libraries {
         signals.while_deferring_endings(|| {
             let command = Command::new([&[loader.into()], arguments].concat());
             let mut child = Launch::new(&command, environment, signals.state)?.spawn_captured(Lifetime::Tied)?;
-            let watched = child.watch_until(Some(Instant::now() + PATIENCE), signals)?;
+            let watched = child.watch_until(Some(Instant::now() + TIMEOUT), signals)?;
             let status = child.finish(watched)?;
             let mut libraries = Self::default();
             child.output().lines().for_each(|line| libraries.read(line.trim_ascii()));

@@ -157,14 +157,14 @@ fn shortened(text: &str, limit: usize) -> String {
 }
 
 /// How long an error waits for room. Other messages do not wait.
-const ERROR_PATIENCE: Duration = Duration::from_secs(1);
+const ERROR_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a write may block. It can do so although there was room, if another writer takes that first.
-const WRITE_PATIENCE: Duration = Duration::from_millis(20);
+const WRITE_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// A stalled reader of stderr must not hold back a signal or a hand-over, so it costs the message.
 #[derive(Clone, Copy)]
 pub struct Stderr {
-    patience: Duration,
+    timeout: Duration,
     /// Without these, a write cannot be interrupted.
     signals: Option<SignalState>,
 }
@@ -172,7 +172,7 @@ pub struct Stderr {
 impl Stderr {
     /// For a message of this level.
     pub fn new(level: Level, signals: Option<SignalState>) -> Self {
-        Self { patience: if level == Level::ERROR { ERROR_PATIENCE } else { Duration::ZERO }, signals }
+        Self { timeout: if level == Level::ERROR { ERROR_TIMEOUT } else { Duration::ZERO }, signals }
     }
 
     pub fn write_unless_stalled(self, line: &[u8]) {
@@ -187,7 +187,7 @@ impl Stderr {
     /// Returns how much was written.
     fn write_some(self, whole: &[u8]) -> usize {
         let mut line = whole;
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.timeout;
         while !line.is_empty() && descriptors::is_ready(STDERR, PollFlags::POLLOUT, time_until(deadline)) != Ok(false) {
             match self.write_briefly(line) {
                 Ok(written) => line = &line[written..],
@@ -203,7 +203,7 @@ impl Stderr {
         let mut written = None;
         if let Some(signals) = self.signals {
             // If timers are refused, the write below goes ahead without one.
-            let _ = clock::interrupt_at(Instant::now() + WRITE_PATIENCE, signals, || {
+            let _ = clock::interrupt_at(Instant::now() + WRITE_TIMEOUT, signals, || {
                 written = Some(descriptors::write(STDERR, piece))
             });
         }

@@ -19,20 +19,20 @@ use super::place::{Done, Missing, Place, is_trusted_owner, open_directory, refus
 use super::selection::LockFiles;
 use super::source::{Source, unreadable};
 use super::transfer::Transfer;
-use crate::os::draft::{self, Draft};
 use crate::os::errors::SystemError;
+use crate::os::temp_file::{self, TempFile};
 use crate::os::text::show;
 use crate::os::{descriptors, files, mounts};
 use crate::plan::{CopyCondition, CopyStep};
 use crate::report::Result;
 
 /// How often a copy to a stalled stream looks at the clock and the signals.
-const STREAM_PATIENCE: Duration = Duration::from_millis(20);
+const STREAM_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// How one file gets to its destination.
 enum Route {
     /// To a new name, or in place of a symlink, or in place of this regular file.
-    Rename(Place, Option<Metadata>),
+    Rename(Option<Metadata>),
     Descriptor(RawFd),
     Device,
 }
@@ -43,14 +43,12 @@ impl Route {
             return Ok(Self::Descriptor(number));
         }
         let place = Place::find(target)?;
-        let Some(old) = place.occupant()? else { return Ok(Self::Rename(place, None)) };
+        let Some(old) = place.occupant()? else { return Ok(Self::Rename(None)) };
         match (
             files::descriptor_behind(target),
             fs::metadata(target).ok().filter(|file| !file.is_file() && !file.is_dir()),
         ) {
-            (None, None) if !old.is_dir() => {
-                lock.spare(&old).map(|()| Self::Rename(place, old.is_file().then_some(old)))
-            }
+            (None, None) if !old.is_dir() => lock.spare(&old).map(|()| Self::Rename(old.is_file().then_some(old))),
             _ if old.is_symlink() && !place.vouches_for(&old)? => {
                 refuse("it is a symlink to a device or a stream, and another user could have planted it")
             }
@@ -92,12 +90,12 @@ impl Copier<'_> {
         self.step.condition == CopyCondition::DestinationIsAbsent
     }
 
-    /// The killed loser of a race has left a draft, and no later start would write there and so remove it.
+    /// The killed loser of a race leaves a temporary file, where no later start would write and so remove it.
     fn tidy(&self, directory: &Path) {
         if self.keeps_existing()
             && let Ok(directory) = open_directory(directory, Missing::Fail)
         {
-            draft::remove_abandoned(directory.as_fd());
+            temp_file::remove_abandoned(directory.as_fd());
         }
     }
 
@@ -108,9 +106,9 @@ impl Copier<'_> {
             return self.fill(source, target);
         }
         // A tree that is half there would count as present for ever.
-        let draft = Draft::create_directory(place.directory.as_fd(), directory_mode(source))?;
-        self.fill(source, &target.with_file_name(&draft.name))?;
-        Ok(draft.publish_if_absent(&place.name)?)
+        let temp_file = TempFile::create_directory(place.directory.as_fd(), directory_mode(source))?;
+        self.fill(source, &target.with_file_name(&temp_file.name))?;
+        Ok(temp_file.publish_if_absent(&place.name)?)
     }
 
     fn fill(&self, tree: &Source, directory: &Path) -> Done {
@@ -135,11 +133,12 @@ impl Copier<'_> {
     }
 
     fn copy_file(&self, source: &Source, target: &Path) -> Done {
-        let (place, old) = match Route::to(target, self.lock)? {
+        let old = match Route::to(target, self.lock)? {
             Route::Descriptor(number) => return self.print(source, &descriptors::copy_of_inherited(number)?),
             Route::Device => return self.print(source, &open_device(target)?),
-            Route::Rename(place, old) => (place, old),
+            Route::Rename(old) => old,
         };
+        let place = Place::find(target)?;
         let Err(error) = self.copy_by_rename(source, &place, target, old.as_ref()) else { return Ok(()) };
         match (error.errno(), old) {
             _ if self.keeps_existing() => Err(error),
@@ -154,7 +153,7 @@ impl Copier<'_> {
     }
 
     fn copy_by_rename(&self, source: &Source, place: &Place, target: &Path, old: Option<&Metadata>) -> Done {
-        let (draft, file) = Draft::create(place.directory.as_fd())?;
+        let (temp_file, file) = TempFile::create(place.directory.as_fd())?;
         self.copy_content(&source.file, &file)?;
         // In a directory such as /tmp, anyone could have made the old file, so as to be given the new one.
         let is_public = place.directory.metadata()?.mode() & 0o1002 == 0o1002;
@@ -164,7 +163,11 @@ impl Copier<'_> {
         file.sync_all()?;
         // A file that is open for writing cannot be executed.
         drop(file);
-        Ok(if self.keeps_existing() { draft.publish_if_absent(&place.name) } else { draft.publish(&place.name) }?)
+        Ok(if self.keeps_existing() {
+            temp_file.publish_if_absent(&place.name)
+        } else {
+            temp_file.publish(&place.name)
+        }?)
     }
 
     /// `obstacle` is what the rename failed with.
@@ -203,7 +206,7 @@ impl Copier<'_> {
     fn print(&self, source: &Source, stream: &File) -> Done {
         loop {
             (self.may_go_on)()?;
-            if descriptors::is_ready(stream.as_fd(), PollFlags::POLLOUT, STREAM_PATIENCE) != Ok(false) {
+            if descriptors::is_ready(stream.as_fd(), PollFlags::POLLOUT, STREAM_TIMEOUT) != Ok(false) {
                 match files::read_up_to(&source.file, libc::PIPE_BUF - 1)
                     .map_err(|error| unreadable(&source.path, error))?
                 {
@@ -237,10 +240,8 @@ fn check_file(source: &Source, target: &Path, lock: LockFiles) -> Done {
     Ok(match Route::to(target, lock)? {
         Route::Descriptor(number) => descriptors::copy_of_inherited(number).map(drop),
         Route::Device => files::check_access(target, AccessFlags::W_OK),
-        Route::Rename(_, old) if !has_room(source, files::directory_of(target), old.as_ref()) => {
-            Err(Errno::ENOSPC.into())
-        }
-        Route::Rename(_, Some(_)) if mounts::is_mount_point(target) || files::check_directory_of(target).is_err() => {
+        Route::Rename(old) if !has_room(source, files::directory_of(target), old.as_ref()) => Err(Errno::ENOSPC.into()),
+        Route::Rename(Some(_)) if mounts::is_mount_point(target) || files::check_directory_of(target).is_err() => {
             files::check_writable(target)
         }
         Route::Rename(..) => files::check_directory_of(target),

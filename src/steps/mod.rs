@@ -23,7 +23,7 @@ use self::selection::{LockFiles, expand};
 use crate::lock::Held;
 use crate::os::files;
 use crate::os::text::{Seconds, show};
-use crate::plan::{Lock, Plan, Step, StepAction};
+use crate::plan::{Job, Lock, Plan, Step, StepAction};
 use crate::report::{Failure, Kind, Result, Subject};
 use crate::wait::{Awaited, Waiter};
 
@@ -60,19 +60,18 @@ pub fn run_all(plan: &Plan, lock: Option<&Held>, waiter: &mut Waiter) -> Result<
 
 fn run(step: &Step, plan: &Plan, held: Option<&Held>, running: &RunningStep) -> Result<()> {
     let (lock, may_go_on) = (LockFiles(plan.lock.as_ref()), || running.check_time());
+    let for_each =
+        |pattern, act: &dyn Fn(&Path) -> Done| for_each_match(pattern, lock, |path| may_go_on().map(|()| act(path))?);
     may_go_on()?;
     match &step.action {
         StepAction::MakeDirectory(path) => file_steps::make_directory(path).map_err(|error| error.explain(path)),
         StepAction::Touch(path) => file_steps::touch(path).map_err(|error| error.explain(path)),
-        StepAction::ChangeMode(mode, pattern) => {
-            for_each_match(pattern, lock, |path| may_go_on().map(|()| file_steps::change_mode(*mode, path))?)
-        }
-        StepAction::Remove(pattern) => {
-            for_each_match(pattern, lock, |path| may_go_on().map(|()| file_steps::remove(path, lock))?)
-        }
+        StepAction::ChangeMode(mode, pattern) => for_each(pattern, &|path| file_steps::change_mode(*mode, path)),
+        StepAction::Remove(pattern) => for_each(pattern, &|path| file_steps::remove(path, lock)),
         StepAction::Copy(step) => Copier { step, lock, may_go_on: &may_go_on }.run(),
         StepAction::Run(command) => {
-            let helper = Helper { command, step: running.awaited, lock: held, kill_after: plan.job.kill_after() };
+            let kill_after = if let Job::Supervise(_, policy) = &plan.job { policy.kill_after } else { None };
+            let helper = Helper { command, step: running.awaited, lock: held, kill_after };
             helper.run(running.waiter, running.started + SLOW, || running.announce_if_slow())
         }
     }

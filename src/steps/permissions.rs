@@ -19,28 +19,28 @@ pub struct Replaced<'a> {
     pub metadata: &'a Metadata,
 }
 
-/// Gives a finished draft its owner, group, mode, ACL and label.
-pub fn apply(draft: &File, source: &Source, replaced: Option<Replaced>) -> io::Result<()> {
+/// Gives a finished temporary file its owner, group, mode, ACL and label.
+pub fn apply(temp_file: &File, source: &Source, replaced: Option<Replaced>) -> io::Result<()> {
     // Each of these calls is made where it is permitted. The mode then follows from the group that we got.
     let Some(Replaced { path, metadata: old }) = replaced else {
         if group_has_more_than_others(source.metadata.mode()) {
-            let _ = fchown(draft, None, Some(Gid::from_raw(source.metadata.gid())));
+            let _ = fchown(temp_file, None, Some(Gid::from_raw(source.metadata.gid())));
         }
-        return draft.set_permissions(Permissions::from_mode(mode_from(source, draft.metadata()?.gid())));
+        return temp_file.set_permissions(Permissions::from_mode(mode_from(source, temp_file.metadata()?.gid())));
     };
-    let _ = fchown(draft, None, Some(Gid::from_raw(old.gid())));
-    let group = draft.metadata()?.gid();
+    let _ = fchown(temp_file, None, Some(Gid::from_raw(old.gid())));
+    let group = temp_file.metadata()?.gid();
     let old_mode = if group == old.gid() { old.mode() } else { for_another_group(old.mode()) };
     let mode = narrowed(mode_from(source, group), old_mode);
     match attributes::get(path, ACL) {
-        Some(acl) => draft.set_xattr(ACL, &with_mode(acl, mode))?,
-        // The draft may have one from its directory. Usually there is none to remove.
-        None => drop(draft.remove_xattr(ACL)),
+        Some(acl) => temp_file.set_xattr(ACL, &with_mode(acl, mode))?,
+        // The temporary file may have one from its directory. Usually there is none to remove.
+        None => drop(temp_file.remove_xattr(ACL)),
     }
-    draft.set_permissions(Permissions::from_mode(mode))?;
-    attributes::keep(path, draft, SELINUX_LABEL);
+    temp_file.set_permissions(Permissions::from_mode(mode))?;
+    attributes::keep(path, temp_file, SELINUX_LABEL);
     // This comes last, because the rest may need us to be the owner.
-    let _ = fchown(draft, Some(Uid::from_raw(old.uid())), None);
+    let _ = fchown(temp_file, Some(Uid::from_raw(old.uid())), None);
     Ok(())
 }
 

@@ -18,7 +18,8 @@ use crate::os::terminal::{self, Terminal};
 use crate::os::text::show;
 use crate::plan::Grouping;
 use crate::process::Child;
-use crate::report::Failure;
+use crate::program::Launch;
+use crate::report::{Failure, Result};
 use crate::sys::signal::{self, Arrival, Signal, SignalSet};
 use crate::sys::signal_state::SignalState;
 
@@ -36,17 +37,14 @@ pub struct SupervisedCommand<'a> {
 }
 
 impl<'a> SupervisedCommand<'a> {
-    pub fn new(
-        child: Child,
-        program: PathBuf,
-        grouping: Grouping,
-        terminal: Option<&'a Terminal>,
-        name: Option<OriginalName>,
-        signals: SignalState,
-    ) -> Self {
+    pub fn spawn(mut launch: Launch<'a>, terminal: Option<&'a Terminal>, name: Option<OriginalName>) -> Result<Self> {
+        launch.terminal = terminal.filter(|terminal| terminal.is_ours());
+        let (program, grouping, signals) = (launch.program.name.clone(), launch.grouping, launch.signals);
+        let child = launch.spawn()?;
+        descriptors::close_inherited_channels();
         // If we cannot know, a signal that arrives twice is better than one that is lost.
         let early_signals = signal::pending().unwrap_or(SignalSet::ALL);
-        Self { child, program, start_failure: None, name, grouping, terminal, early_signals, signals }
+        Ok(Self { child, program, start_failure: None, name, grouping, terminal, early_signals, signals })
     }
 
     /// Never blocks. If poll fails, `note_end` learns the truth.

@@ -18,7 +18,7 @@ use crate::os::sockets::Port;
 use crate::os::terminal::Terminal;
 use crate::os::text::Seconds;
 use crate::plan::Supervision;
-use crate::process::{Descendants, Inbox, Search, reaper};
+use crate::process::{Descendants, Search, SignalReceiver, reaper};
 use crate::report::{Failure, Result};
 use crate::sys::process::{Change, Ending};
 use crate::sys::signal;
@@ -65,7 +65,7 @@ impl<'a> Driver<'a> {
     }
 
     pub fn drive(mut self) -> Result<u8> {
-        let mut inbox = Inbox::new(SignalSet::ALL);
+        let mut receiver = SignalReceiver::new(SignalSet::ALL);
         let (mut arrival, mut wait_failures) = (None, 0);
 
         loop {
@@ -92,7 +92,7 @@ impl<'a> Driver<'a> {
             let next_look = must_poll.then(|| Instant::now() + TICK);
             let pump_restart = self.pump.as_ref().and_then(Pump::restart_time);
             let deadline = earlier(earlier(next_look, pump_restart), self.machine.wake_time(Instant::now()));
-            arrival = inbox.next(deadline, self.command.child.start_pipe());
+            arrival = receiver.next(deadline, self.command.child.start_pipe());
         }
     }
 

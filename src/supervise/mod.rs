@@ -22,22 +22,20 @@ use crate::os::process_name::OriginalName;
 use crate::os::processes::is_init;
 use crate::os::terminal::{self, Terminal};
 use crate::plan::{Grouping, Log, Parentage, Pause, Supervision};
-use crate::process::{Inbox, Search, reaper};
+use crate::process::{Search, SignalReceiver, reaper};
 use crate::program::Launch;
 use crate::report::Result;
 use crate::sys::fd;
 use crate::sys::process::Ending;
 use crate::sys::signal::{self, Signal, SignalSet};
-use crate::sys::signal_state::SignalState;
 
 /// Supervises the command to its end, and returns the status to exit with. All signals must be blocked.
 pub fn run(
-    launch: Launch,
+    mut launch: Launch,
     policy: &Supervision,
     lock: Option<&Held>,
     log: Option<File>,
     name: Option<OriginalName>,
-    signals: SignalState,
 ) -> Result<u8> {
     let search = match (is_init(), policy.may_end_command()) {
         (true, _) => Search::Namespace,
@@ -50,19 +48,16 @@ pub fn run(
         policy.log.as_ref().filter(|log| policy.explains_end && !log.pump.is_some_and(|pump| pump.also_stdout));
     let tail = hidden_log.zip(log.as_ref()).and_then(|(log, file)| Tail::mark(&log.path, file));
     let terminal = if grouping.has_own_group() { Terminal::find() } else { None };
-    // A new binding may borrow the terminal, which the parameter would outlive.
-    let mut launch = launch;
     let mut pump = None;
     launch.stdout = match (log, &policy.log) {
         (Some(file), Some(Log { path, pump: Some(options) })) => {
-            let (started, pipe) = Pump::start(file, path, *options, signals, name.clone())?;
+            let (started, pipe) = Pump::start(file, path, *options, launch.signals, name.clone())?;
             pump = Some(started);
             Some(pipe)
         }
         (file, _) => file.map(OwnedFd::from),
     };
     launch.grouping = grouping;
-    launch.terminal = terminal.as_ref().filter(|terminal| terminal.is_ours());
     launch.take_our_place_with_systemd();
     if grouping == Grouping::SignalledSession {
         terminal::release_for_new_session();
@@ -70,11 +65,7 @@ pub fn run(
     if let Some(record) = lock.and_then(|lock| lock.record.as_ref()) {
         record.note_start();
     }
-
-    let program = launch.program.name.clone();
-    let child = launch.spawn()?;
-    close_inherited_channels();
-    let command = SupervisedCommand::new(child, program, grouping, terminal.as_ref(), name, signals);
+    let command = SupervisedCommand::spawn(launch, terminal.as_ref(), name)?;
     Driver::new(command, policy, pump, lock, search, tail).drive()
 }
 
@@ -90,11 +81,11 @@ pub fn pause(policy: &Pause, lock: Option<&Held>, name: Option<OriginalName>) {
         close_inherited_channels();
     }
     finish_start_up(name.as_ref());
-    let mut inbox = Inbox::new(SignalSet::ALL);
+    let mut receiver = SignalReceiver::new(SignalSet::ALL);
     loop {
         // After an error, the next signal brings a new try.
         let _ = reaper::collect_all(drop);
-        if inbox.next(None, None).is_some_and(|arrival| policy.stop_signals.contains(arrival.signal)) {
+        if receiver.next(None, None).is_some_and(|arrival| policy.stop_signals.contains(arrival.signal)) {
             break;
         }
     }

@@ -30,9 +30,9 @@ const LONGEST_TRY: Duration = Duration::from_secs(30);
 pub fn wait_for_each(dependencies: &[Dependency], waiter: &mut Waiter) -> Result<()> {
     for (index, dependency) in dependencies.iter().enumerate() {
         let endpoint = &dependency.endpoint;
-        let mut approach = Approach { endpoint, tcp: TcpWatch::default(), slow_try: None };
-        while !waiter.look(Awaited::Dependency(index, dependency), |waiter| approach.look(waiter))? {
-            if approach.slow_try.is_none() {
+        let mut wait = DependencyWait { endpoint, tcp: TcpWatch::default(), slow_try: None };
+        while !waiter.look(Awaited::Dependency(index, dependency), |waiter| wait.look(waiter))? {
+            if wait.slow_try.is_none() {
                 waiter.pause(if needs_child(endpoint) { GENTLE_PACE } else { QUICK_PACE });
             }
         }
@@ -41,14 +41,14 @@ pub fn wait_for_each(dependencies: &[Dependency], waiter: &mut Waiter) -> Result
 }
 
 /// What the wait for one dependency keeps between its looks.
-struct Approach<'a> {
+struct DependencyWait<'a> {
     endpoint: &'a Endpoint,
     tcp: TcpWatch,
     /// A slow first try. It goes on once the wait has begun.
     slow_try: Option<Try>,
 }
 
-impl Approach<'_> {
+impl DependencyWait<'_> {
     fn look(&mut self, waiter: &mut Waiter) -> Result<Obstacle> {
         match self.endpoint {
             Endpoint::Tcp(Server::Addresses(addresses)) => {

@@ -61,7 +61,7 @@ fn never_two_inside_and_no_waiter_stuck() {
             std::thread::sleep(Duration::from_millis(100));
             if std::mem::replace(&mut last_count, entries.load(Relaxed)) != last_count {
                 last_progress = std::time::Instant::now();
-            } else if last_progress.elapsed() > *PATIENCE {
+            } else if last_progress.elapsed() > *TIMEOUT {
                 proc::descendants(std::process::id() as i32).into_iter().for_each(|pid| send_signal(pid, SIGKILL));
                 panic!("the waiters are stuck");
             }

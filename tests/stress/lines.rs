@@ -14,7 +14,7 @@ use crate::support::*;
 use crate::{random, scaled};
 
 const WORKERS: u64 = 6;
-/// Our own timers, in milliseconds: the tick, the paces, the patiences, the last look, a slow try and a slow step.
+/// Our own timers, in milliseconds: the tick, the paces, the timeouts, the last look, a slow try and a slow step.
 const TIMERS: [u64; 10] = [0, 10, 20, 50, 100, 250, 500, 1000, 1000, 1500];
 /// What a busy machine may add. The faults that this is meant to catch add ten seconds or more.
 const SLACK: Duration = Duration::from_secs(3);

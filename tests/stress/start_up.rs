@@ -25,7 +25,7 @@ fn term_during_start_up_is_never_lost() {
         process.release();
         // Sleeping would be too coarse.
         while !sandbox.path("lock").exists() {
-            assert!(released.elapsed() < *PATIENCE);
+            assert!(released.elapsed() < *TIMEOUT);
         }
         let longest = 1 << random.u8(0..11);
         let moment = Instant::now() + Duration::from_micros(random.u64(0..longest));

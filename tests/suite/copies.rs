@@ -173,12 +173,12 @@ fn a_user_who_may_write_the_file_but_not_its_directory_can_copy_but_not_chmod() 
 }
 
 #[test]
-fn no_way_of_dying_piles_up_drafts() {
+fn no_way_of_dying_piles_up_temp_files() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
     sandbox.write("tree/sub/file", "content", 0o644);
     sandbox.mkdir("out", 0o755);
-    let drafts = || sandbox.list("out").iter().filter(|name| name.starts_with('.')).count();
+    let temp_files = || sandbox.list("out").iter().filter(|name| name.starts_with('.')).count();
     for line in [
         "--no-command --copy tree/sub/file:out",
         "--no-command --copy-if-absent tree:out/tree",
@@ -194,7 +194,7 @@ fn no_way_of_dying_piles_up_drafts() {
                     .status,
                 -9
             );
-            assert_eq!(drafts(), 1, "{line}");
+            assert_eq!(temp_files(), 1, "{line}");
         }
         assert_eq!(
             sandbox
@@ -204,13 +204,13 @@ fn no_way_of_dying_piles_up_drafts() {
                 .status,
             143
         );
-        assert_eq!(drafts(), 0, "{line}");
+        assert_eq!(temp_files(), 0, "{line}");
     }
     assert_eq!(sandbox.list("out"), ["lock", "lock.holder"]);
 }
 
 #[test]
-fn a_live_draft_is_left_alone_and_the_loser_of_a_race_changes_nothing() {
+fn a_live_temp_file_is_left_alone_and_the_loser_of_a_race_changes_nothing() {
     require!(has_strace(), "strace");
     for (slow, fast, name) in [("slow/file", "fast/file", "out/new"), ("slow", "fast", "out/new/file")] {
         for (option, refusal, winner) in [
@@ -243,7 +243,7 @@ fn a_live_draft_is_left_alone_and_the_loser_of_a_race_changes_nothing() {
 }
 
 #[test]
-fn the_next_start_removes_the_draft_of_a_loser_that_was_killed() {
+fn the_next_start_removes_the_temp_file_of_a_loser_that_was_killed() {
     require!(has_strace(), "strace");
     for paths in ["tree:out/new", "tree/inner/file:out/new", "tree/.:out"] {
         let sandbox = Sandbox::new();
@@ -257,10 +257,10 @@ fn the_next_start_removes_the_draft_of_a_loser_that_was_killed() {
         sandbox.run(&line).is(0, "");
         loser.signal(libc::SIGKILL);
         loser.finish();
-        let has_draft = || !sandbox.run("find out -name .flockinit-draft-*").stdout.is_empty();
-        assert!(has_draft(), "{paths}");
+        let has_temp_file = || !sandbox.run("find out -name .flockinit-draft-*").stdout.is_empty();
+        assert!(has_temp_file(), "{paths}");
         sandbox.run(&line).is(0, "");
-        assert!(!has_draft(), "{paths}");
+        assert!(!has_temp_file(), "{paths}");
     }
 }
 

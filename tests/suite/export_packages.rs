@@ -39,7 +39,7 @@ fn install(sandbox: &Sandbox, manager: &str, [name, source, depends]: [&str; 3],
 }
 
 #[test]
-fn a_package_brings_its_files_its_alternatives_and_its_sisters_data() {
+fn a_package_brings_its_files_its_alternatives_and_the_data_of_related_packages() {
     require!(has_namespaces(), NAMESPACES);
     for manager in ["dpkg", "apk"] {
         let sandbox = Sandbox::new();

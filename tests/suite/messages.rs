@@ -126,7 +126,7 @@ fn the_time_waited_is_a_number_in_json() {
     assert!(waited(sandbox.run("flockinit --logging-format=json -w 30ms lock puppet")) >= 0.03);
     let waiter = sandbox.waiting("flockinit --logging-format=json lock puppet");
     drop(held);
-    assert!(waited(waiter.finish()) < PATIENCE.as_secs_f64());
+    assert!(waited(waiter.finish()) < TIMEOUT.as_secs_f64());
 }
 
 #[test]

@@ -33,8 +33,8 @@ pub use process::*;
 pub use {exports::*, flock::*, logs::*, programs::*, session::*, trace::*};
 
 /// How long an event may take before a test calls it a hang. Mutants hang often, so they get less.
-pub static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
-    Duration::from_secs(std::env::var("FLOCKINIT_TEST_PATIENCE").map_or(30, |seconds| seconds.parse().unwrap()))
+pub static TIMEOUT: LazyLock<Duration> = LazyLock::new(|| {
+    Duration::from_secs(std::env::var("FLOCKINIT_TEST_TIMEOUT").map_or(30, |seconds| seconds.parse().unwrap()))
 });
 
 /// A fork inherits files that another thread has open for writing, and then they cannot be executed.
@@ -59,7 +59,7 @@ pub fn binary() -> PathBuf {
 
 #[track_caller]
 pub fn eventually(what: &str, mut is_true: impl FnMut() -> bool) {
-    let deadline = Instant::now() + *PATIENCE;
+    let deadline = Instant::now() + *TIMEOUT;
     while !is_true() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(1));

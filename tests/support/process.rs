@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::process::{Child, ChildStdin};
 use std::sync::{Arc, Condvar, Mutex};
 
-use super::{PATIENCE, eventually, proc};
+use super::{TIMEOUT, eventually, proc};
 
 #[derive(Default)]
 struct Captured {
@@ -41,7 +41,7 @@ impl Stream {
     fn wait(&self, is_enough: impl Fn(&[u8]) -> bool) -> (Vec<u8>, bool) {
         let keep_waiting = |captured: &mut Captured| !captured.has_ended && !is_enough(&captured.bytes);
         let (captured, _) =
-            self.shared.1.wait_timeout_while(self.shared.0.lock().unwrap(), *PATIENCE, keep_waiting).unwrap();
+            self.shared.1.wait_timeout_while(self.shared.0.lock().unwrap(), *TIMEOUT, keep_waiting).unwrap();
         (captured.bytes.clone(), captured.has_ended)
     }
 

@@ -142,7 +142,7 @@ impl LockOptions {
                 expects_shared_volume: false,
                 holder: None,
             }),
-            narration: reading.has(Key::Verbose).then_some(narration),
+            verbose_lines: reading.has(Key::Verbose).then_some(verbose_lines),
             job,
             ..Plan::default()
         })
@@ -245,7 +245,7 @@ fn verbose_verdict(failure: &Failure) -> Verdict {
 }
 
 /// The lines that `--verbose` prints on stdout.
-fn narration(took: Duration, command: Option<&Command>) -> String {
+fn verbose_lines(took: Duration, command: Option<&Command>) -> String {
     let locking = format!("flock: getting lock took {}.{:06} seconds\n", took.as_secs(), took.subsec_micros());
     command.map_or(locking.clone(), |command| format!("{locking}flock: executing {}\n", show(command.name())))
 }

@@ -134,7 +134,7 @@ fn plan(choices: &mut Choices, operands: &[OsString], environment: &Environment)
         }),
         free_ports: take(&mut choices.free_ports),
         steps: take(&mut choices.steps),
-        narration: None,
+        verbose_lines: None,
         job,
     })
 }

@@ -131,15 +131,15 @@ fn a_drain_that_awaits_the_output_sleeps_until_the_pump_ends_or_a_stop_is_reques
 #[test]
 fn we_sleep_until_something_is_due() {
     let policy = Supervision { kill_after: Some(GRACE), ..Supervision::default() };
-    let patience_after = |events: &[Event]| {
+    let timeout_after = |events: &[Event]| {
         let mut machine = Machine::new(&policy, true, *START);
         events.iter().for_each(|&event| drop(machine.step(event, *START)));
         machine.wake_time(*START).map(|time| time - *START)
     };
-    assert_eq!(patience_after(&[IDLE]), None);
-    assert_eq!(patience_after(&[signal(SIGTERM)]), Some(GRACE));
-    assert_eq!(patience_after(&[stopped(SIGTSTP, true)]), Some(Duration::ZERO));
-    assert_eq!(patience_after(&[ENDED]), Some(TICK));
+    assert_eq!(timeout_after(&[IDLE]), None);
+    assert_eq!(timeout_after(&[signal(SIGTERM)]), Some(GRACE));
+    assert_eq!(timeout_after(&[stopped(SIGTSTP, true)]), Some(Duration::ZERO));
+    assert_eq!(timeout_after(&[ENDED]), Some(TICK));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A new file or directory that appears under its name all at once, or not at all.
 //!
-//! A draft has one of a few hidden names, and its writer holds a lock on it. So the next writer in that directory
-//! can tell the draft of one that was killed from a live one, and removes it.
+//! Until then it has one of a few hidden names, and its writer holds a lock on it. So the next writer in that
+//! directory can tell the file of a writer that was killed from a live one, and removes it.
 
 use std::fs::File;
 use std::io;
@@ -22,20 +22,20 @@ use crate::sys::fd;
 
 /// How many writers one directory can have at once.
 const SLOTS: usize = 1024;
-/// The search for abandoned drafts ends after this many unused names.
+/// The search for abandoned temporary files ends after this many unused names.
 const SPARE_SLOTS: usize = 8;
-/// No draft of ours is deeper.
+/// No temporary file of ours is deeper.
 const DEEPEST: usize = 100;
 
 /// Dropping it before it is published removes it.
-pub struct Draft<'a> {
+pub struct TempFile<'a> {
     directory: BorrowedFd<'a>,
     pub name: PathBuf,
     /// This holds the lock. It is open for reading only, so it keeps nobody from executing the file.
     guard: File,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> TempFile<'a> {
     /// Also returns the file, open for writing. Only its owner may read it.
     pub fn create(directory: BorrowedFd<'a>) -> io::Result<(Self, File)> {
         Self::claim(directory, |name| {
@@ -58,7 +58,7 @@ impl<'a> Draft<'a> {
                 Err(error) if error.errno() == Errno::EEXIST => continue,
                 file => file?,
             };
-            // Until we have the lock, another writer may take the draft for abandoned. Then we start again.
+            // Until we have the lock, another writer may take the temporary file for abandoned. Then we start again.
             let Some(guard) = if_present(open(directory, &name, OFlag::O_RDONLY))? else { continue };
             let is_contested = FileExt::try_lock_shared(&guard).is_err_and(|error| error.errno() == Errno::EWOULDBLOCK);
             if !is_contested && is_named(directory, &name, &guard) && is_named(directory, &name, &file) {
@@ -92,7 +92,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-impl Drop for Draft<'_> {
+impl Drop for TempFile<'_> {
     fn drop(&mut self) {
         // After a rename, the name may already be another writer's.
         if is_named(self.directory, &self.name, &self.guard) {
@@ -106,7 +106,7 @@ fn names() -> impl Iterator<Item = PathBuf> {
     (0..SLOTS).map(|slot| PathBuf::from(format!(".flockinit-draft-{slot}")))
 }
 
-/// Removes the drafts of writers that were killed, as far as that is permitted.
+/// Removes the temporary files of writers that were killed, as far as that is permitted.
 pub fn remove_abandoned(directory: BorrowedFd) {
     let mut unused = 0;
     for name in names() {
@@ -129,8 +129,8 @@ fn is_named(directory: BorrowedFd, name: &Path, file: &File) -> bool {
 
 fn remove_if_abandoned(directory: BorrowedFd, name: &Path) -> io::Result<()> {
     let found = files::metadata_in(directory, name)?;
-    let may_be_draft = found.is_file() || (found.is_dir() && found.uid() == geteuid().as_raw());
-    if !may_be_draft {
+    let may_be_ours = found.is_file() || (found.is_dir() && found.uid() == geteuid().as_raw());
+    if !may_be_ours {
         return Ok(());
     }
     let lock =

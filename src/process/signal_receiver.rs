@@ -13,12 +13,12 @@ use crate::sys::signal::{self, Arrival, SignalSet};
 /// How often we try again if the kernel refuses to wake us.
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
-pub struct Inbox {
+pub struct SignalReceiver {
     wanted: SignalSet,
     has_reported_refusal: bool,
 }
 
-impl Inbox {
+impl SignalReceiver {
     pub fn new(wanted: SignalSet) -> Self {
         Self { wanted, has_reported_refusal: false }
     }
