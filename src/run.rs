@@ -1,11 +1,11 @@
-//! A run: dependencies, the lock, free ports, the steps, the log, and then the command.
+//! A run: dependencies, the lock, the revision, free ports, the steps, the log, and then the command.
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 
 use nix::unistd::isatty;
 
-use crate::lock::{self, End, Held, OwnRecord};
+use crate::lock::{self, End, Held, OwnRecord, Trial};
 use crate::os::environment::Environment;
 use crate::plan::{Command, Job, Lock, Plan};
 use crate::program::{Launch, Program};
@@ -35,8 +35,9 @@ pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u
     if let Some(command) = plan.command_to_check() {
         Program::find(command, &environment).check_can_start(&environment)?;
     }
-    let lock = plan.lock.as_ref().map(|lock| take_lock(lock, plan.job.command(), &mut waiter)).transpose()?;
-    let outcome = go_on_with_lock(plan, lock.as_ref(), waiter);
+    let (lock, trial) =
+        plan.lock.as_ref().map(|lock| take_lock(lock, plan.job.command(), &mut waiter)).transpose()?.unzip();
+    let outcome = go_on_with_lock(plan, lock.as_ref(), trial.flatten(), waiter);
     if let (Err(failure), Some(record)) = (&outcome, lock.as_ref().and_then(|lock| lock.record.as_ref())) {
         let was_requested = failure.is_stop_request();
         record.note_end(End { ending: Ending::Exited(failure.kind().status()), was_requested });
@@ -44,7 +45,7 @@ pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u
     outcome
 }
 
-fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut waiter: Waiter) -> Result<u8> {
+fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, trial: Option<Trial>, mut waiter: Waiter) -> Result<u8> {
     port::wait_until_all_are_free(&plan.free_ports, &mut waiter)?;
     steps::run_all(plan, lock, &mut waiter)?;
     let mut verbose_lines = plan.verbose_lines.map(|word| word(waiter.deadline.elapsed(), plan.job.command()));
@@ -54,34 +55,32 @@ fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, mut waiter: Waiter) -> Resu
         report::print(&lines)?;
     }
     verbose_lines.take_if(|_| matches!(plan.job, Job::Exec(..)));
-    let outcome = start(&plan.job, lock, waiter);
+    let outcome = start(&plan.job, lock, trial, waiter);
     let printed = report::print(&verbose_lines.unwrap_or_default());
     outcome.and_then(|status| printed.map(|()| status))
 }
 
-fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Result<Held> {
-    if let Some(path) = lock.path() {
-        lock::warn_if_program(path, command);
-        if lock.holder.is_some() {
-            lock::warn_if_record_is_off_the_volume(path);
-        }
-    }
-    let mut held = lock::acquire(lock, waiter)?;
-    let path = match lock.path() {
-        Some(path) if lock.expects_shared_volume => path,
-        _ => return Ok(held),
+fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Result<(Held, Option<Trial>)> {
+    let Some(path) = lock.path() else { return Ok((lock::acquire(lock, waiter)?, None)) };
+    lock::warn_if_program(path, command);
+    let (mut held, trial) = match lock.revision {
+        Some(revision) => lock::revision::await_turn(revision, path, waiter, |waiter| lock::acquire(lock, waiter))?,
+        None => (lock::acquire(lock, waiter)?, None),
     };
-    lock::warn_of_second_holder(path, &held);
+    if lock.expects_shared_volume {
+        lock::warn_of_second_holder(path, &held);
+    }
     if let Some(name) = &lock.holder {
+        lock::warn_if_record_is_off_the_volume(path);
         let begin =
             || OwnRecord::begin(name, command.map(Command::name), waiter.deadline.elapsed(), path, held.metadata());
         // A signal that ended us now would leave a temporary file.
         held.record = waiter.signals.while_deferring_endings(|| Ok(begin()))?;
     }
-    Ok(held)
+    Ok((held, trial))
 }
 
-fn start(job: &Job, lock: Option<&Held>, waiter: Waiter) -> Result<u8> {
+fn start(job: &Job, lock: Option<&Held>, trial: Option<Trial>, waiter: Waiter) -> Result<u8> {
     let signals = waiter.signals.state;
     let open_log =
         || job.log_path().map(|path| log::open(path, lock.and_then(|lock| lock.path.as_deref()))).transpose();
@@ -103,7 +102,7 @@ fn start(job: &Job, lock: Option<&Held>, waiter: Waiter) -> Result<u8> {
             let command = prepare(command, lock, signals)?;
             let log = open_log()?;
             waiter.signals.hold_all()?;
-            supervise::run(command, policy, lock, log, waiter.progress.into_original_name())
+            supervise::run(command, policy, lock, trial, log, waiter.progress.into_original_name())
         }
     }
 }

@@ -10,10 +10,12 @@ use nix::errno::Errno;
 use nix::sys::statvfs::FsFlags;
 
 use super::step_writes::StepWrites;
+use crate::lock::revision::{self, Standing};
+use crate::lock::{Record, RevisionFile};
 use crate::os::environment::Environment;
 use crate::os::files::{self, bytes_of, path_of};
 use crate::os::text::show;
-use crate::plan::{Command, CopyCondition, Dependency, Endpoint, EnvSource, Lock, Plan, Step, StepAction};
+use crate::plan::{Command, CopyCondition, Dependency, Endpoint, EnvSource, Lock, Plan, Revision, Step, StepAction};
 use crate::process::SignalGate;
 use crate::program::{self, Binary, Libraries, Program};
 use crate::report::{Failure, Kind, Result, Subject};
@@ -57,7 +59,7 @@ pub struct Findings {
     /// What a start would warn of.
     pub warnings: Vec<(Subject, String)>,
     step_writes: StepWrites,
-    /// The lock and its record, which the start creates before any step.
+    /// The lock and the files beside it, which the start creates before any step.
     lock_files: Vec<PathBuf>,
     /// The files that the plan waits for, and that are not there yet.
     awaited: Vec<PathBuf>,
@@ -84,8 +86,12 @@ impl Findings {
         }
         let before_lock = findings.list.len();
         if let Some(path) = plan.lock_path() {
-            findings.check(path, || lock::check(path));
-            findings.lock_files = vec![path.into(), lock::Record::path_for(path)];
+            if let (None, Some(Lock { revision: Some(revision), .. })) =
+                (findings.check(path, || lock::check(path)), &plan.lock)
+            {
+                findings.revision(*revision, path).unwrap_or_else(|failure| findings.judge(failure));
+            }
+            findings.lock_files = vec![path.into(), Record::path_for(path), RevisionFile::path_for(path)];
         }
         for step in &plan.steps {
             findings.step(step, plan.lock.as_ref(), environment, signals)?;
@@ -116,6 +122,20 @@ impl Findings {
         }
         self.has_dependency_ahead = true;
         Ok(())
+    }
+
+    fn revision(&mut self, revision: Revision, lock: &Path) -> Result<Option<Judgement>> {
+        RevisionFile::check_place(lock)?;
+        let file = RevisionFile::beside(lock)?;
+        let found = file.read()?;
+        let (standing, _) = revision::judge(revision, found);
+        if found.is_none() || matches!(standing, Standing::New | Standing::Failed) {
+            file.check_writable()?;
+        }
+        let judgement = if standing == Standing::Retired { Judgement::Fault } else { Judgement::Unknown };
+        let obstacle =
+            revision::obstacle(revision, found).filter(|_| file.revision_on_trial() != Some(revision.number));
+        Ok(obstacle.and_then(|obstacle| self.push(Failure::new(Kind::Status(1), obstacle), judgement)))
     }
 
     fn helper(&mut self, helper: &Command, environment: &Environment, signals: &SignalGate) -> Result<()> {

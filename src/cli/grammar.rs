@@ -40,6 +40,9 @@ pub enum Need {
     Supervisor,
     Command,
     Lock,
+    /// With `Lock`.
+    ExclusiveLock,
+    Revision,
     LogFile,
 }
 

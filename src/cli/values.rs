@@ -130,6 +130,13 @@ pub fn count(text: &[u8]) -> Parsed<usize> {
         .ok_or("give a whole number, or 0 for no limit")
 }
 
+pub fn revision(text: &[u8]) -> Parsed<i64> {
+    let revision = number(text.trim_ascii(), 10).and_then(|revision| i64::try_from(revision).ok());
+    revision
+        .filter(|&revision| revision > 0)
+        .ok_or("give a whole number from 1, higher than that of any earlier revision")
+}
+
 pub fn niceness(text: &[u8]) -> Parsed<i32> {
     let (sign, digits) = match text.trim_ascii() {
         [b'-', digits @ ..] => (-1, digits),

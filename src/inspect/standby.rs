@@ -1,11 +1,13 @@
 //! `--standby`: whether the old revision may be stopped. It must never pass wrongly, and it changes nothing.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::started;
 use super::wrappers::{self, StartState, Wrapper};
+use crate::lock::RevisionFile;
 use crate::os::process_name::Stage;
-use crate::plan::Endpoint;
+use crate::plan::{Endpoint, Plan};
 use crate::process::SignalGate;
 use crate::report::{self, Result};
 use crate::wait::{Awaited, dependencies};
@@ -37,7 +39,7 @@ fn judge(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool,
     let (Some(lock), awaited) = (plan.lock_path(), started::awaited(stage, plan)) else {
         return Ok((false, "takes no lock, so nothing keeps it from running beside the old revision".to_owned()));
     };
-    let lock = Awaited::Lock(lock);
+    let (path, lock) = (lock, Awaited::Lock(lock));
     let place = wrapper.take_its_place();
     let faults = || match &place {
         Ok(environment) => started::dry_run_clauses(plan, stage, environment, signals),
@@ -46,7 +48,8 @@ fn judge(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool,
     let verdict = match awaited {
         _ if wrapper.is_stopped => "is stopped, so it cannot take over".to_owned(),
         Some(Awaited::Lock(_)) => {
-            let (faults, holder) = (faults()?, started::holder_of(lock).unwrap_or_default());
+            let (faults, holder) =
+                (faults()? + &running_trial(plan, path), started::holder_of(lock).unwrap_or_default());
             let is_sound = faults.is_empty();
             let ending =
                 if is_sound { "; a dry run finds no fault, so the old revision may be stopped" } else { &faults };
@@ -62,10 +65,24 @@ fn judge(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool,
             };
             format!("is still waiting for {awaited}: {obstacle}{}", faults()?)
         }
+        Some(awaited @ Awaited::Turn(..)) => format!("is waiting for {awaited}{}", faults()?),
         Some(awaited) => format!("has {lock} already, {IS_ANOTHER_LOCK}; it is now at {awaited}"),
         None => format!("is not waiting for {lock}; ask again"),
     };
     Ok((false, verdict))
+}
+
+/// A clause about another revision's trial, if there is one.
+fn running_trial(plan: &Plan, lock: &Path) -> String {
+    let has_revision = plan.lock.as_ref().is_some_and(|lock| lock.revision.is_some());
+    match RevisionFile::beside(lock).ok().and_then(|file| file.revision_on_trial()) {
+        Some(number) if has_revision => {
+            format!(
+                "; revision {number} is on trial, and a stop would fail it; ask again once its log says that it is current"
+            )
+        }
+        _ => String::new(),
+    }
 }
 
 fn why_nobody_waits(wrappers: &[Wrapper]) -> String {

@@ -89,7 +89,12 @@ pub(super) fn dry_run_clauses(
             Some(path) if files::descriptor_behind(path).is_some() => {
                 (Judgement::Unknown, format!("{} is a descriptor of its own", show(path)))
             }
-            _ => (finding.judgement, finding.failure.to_string()),
+            // This is about the revision, and says itself what follows.
+            None => {
+                clauses += &format!("; {}", finding.failure);
+                continue;
+            }
+            Some(_) => (finding.judgement, finding.failure.to_string()),
         };
         clauses += &format!("; {}: {cause}", judgement.verdict_on("its start"));
     }
@@ -100,6 +105,7 @@ pub(super) fn dry_run_clauses(
 pub(super) fn awaited(stage: Stage, plan: &Plan) -> Option<Awaited<'_>> {
     match stage {
         Stage::Lock => plan.lock_path().map(Awaited::Lock),
+        Stage::Turn => Some(Awaited::Turn(plan.lock.as_ref()?.revision?.number, plan.lock_path()?)),
         Stage::Dependency(index) => Some(Awaited::Dependency(index, plan.dependencies.get(index)?)),
         Stage::Port(number) => plan.free_ports.iter().find(|port| port.number == number).map(Awaited::Port),
         Stage::Step(index) => Some(Awaited::Step(index, &plan.steps.get(index)?.text)),

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::started;
 use super::wrappers::{self, StartState, Wrapper};
-use crate::lock::Record;
+use crate::lock::{Record, RevisionFile, Revisions};
 use crate::os::cgroups::Cgroups;
 use crate::os::clock::{since_epoch, time_since};
 use crate::os::errors::SystemError;
@@ -60,6 +60,11 @@ pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
         None if holder.is_none() => message.extend(last_on_record(lock)),
         None => {}
     }
+    let revisions = revisions_of(lock).unwrap_or_else(|failure| {
+        message += &format!("; {failure}");
+        Vec::new()
+    });
+    message.extend(revisions.iter().map(|(_, state, number)| format!("; revision {number} {state}")));
     let found = holder.as_ref().or(stray.as_ref());
     report::print(&match format {
         MessageFormat::Text => report::text_line("flockinit", &message),
@@ -68,10 +73,24 @@ pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
                 vec![("found", found.is_some().into()), ("msg", message.into()), ("lock", path.to_string().into())];
             members.extend([("exists", file.is_ok().into()), ("deleted_file_held", stray.is_some().into())]);
             members.extend(found.map(HolderInfo::members).unwrap_or_default());
+            members.extend(revisions.iter().map(|&(key, _, number)| (key, number.into())));
             report::json_line(&members)
         }
     })?;
     Ok(u8::from(found.is_none()))
+}
+
+/// The JSON key, the words and the number of the current revision, and of those that are on trial or have failed.
+fn revisions_of(lock: &Path) -> Result<Vec<(&'static str, &'static str, i64)>> {
+    let Ok(file) = RevisionFile::beside(lock) else { return Ok(Vec::new()) };
+    let Some(Revisions { current, tried }) = file.read()? else { return Ok(Vec::new()) };
+    let on_trial = file.revision_on_trial();
+    let mut revisions = vec![("current_revision", "is current", current)];
+    revisions.extend(on_trial.map(|number| ("trial_revision", "is on trial", number)));
+    if tried > current && on_trial != Some(tried) {
+        revisions.push(("failed_revision", "has failed", tried));
+    }
+    Ok(revisions)
 }
 
 /// A wrapper in this container that waits for this lock, which shows that somebody has it.

@@ -46,6 +46,11 @@ impl Held {
         Ok(())
     }
 
+    /// After `release`. False if another has it, the path names another file by now, or we cannot tell.
+    pub(super) fn try_to_take_again(&self) -> bool {
+        FileExt::try_lock_exclusive(&self.locked.file).is_ok() && self.is_in_place().unwrap_or(false)
+    }
+
     pub fn metadata(&self) -> io::Result<Metadata> {
         self.locked.file.metadata()
     }

@@ -3,6 +3,8 @@
 mod held;
 mod own_record;
 mod record;
+pub mod revision;
+mod revision_file;
 mod warnings;
 
 use std::fs::File;
@@ -33,6 +35,8 @@ use crate::wait::{Awaited, Waiter};
 pub use held::Held;
 pub use own_record::OwnRecord;
 pub use record::{End, Record};
+pub use revision::Trial;
+pub use revision_file::{RevisionFile, Revisions};
 pub use warnings::{warn_if_program, warn_if_record_is_off_the_volume, warn_of_second_holder};
 
 /// Rivals that delete the file after each use make us start again, but not this often. A file system

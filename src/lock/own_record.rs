@@ -35,7 +35,7 @@ pub struct OwnRecord {
 }
 
 impl OwnRecord {
-    /// Replaces the predecessor's record, and says what that shows if it is an unclean end or a fall-back.
+    /// Replaces the predecessor's record, and says what that shows if it is an unclean end.
     pub fn begin(
         name: &[u8],
         program: Option<&Path>,
@@ -44,18 +44,16 @@ impl OwnRecord {
         lock_file: io::Result<Metadata>,
     ) -> Option<Self> {
         let (path, name) = (Record::path_for(lock), Shown(name).to_string().replace('\n', " "));
-        let previous = Record::read(lock);
-        let replaced = previous.as_ref().and_then(|(previous, _)| previous.replaced_by(&name));
         // One that has unlocked early may still be on its way out.
-        let previous =
-            previous.filter(|(record, is_claimed)| !is_claimed || record.has_released).map(|(record, _)| record);
+        let previous = Record::read(lock)
+            .filter(|(record, is_claimed)| !is_claimed || record.has_released)
+            .map(|(record, _)| record);
         let written = lock_file.and_then(|lock_file| {
             put_aside_if_of_earlier_file(lock, &lock_file);
             let record = Record {
-                name: name.clone(),
+                name,
                 host: show(&gethostname().unwrap_or_default()).to_string(),
                 program: show(program.unwrap_or(Path::new(""))).to_string(),
-                replaced,
                 lock_inode: lock_file.ino(),
                 waited,
                 locked_at: SystemTime::now(),
@@ -71,8 +69,9 @@ impl OwnRecord {
         });
         let other_owner = written.as_ref().err().and_then(|error| sticky_owner(&path, error));
         // A record that none of us can replace is stale for good.
-        if let (Some(previous), None) = (&previous, other_owner) {
-            tell_of(previous, &name, lock, written.is_err() && path.exists());
+        if let (Some(end), None) = (previous.and_then(|previous| previous.unclean_end()), other_owner) {
+            let which = if written.is_err() && path.exists() { "an earlier" } else { "the last" };
+            warn!(lock = %show(lock), "{which} holder of {}, {end}", show(lock));
         }
         let error = match written {
             Ok(record) => return Some(record),
@@ -135,21 +134,6 @@ impl OwnRecord {
 
     pub fn note_stopping(&self) {
         self.append(&format!("stopping {}\n", since_epoch(SystemTime::now()).as_millis()));
-    }
-}
-
-fn tell_of(previous: &Record, own_name: &str, lock: &Path, may_be_stale: bool) {
-    let which = if may_be_stale { "an earlier" } else { "the last" };
-    if previous.falls_back_to(own_name) && !may_be_stale {
-        warn!(
-            lock = %show(lock),
-            "fell back to {own_name}: the last holder of {}, {}; remove {}, or it will take the lock again at our next restart",
-            show(lock),
-            previous.how_it_ended(),
-            previous.name
-        );
-    } else if let Some(end) = previous.unclean_end() {
-        warn!(lock = %show(lock), "{which} holder of {}, {end}", show(lock));
     }
 }
 

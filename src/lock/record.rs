@@ -31,8 +31,6 @@ pub struct Record {
     pub host: String,
     /// Empty for a holder that runs no command.
     pub program: String,
-    /// The last holder of another name, if that did not end by itself.
-    pub replaced: Option<String>,
     pub lock_inode: u64,
     pub waited: Duration,
     pub locked_at: SystemTime,
@@ -76,10 +74,7 @@ impl End {
 
 impl Record {
     pub fn path_for(lock: &Path) -> PathBuf {
-        // This drops a slash at the end, which a directory's path may have.
-        let mut path = lock.components().as_path().to_owned();
-        path.as_mut_os_string().push(".holder");
-        path
+        files::with_suffix(lock, ".holder")
     }
 
     /// Where a newcomer puts the record of a holder whose lock file was deleted, so that later ones still learn of it.
@@ -127,7 +122,6 @@ impl Record {
                 b"name" => record.name = Shown(value).to_string(),
                 b"host" => record.host = Shown(value).to_string(),
                 b"program" => record.program = Shown(value).to_string(),
-                b"replaced" => record.replaced = Some(Shown(value).to_string()),
                 b"lock-inode" => record.lock_inode = number(value, 10)?,
                 b"waited" => record.waited = Duration::from_millis(number(value, 10)?),
                 b"locked" => record.locked_at = date_in(value)?,
@@ -145,9 +139,8 @@ impl Record {
 
     /// What is known when the lock is taken. The other lines are appended as things happen.
     pub(super) fn first_lines(&self) -> String {
-        let replaced = self.replaced.as_ref().map(|name| format!("replaced {name}\n")).unwrap_or_default();
         format!(
-            "{FIRST_LINE}name {}\nhost {}\nprogram {}\nlock-inode {}\nwaited {}\nlocked {}\n{replaced}",
+            "{FIRST_LINE}name {}\nhost {}\nprogram {}\nlock-inode {}\nwaited {}\nlocked {}\n",
             self.name,
             self.host.replace('\n', " "),
             self.program.replace('\n', " "),
@@ -168,7 +161,7 @@ impl Record {
         (!is_clean).then(|| self.how_it_ended())
     }
 
-    pub(super) fn how_it_ended(&self) -> String {
+    fn how_it_ended(&self) -> String {
         let how = match self.end {
             Some((End { was_requested: true, .. }, time)) => format!("was stopped at {}", show_date(time)),
             Some((End { ending: Ending::Exited(status), .. }, time)) => {
@@ -178,35 +171,15 @@ impl Record {
                 format!("was killed by {} at {}", SignalName(signal), show_date(time))
             }
             None if self.step.is_some() => "vanished".to_owned(),
-            None if self.may_have_left_command() => format!(
+            None => format!(
                 "took the lock at {}, and its supervisor vanished, as it would on KILL, so the command's end is not known",
                 show_date(self.locked_at)
             ),
-            None => "was stopped".to_owned(),
         };
         match &self.step {
             Some(step) => format!("{}, {how} during the step {step}, so that may be half done", self.who()),
             None => format!("{}, {how}", self.who()),
         }
-    }
-
-    /// Whom a holder of this name replaces when it follows this one. A successor that fails over and over keeps that.
-    pub(super) fn replaced_by(&self, name: &str) -> Option<String> {
-        match self.end {
-            _ if self.name == name => self.replaced.clone(),
-            Some((End { was_requested: false, .. }, _)) => None,
-            // Its own successor was stopped, and it is back.
-            _ if self.falls_back_to(name) => None,
-            _ => Some(self.name.clone()),
-        }
-    }
-
-    /// Whether it took over from a holder of this name, and did not last. Names are reused, so after a while that
-    /// holder's return is a roll-out of its own.
-    pub(super) fn falls_back_to(&self, name: &str) -> bool {
-        const PROBATION: Duration = Duration::from_secs(30 * 60);
-        let has_done_its_job = matches!(self.end, Some((End { ending: Ending::Exited(0), was_requested: false }, _)));
-        self.replaced.as_deref() == Some(name) && !has_done_its_job && time_since(self.locked_at) < PROBATION
     }
 
     /// Whether a command that outlived this writer may still have the lock. Call this only if the writer is gone.
@@ -232,7 +205,6 @@ impl Default for Record {
             name: String::new(),
             host: String::new(),
             program: String::new(),
-            replaced: None,
             lock_inode: 0,
             waited: Duration::ZERO,
             locked_at: UNIX_EPOCH,

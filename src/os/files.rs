@@ -39,6 +39,11 @@ pub fn directory_of(path: &Path) -> &Path {
     }
 }
 
+/// The name beside `path` that has this at its end. A directory's final slash is dropped first.
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    path_of(&[bytes_of(path.components().as_path()), suffix.as_bytes()].concat()).into()
+}
+
 /// Follows a path one name at a time, as the kernel does, and returns where it ends. That need not exist.
 ///
 /// `visit` gets each name on the way, with no symlink before it, and says whether to follow it if it is one.

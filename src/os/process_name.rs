@@ -17,6 +17,8 @@ pub enum Stage {
     /// The position of a `--wait-for` among the others.
     Dependency(usize),
     Lock,
+    /// A revision that has failed, or is retired.
+    Turn,
     Port(u16),
     /// The position of a step among the others.
     Step(usize),
@@ -27,6 +29,7 @@ impl Stage {
     pub fn in_name(name: &[u8]) -> Option<Self> {
         let known = match name.strip_prefix(PREFIX.as_bytes())? {
             b"lock" => Some(Self::Lock),
+            b"turn" => Some(Self::Turn),
             [b'#', index @ ..] => number(index, 10).map(|index| Self::Dependency(index as usize)),
             [b's', index @ ..] => number(index, 10).map(|index| Self::Step(index as usize)),
             port => number(port, 10).and_then(|port| port.try_into().ok()).map(Self::Port),
@@ -39,6 +42,7 @@ impl Stage {
             Self::Starting => "start".to_owned(),
             Self::Dependency(index) => format!("#{index}"),
             Self::Lock => "lock".to_owned(),
+            Self::Turn => "turn".to_owned(),
             Self::Port(port) => port.to_string(),
             Self::Step(index) => format!("s{index}"),
         };

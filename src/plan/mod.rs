@@ -130,6 +130,15 @@ pub struct Lock {
     pub expects_shared_volume: bool,
     /// The name under which to record ourselves as the holder.
     pub holder: Option<Vec<u8>>,
+    pub revision: Option<Revision>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Revision {
+    /// From 1.
+    pub number: i64,
+    /// How long its command must run before it becomes the current one.
+    pub trial: Duration,
 }
 
 impl Lock {

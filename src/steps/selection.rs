@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::place::{Done, refuse};
-use crate::lock::Record;
+use crate::lock::{Record, RevisionFile};
 use crate::os::errors::if_present;
 use crate::os::files;
 use crate::plan::Lock;
@@ -24,8 +24,10 @@ impl LockFiles<'_> {
     pub fn spare(self, file: &Metadata) -> Done {
         if self.is_lock(file) {
             refuse(IS_LOCK)
-        } else if self.0.is_some_and(|lock| lock.holder.is_some()) && self.is_record(file) {
+        } else if self.0.is_some_and(|lock| lock.holder.is_some()) && self.is_beside(Record::path_for, file) {
             refuse("that would remove or replace the holder record")
+        } else if self.0.is_some_and(|lock| lock.revision.is_some()) && self.is_beside(RevisionFile::path_for, file) {
+            refuse("that would remove or replace the revision file")
         } else {
             Ok(())
         }
@@ -48,15 +50,19 @@ impl LockFiles<'_> {
         })
     }
 
-    fn is_record(self, file: &Metadata) -> bool {
-        self.path().is_some_and(|lock| {
-            fs::symlink_metadata(Record::path_for(lock)).is_ok_and(|record| files::is_same(&record, file))
-        })
+    /// Whether this is the file that has its place beside the lock at `path_for`.
+    fn is_beside(self, path_for: fn(&Path) -> PathBuf, file: &Metadata) -> bool {
+        self.path()
+            .is_some_and(|lock| fs::symlink_metadata(path_for(lock)).is_ok_and(|found| files::is_same(&found, file)))
     }
 
     pub fn include(self, path: &Path) -> bool {
         match fs::symlink_metadata(path) {
-            Ok(file) => self.is_lock(&file) || self.is_record(&file),
+            Ok(file) => {
+                self.is_lock(&file)
+                    || self.is_beside(Record::path_for, &file)
+                    || self.is_beside(RevisionFile::path_for, &file)
+            }
             Err(_) => self.spare_name(path).is_err(),
         }
     }

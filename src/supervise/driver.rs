@@ -8,9 +8,9 @@ use tracing::{debug, info, warn};
 use super::command::SupervisedCommand;
 use super::leftovers::Leftovers;
 use super::machine::{Action, Cause, Event, Machine, Notice, TICK};
+use super::trial::TrialTimer;
 use crate::lock::{End, Held, OwnRecord};
 use crate::log::{Pump, Tail};
-use crate::os::clock::earlier;
 use crate::os::errors::SystemError;
 use crate::os::processes::is_init;
 use crate::os::signal_names::SignalName;
@@ -36,6 +36,8 @@ pub struct Driver<'a> {
     /// `None` once it has finished its work.
     pump: Option<Pump>,
     early_unlock: EarlyUnlock<'a>,
+    /// `None` unless the revision is on trial.
+    trial: Option<TrialTimer>,
     record: Option<&'a OwnRecord>,
     /// What to show if the command fails.
     tail: Option<Tail>,
@@ -50,6 +52,7 @@ impl<'a> Driver<'a> {
         lock: Option<&'a Held>,
         search: Search,
         tail: Option<Tail>,
+        trial: Option<TrialTimer>,
     ) -> Self {
         Self {
             machine: Machine::new(policy, is_init(), Instant::now()),
@@ -60,6 +63,7 @@ impl<'a> Driver<'a> {
             early_unlock: lock.zip(policy.unlock_port.as_ref()).map_or(EarlyUnlock::Off, EarlyUnlock::AwaitingStop),
             record: lock.and_then(|lock| lock.record.as_ref()),
             tail,
+            trial,
             exit_status: None,
         }
     }
@@ -91,7 +95,11 @@ impl<'a> Driver<'a> {
             let must_poll = wait_failures > 0 || matches!(self.early_unlock, EarlyUnlock::Watching(..));
             let next_look = must_poll.then(|| Instant::now() + TICK);
             let pump_restart = self.pump.as_ref().and_then(Pump::restart_time);
-            let deadline = earlier(earlier(next_look, pump_restart), self.machine.wake_time(Instant::now()));
+            let trial_end = self.trial.as_ref().and_then(TrialTimer::wake_time);
+            let deadline = [next_look, pump_restart, trial_end, self.machine.wake_time(Instant::now())]
+                .into_iter()
+                .flatten()
+                .min();
             arrival = receiver.next(deadline, self.command.child.start_pipe());
         }
     }
@@ -109,7 +117,9 @@ impl<'a> Driver<'a> {
         if let Some(pump) = &mut self.pump {
             pump.restart_if_due();
         }
-        self.early_unlock.unlock_if_free(self.pump.as_ref());
+        if !self.trial.as_ref().is_some_and(TrialTimer::is_writing) {
+            self.early_unlock.unlock_if_free(self.pump.as_ref());
+        }
         let event = match self.machine.command_has_ended() {
             true => {
                 let processes = self.machine.owns_leftovers() && self.leftovers.descendants.remain();
@@ -118,7 +128,21 @@ impl<'a> Driver<'a> {
             false => Event::Woke { is_idle },
         };
         self.handle(event);
+        self.follow_trial();
         reaped
+    }
+
+    fn follow_trial(&mut self) {
+        let has_failed = !self.machine.runs_undisturbed() || self.command.start_failure.is_some();
+        self.trial.take_if(|trial| trial.is_over(has_failed));
+        let Some(trial) = &mut self.trial else { return };
+        // A pending signal may be a stop request, or tell of the command's end.
+        let may_fail = |signal| signal == SIGCHLD || self.policy.is_stop_request(signal);
+        if self.command.child.start_pipe().is_none()
+            && !signal::pending().is_ok_and(|pending| pending.iter().any(may_fail))
+        {
+            trial.advance();
+        }
     }
 
     /// `taken` has the signal that we have taken, and have yet to handle.

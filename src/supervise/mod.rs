@@ -4,6 +4,7 @@ mod command;
 mod driver;
 mod leftovers;
 mod machine;
+mod trial;
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
@@ -14,7 +15,8 @@ use tracing::warn;
 
 use self::command::{SupervisedCommand, finish_start_up};
 use self::driver::Driver;
-use crate::lock::{End, Held};
+use self::trial::TrialTimer;
+use crate::lock::{End, Held, Trial};
 use crate::log::{Pump, Tail};
 use crate::os::descriptors::{self, close_inherited_channels};
 use crate::os::errors::SystemError;
@@ -34,6 +36,7 @@ pub fn run(
     mut launch: Launch,
     policy: &Supervision,
     lock: Option<&Held>,
+    trial: Option<Trial>,
     log: Option<File>,
     name: Option<OriginalName>,
 ) -> Result<u8> {
@@ -66,7 +69,7 @@ pub fn run(
         record.note_start();
     }
     let command = SupervisedCommand::spawn(launch, terminal.as_ref(), name)?;
-    Driver::new(command, policy, pump, lock, search, tail).drive()
+    Driver::new(command, policy, pump, lock, search, tail, trial.map(TrialTimer::new)).drive()
 }
 
 /// `--pause`: runs nothing, and reaps. Returns when a stop signal comes.

@@ -75,6 +75,11 @@ impl Progress {
         }
     }
 
+    /// Ends a wait for what has not come, since another wait takes its place.
+    pub fn abandon_wait(&mut self) {
+        self.waiting_since = None;
+    }
+
     /// The name to go back to once the command has started.
     pub fn into_original_name(self) -> Option<OriginalName> {
         self.name?.ok()
@@ -87,6 +92,8 @@ pub enum Awaited<'a> {
     /// With its position among the `--wait-for` options.
     Dependency(usize, &'a Dependency),
     Lock(&'a Path),
+    /// A revision's number, and its lock.
+    Turn(i64, &'a Path),
     Port(&'a Port),
     /// Its position among the steps, and its name.
     Step(usize, &'a str),
@@ -95,7 +102,7 @@ pub enum Awaited<'a> {
 impl Awaited<'_> {
     pub fn subject(self) -> Subject {
         match self {
-            Self::Lock(path) => Subject::Lock(path.into()),
+            Self::Lock(path) | Self::Turn(_, path) => Subject::Lock(path.into()),
             Self::Dependency(_, dependency) => {
                 dependency.endpoint.path().map_or(Subject::Nothing, |path| Subject::File(path.into()))
             }
@@ -107,6 +114,7 @@ impl Awaited<'_> {
         match self {
             Self::Dependency(index, _) => Stage::Dependency(index),
             Self::Lock(_) => Stage::Lock,
+            Self::Turn(..) => Stage::Turn,
             Self::Port(port) => Stage::Port(port.number),
             Self::Step(index, _) => Stage::Step(index),
         }
@@ -118,6 +126,7 @@ impl Display for Awaited<'_> {
         match *self {
             Self::Dependency(_, dependency) => dependency.name.fmt(out),
             Self::Lock(path) => write!(out, "the lock {}", show(path)),
+            Self::Turn(number, _) => write!(out, "revision {number}'s turn"),
             Self::Port(port) => port.fmt(out),
             Self::Step(_, text) => write!(out, "the step {text}"),
         }

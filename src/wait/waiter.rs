@@ -85,6 +85,21 @@ impl Waiter {
         }
     }
 
+    /// Sleeps until a signal or the deadline ends the start, for what will never come.
+    pub fn wait_in_vain(&mut self, awaited: Awaited, obstacle: &str) -> Failure {
+        let sleep = || {
+            nix::unistd::pause();
+            Err::<(), _>(Errno::EINTR.into())
+        };
+        loop {
+            if let Err(failure) =
+                self.begin(awaited, || obstacle.into()).and_then(|()| self.block_on(awaited, || obstacle.into(), sleep))
+            {
+                return failure;
+            }
+        }
+    }
+
     /// Makes a call that answers EINTR if it is still blocked at `moment`.
     pub fn call_until<T>(&self, moment: Option<Instant>, call: impl Fn() -> io::Result<T>) -> Result<io::Result<T>> {
         let Some(moment) = moment else { return Ok(call()) };

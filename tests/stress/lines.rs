@@ -33,7 +33,8 @@ const FOR_A_SUPERVISOR: &[&str] = &[
     "--log-file log --also-stdout --log-file-size 1M --log-file-age 1d --log-file-count 2",
 ];
 const FOR_A_LOCK: &[&str] = &["--exclusive", "--lock-mode 0644"];
-const FOR_A_SUPERVISED_LOCK: &[&str] = &["--close", "--holder a", "--unlock-on-port-free 9"];
+const FOR_A_SUPERVISED_LOCK: &[&str] =
+    &["--close", "--holder a", "--unlock-on-port-free 9", "--revision 2 --trial 10ms"];
 /// The options that `Case::draw` adds by other rules, and the forms that start no command.
 #[rustfmt::skip]
 const OTHERS: &[&str] = &[
@@ -104,7 +105,8 @@ impl Case {
         ];
         let pool = pools.into_iter().filter(|(_, applies)| *applies).flat_map(|(options, _)| options);
         let mut words: Vec<String> = pool.filter(|_| random.u8(..8) == 0).map(|option| option.to_string()).collect();
-        if has_lock && !words.contains(&"--holder a".to_owned()) && random.u8(..8) == 0 {
+        let needs_exclusive_lock = |word: &String| word.starts_with("--holder") || word.starts_with("--revision");
+        if has_lock && !words.iter().any(needs_exclusive_lock) && random.u8(..8) == 0 {
             words.push("--shared".into());
         }
         words.extend((0..case.obstacles.len()).map(|index| case.option_for(index)));
@@ -148,7 +150,8 @@ impl Case {
     }
 
     fn check(&self) {
-        let sandbox = Sandbox::new();
+        let sandbox = Sandbox::on_disk();
+        sandbox.write("lock.revision", "flockinit-revision 1\ncurrent 1\ntried 1\n", 0o644);
         sandbox.write("env", "A=1", 0o644);
         sandbox.write("tree/file", "", 0o644);
         let has = |wanted| self.obstacles.iter().any(|(kind, _)| *kind == wanted);

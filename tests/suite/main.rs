@@ -36,6 +36,8 @@ mod ports;
 mod probes;
 mod reaping;
 mod recipes;
+mod revision_properties;
+mod revisions;
 mod secrets;
 mod silence;
 mod spared_files;

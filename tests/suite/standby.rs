@@ -1,12 +1,10 @@
-//! `--standby` says whether the old revision may be stopped, and the record tells of a fall-back.
-
-use libc::*;
+//! `--standby` says whether the old revision may be stopped.
 
 use crate::require;
 use crate::support::*;
 
 /// Runs a wrapper in a container, and asks from another directory once its process name is `name`.
-fn ask(sandbox: &Sandbox, wrapper: &str, name: &str, question: &str) -> (i32, String) {
+pub fn ask(sandbox: &Sandbox, wrapper: &str, name: &str, question: &str) -> (i32, String) {
     sandbox.write("probe", format!("read -r _; cd /; $1 {question} 2>&1; echo status $?"), 0o644);
     let mut container = sandbox.start(&format!("puppet pid-1 parent:4 exec /bin/sh probe flockinit exec {wrapper}"));
     let has_name = |pid| proc::status_field(pid, "Name").as_deref() == Some(name) && proc::state(pid) == Some('S');
@@ -119,40 +117,4 @@ fn a_helper_that_has_passed_hides_nothing_from_started() {
     let _held = sandbox.hold("lock");
     let wrapper = "flockinit --wait-for exec:/bin/true --env-file nope lock /bin/true";
     assert!(ask(&sandbox, wrapper, "flockinit:lock", "--started").1.contains("its start will fail"));
-}
-
-/// The old revision serves, and is then stopped with this signal.
-fn stop_old(sandbox: &Sandbox, signal: i32) {
-    let old = sandbox.ready("flockinit -o --holder old lock puppet say:ready hold");
-    old.signal(signal);
-    old.finish();
-}
-
-#[test]
-fn the_old_revision_says_that_it_has_fallen_back() {
-    let comes_back = |sandbox: &Sandbox| sandbox.run("flockinit --holder old lock puppet");
-    for signal in [SIGTERM, SIGKILL] {
-        let sandbox = Sandbox::new();
-        stop_old(&sandbox, signal);
-        // The kubelet may restart the successor first.
-        for _ in 0..2 {
-            assert_eq!(sandbox.run("flockinit --holder new lock puppet exit:2").status, 2);
-        }
-        comes_back(&sandbox).warns(0, "", &["fell back to old", "ended with status 2", "remove new, or it will take"]);
-        comes_back(&sandbox).is(0, "");
-    }
-
-    let sandbox = Sandbox::new();
-    stop_old(&sandbox, SIGTERM);
-    let hung = sandbox.ready("flockinit --holder new lock puppet say:ready hold");
-    hung.signal(SIGTERM);
-    hung.status();
-    let record = sandbox.read("lock.holder");
-    comes_back(&sandbox).warns(0, "", &["fell back to old", "was stopped at"]);
-    // A name that is used again on another day is no fall-back, and nor is a third one.
-    let locked = record.lines().find(|line| line.starts_with("locked ")).unwrap();
-    sandbox.write("lock.holder", record.replace(locked, "locked 1000"), 0o600);
-    comes_back(&sandbox).is(0, "");
-    sandbox.write("lock.holder", record, 0o600);
-    sandbox.run("flockinit --holder third lock puppet").is(0, "");
 }

@@ -28,6 +28,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{LazyLock, RwLock};
 use std::time::{Duration, Instant};
 
+use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 pub use process::*;
 #[allow(unused_imports)]
 pub use {exports::*, flock::*, logs::*, programs::*, session::*, trace::*};
@@ -156,10 +157,22 @@ pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
     pub fn new() -> Self {
-        let directory = tempfile::Builder::new().prefix("flockinit-test-").tempdir().unwrap();
+        Self::within(&std::env::temp_dir()).unwrap()
+    }
+
+    /// `--revision` refuses tmpfs, which the usual directory may be on.
+    pub fn on_disk() -> Self {
+        let is_on_disk = |parent: &&Path| statfs(*parent).is_ok_and(|system| system.filesystem_type() != TMPFS_MAGIC);
+        let usual = std::env::temp_dir();
+        let parents = [&usual, Path::new("/var/tmp"), Path::new(env!("CARGO_TARGET_TMPDIR"))];
+        parents.into_iter().filter(is_on_disk).find_map(Self::within).expect("no directory on a disk can be written")
+    }
+
+    fn within(parent: &Path) -> Option<Self> {
+        let directory = tempfile::Builder::new().prefix("flockinit-test-").tempdir_in(parent).ok()?;
         fs::set_permissions(&directory, Permissions::from_mode(0o777)).unwrap();
         symlink(binary(), directory.path().join("flock")).unwrap();
-        Self(directory)
+        Some(Self(directory))
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {

@@ -141,6 +141,7 @@ impl LockOptions {
                 command_inherits: !reading.has(Key::Close),
                 expects_shared_volume: false,
                 holder: None,
+                revision: None,
             }),
             verbose_lines: reading.has(Key::Verbose).then_some(verbose_lines),
             job,

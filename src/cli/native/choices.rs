@@ -26,6 +26,8 @@ pub struct Choices {
     pub lock_mode: u32,
     pub command_inherits_lock: bool,
     pub holder: Option<Vec<u8>>,
+    pub revision: Option<i64>,
+    pub trial: Duration,
     pub never_waits: bool,
     pub timeout: Option<Duration>,
     pub conflict_status: u8,
@@ -49,6 +51,8 @@ impl Choices {
             wants_lock: true,
             lock_mode: 0o600,
             command_inherits_lock: true,
+            // After this long, the kubelet too takes a container for stable.
+            trial: Duration::from_secs(600),
             conflict_status: 1,
             // This applies to the helpers that come before it too.
             searches_path: reading.has(Key::SearchPath),
@@ -96,6 +100,8 @@ impl Choices {
             Key::Close => self.command_inherits_lock = false,
             Key::LockMode => self.lock_mode = values::mode(value)?,
             Key::Holder => self.holder = Some(values::holder_name(value)?),
+            Key::Revision => self.revision = Some(values::revision(value)?),
+            Key::Trial => self.trial = values::duration(value)?,
 
             Key::Nonblock => self.never_waits = true,
             Key::Timeout => self.timeout = Some(values::duration(value)?),
@@ -190,9 +196,6 @@ pub fn check_needs(reading: &Reading<Key>, choices: &Choices, operands: &[OsStri
             None if given.row.key == Key::Package => "needs --export DIR",
             None if !choices.asks_for_something(given.row.key) => continue,
             None if given.row.key == Key::SearchPath && has_helper(choices) => continue,
-            None if given.row.key == Key::Holder && choices.lock_kind == LockKind::Shared => {
-                "needs an exclusive lock, so it cannot be used with --shared"
-            }
             None => match unmet(given.row.needs, choices, operands) {
                 Some(problem) => problem,
                 None => continue,
@@ -230,6 +233,10 @@ fn unmet(needs: &[Need], choices: &Choices, operands: &[OsString]) -> Option<&'s
         "needs a command, so it cannot be used with --pause"
     } else if lacks(Need::Lock, !has_lock) {
         "needs a LOCK, so it cannot be used with --no-lock or without one"
+    } else if lacks(Need::ExclusiveLock, choices.lock_kind == LockKind::Shared) {
+        "needs an exclusive lock, so it cannot be used with --shared"
+    } else if lacks(Need::Revision, choices.revision.is_none()) {
+        "needs --revision"
     } else if lacks(Need::LogFile, choices.log_path.is_none()) {
         "needs --log-file"
     } else {

@@ -20,8 +20,8 @@ use super::{about, values};
 use crate::os::environment::Environment;
 use crate::os::files::path_of;
 use crate::plan::{
-    Command, Creation, Export, Job, Lock, LockTarget, Log, Pause, Plan, Redacted, Request, Supervision, WaitSignals,
-    Waiting,
+    Command, Creation, Export, Job, Lock, LockTarget, Log, Pause, Plan, Redacted, Request, Revision, Supervision,
+    WaitSignals, Waiting,
 };
 use crate::report::{Failure, Reporting, Result, TerminationLog, Verdict};
 
@@ -131,6 +131,7 @@ fn plan(choices: &mut Choices, operands: &[OsString], environment: &Environment)
             command_inherits: choices.command_inherits_lock,
             expects_shared_volume: true,
             holder: choices.holder.take(),
+            revision: choices.revision.map(|number| Revision { number, trial: choices.trial }),
         }),
         free_ports: take(&mut choices.free_ports),
         steps: take(&mut choices.steps),

@@ -1,6 +1,6 @@
 //! Our own options.
 
-use crate::cli::grammar::Need::{self, Command, Lock, LogFile, Run, Supervisor};
+use crate::cli::grammar::Need::{self, Command, ExclusiveLock, Lock, LogFile, Revision, Run, Supervisor};
 use crate::cli::grammar::{BOOL, Table, row};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -11,6 +11,8 @@ pub enum Key {
     Close,
     LockMode,
     Holder,
+    Revision,
+    Trial,
     Nonblock,
     Timeout,
     ConflictExitCode,
@@ -94,7 +96,9 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::NoLock, &["--no-lock"], "", &[Run], "Take no lock"),
         row(Key::Close, &["-o", "--close"], "", &[Supervisor, Command, Lock], "Only the supervisor holds the lock"),
         row(Key::LockMode, &["--lock-mode"], "OCTAL", &[Lock], "Mode of a new lock file (default 0600)"),
-        row(Key::Holder, &["--holder"], "NAME", &[Supervisor, Lock], "Tell waiters who we are, in LOCK.holder"),
+        row(Key::Holder, &["--holder"], "NAME", &[Supervisor, Lock, ExclusiveLock], "Tell waiters who we are, in LOCK.holder"),
+        row(Key::Revision, &["--revision"], "N", &[Supervisor, Command, Lock, ExclusiveLock], "Never run once a higher revision has passed its trial"),
+        row(Key::Trial, &["--trial"], "DURATION", &[Revision], "How long a new revision must run to pass (default 10m)"),
     ]),
     ("Waiting", &[
         row(Key::Nonblock, &["-n", "--nonblock"], "", &[Run], "Fail at once instead of waiting"),
@@ -185,6 +189,7 @@ Main options:
   -s, --shared                 Take a shared lock
   -F, --no-fork                Become the command instead of supervising it
       --holder <NAME>          Tell waiters who we are
+      --revision <N>           Never run once a higher revision has proved itself
       --wait-for <WHAT>        First wait for a file, a socket or a server
       --kill-after <DURATION>  KILL this long after a stop request
       --log-file <PATH>        Append the command's output to a file
@@ -216,7 +221,7 @@ flockinit --export /out --package haproxy",
 The command's own, or 128+n if signal n ended it or the wait. Otherwise:
 1    conflict or timeout (see -E), or a probe failed
 64   usage error
-65   lock error, or a bad env file
+65   lock error, or a bad env file or revision file
 66   the lock or another input cannot be opened
 71   out of resources
 73   read-only or full, the log cannot be opened, or a step failed

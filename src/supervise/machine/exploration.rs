@@ -110,6 +110,8 @@ impl World<'_> {
             None => self.check_while_running(event, &actions),
             Some(ended_at) => self.check_after_the_end(event, &actions, ended_at),
         }
+        let is_disturbed = self.ended_at.is_some() || self.held.is_some() || self.stop_passed_on_at.is_some();
+        self.promise(self.machine.runs_undisturbed() != is_disturbed, "a stop request or an end fails a trial");
     }
 
     fn check_cause(&self) {

@@ -65,6 +65,11 @@ impl<'a> Machine<'a> {
         self.ended.is_some()
     }
 
+    /// Whether the command is there, and nobody has asked it to stop.
+    pub fn runs_undisturbed(&self) -> bool {
+        self.ended.is_none() && self.stop == Stop::NotRequested
+    }
+
     pub fn cause_of_end(&self) -> Option<Cause> {
         self.ended.map(|(cause, _)| cause)
     }
