@@ -7,7 +7,8 @@ source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 use_private_store() {
   need_root "to run containers"
   need_debian buildah podman runc
-  work=$(mktemp -d)
+  # /tmp may be a tmpfs, which --revision refuses.
+  work=$(mktemp -d -p /var/tmp)
   trap remove_private_store EXIT
   export CONTAINERS_CONF=$root/scripts/containers.conf CONTAINERS_STORAGE_CONF=$work/storage.conf BUILDAH_RUNTIME=runc
   # Otherwise podman gives the machine a systemd timer for each HEALTHCHECK.

@@ -101,6 +101,12 @@ etcd_prefix() {
   conda_prefix "etcd-$ETCD_VERSION" "etcd=$ETCD_VERSION"
 }
 
+# The next minor version, to upgrade to.
+newer_etcd() {
+  local prefix
+  prefix=$(unpack_debian etcd-trixie amd64 fetch_from_debian_13 etcd-server) && echo "$prefix/usr/bin/etcd"
+}
+
 kubernetes_prefix() {
   kubernetes_prefix_of "$K8S_VERSION"
 }

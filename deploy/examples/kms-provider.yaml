@@ -8,6 +8,7 @@ metadata:
 spec:
   hostNetwork: true
   priorityClassName: system-node-critical
+  priority: 2000001000 # a graceful node shutdown reads only this, and would stop the pod with ordinary ones
   containers:
     - name: kms-provider
       image: localhost/kms-provider:1 # yours

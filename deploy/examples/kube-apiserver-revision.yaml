@@ -1,5 +1,5 @@
 # One revision of the API server, on a node with kubeadm's certificates. To roll out the next,
-# add a copy under another name, and follow docs/roll-out.md.
+# add a copy with another metadata.name and the next --revision, and follow docs/kubernetes.md.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -11,17 +11,19 @@ metadata:
 spec:
   hostNetwork: true
   priorityClassName: system-node-critical
+  priority: 2000001000 # a graceful node shutdown reads only this, and would stop the pod with ordinary ones
   containers:
     - name: kube-apiserver
-      image: localhost/flockinit-control-plane:1 # from control-plane.Dockerfile
+      image: localhost/flockinit-control-plane:1 # from control-plane.Dockerfile, with a tag for each revision
       # There is no `ports`: the kubelet would reject a second pod with the same entry.
       env:
         - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
       args:
+        - --revision=1
         - --holder=$(POD_NAME)
         - --wait-port-free=6443
         - --unlock-on-port-free=6443
-        - /run/flockinit/kube-apiserver.lock
+        - /var/lib/flockinit/kube-apiserver.lock
         - /usr/local/bin/kube-apiserver
         - --advertise-address=192.0.2.1 # this node's address
         - --secure-port=6443
@@ -69,8 +71,8 @@ spec:
       resources:
         requests: {cpu: 250m}
       volumeMounts:
-        - {name: locks, mountPath: /run/flockinit}
+        - {name: locks, mountPath: /var/lib/flockinit}
         - {name: pki, mountPath: /etc/kubernetes/pki, readOnly: true}
   volumes:
-    - {name: locks, hostPath: {path: /run/flockinit, type: DirectoryOrCreate}}
+    - {name: locks, hostPath: {path: /var/lib/flockinit, type: DirectoryOrCreate}}
     - {name: pki, hostPath: {path: /etc/kubernetes/pki, type: Directory}}

@@ -36,12 +36,17 @@ ip route add default dev nowhere
 if [[ ! -e /etc/kubernetes ]]; then
   install_node
   if [[ -e /share/only-fall-back ]]; then
-    run_tests test_fall_back
+    run_tests test_fall_back.FallingBack
+  else
+    run_tests test_nfs test_kubeadm.LifeOfANode test_pods.SmallPods test_kubeadm.Rootless
+  fi
+else
+  systemctl start containerd kubelet
+  if [[ -e /etc/kubernetes/manifests/kube-apiserver-r3.yaml ]]; then
+    run_tests test_fall_back.AfterAReboot
     exit
   fi
-  run_tests test_nfs test_kubeadm.LifeOfANode test_pods.SmallPods test_kubeadm.Rootless
-  systemctl reboot
-  sleep infinity
+  run_tests test_kubeadm.AfterAReboot test_pods.TakingOverTheApiServer test_fall_back.FallingBack
 fi
-systemctl start containerd kubelet
-run_tests test_kubeadm.AfterAReboot test_pods.TakingOverTheApiServer test_fall_back
+systemctl reboot
+sleep infinity

@@ -25,11 +25,12 @@ def mount(pod: Json, host_path: str, path: str) -> None:
     container_of(pod)["volumeMounts"].append({"name": name, "mountPath": path})
 
 
-def revision(name: str) -> tuple[Json, list[str]]:
+def revision(name: str, number: int = 1) -> tuple[Json, list[str]]:
     """The example API server under another name, and its command line without the wrapper."""
     pod = load(EXAMPLES / "kube-apiserver-revision.yaml")
     pod["metadata"]["name"] = name
     words = container_of(pod)["args"]
+    words[words.index("--revision=1")] = f"--revision={number}"
     return pod, words[words.index("/usr/local/bin/kube-apiserver") :]
 
 
@@ -50,9 +51,9 @@ class StaticPod:
         text = definition.read_text() if isinstance(definition, Path) else json.dumps(definition)
         pod = cls((load(definition) if isinstance(definition, Path) else definition)["metadata"]["name"])
         # The kubelet skips dot files, so it never sees half a manifest.
-        draft = MANIFESTS / ".draft"
-        draft.write_text(text)
-        draft.rename(pod.manifest)
+        hidden = MANIFESTS / ".hidden"
+        hidden.write_text(text)
+        hidden.rename(pod.manifest)
         return pod
 
     def remove(self) -> None:

@@ -1,10 +1,13 @@
-"""The roll-out of docs/roll-out.md on a real kubelet. It makes a node of its own if the other tests have not."""
+"""The roll-out of docs/kubernetes.md on a real kubelet. It makes a node of its own if the other tests have not."""
 
+import json
+import os
+import signal
 import subprocess
 import unittest
 
 from manifests import COMPONENTS, EXAMPLES, container_of, run, write_config
-from node import StaticPod, api_is_ready, revision
+from node import SHIPPED_BINARY, StaticPod, api_is_ready, revision
 from readiness import wait_until
 from test_kubeadm import KUBERNETES, WITH_FLOCKINIT, install_flockinit, install_kubernetes
 
@@ -18,6 +21,26 @@ def container_id(pod):
 def standby(pod):
     words = [*TASKS, "exec", "--exec-id", "standby", container_id(pod), "/flockinit", "--standby"]
     return subprocess.run(words, capture_output=True, text=True, check=False)
+
+
+def stop(pod):
+    """This is what `crictl stop --timeout 60` asks of the runtime."""
+    run(*TASKS, "kill", "--signal", "SIGTERM", container_id(pod))
+
+
+def status():
+    words = [SHIPPED_BINARY, "--logging-format=json", "--status", "/var/lib/flockinit/kube-apiserver.lock"]
+    return json.loads(subprocess.run(words, capture_output=True, check=False).stdout)
+
+
+def await_service_by(pod):
+    wait_until(f"{pod.name} holds the lock", lambda: status().get("holder") == f"{pod.name}-node1")
+    wait_until("the API server is ready", api_is_ready)
+
+
+def assert_idle(test, pod, why):
+    wait_until(f"{pod.name} says that it {why}", lambda: why in standby(pod).stdout)
+    test.assertEqual((standby(pod).returncode, pod.program_under_flockinit()), (1, None))
 
 
 class FallingBack(unittest.TestCase):
@@ -34,29 +57,46 @@ class FallingBack(unittest.TestCase):
             StaticPod(name).remove()
         StaticPod("kube-apiserver").remove_and_wait()
 
-    def test_the_old_api_server_returns_after_a_successor_with_a_bad_flag(self):
+    def test_1_the_etcd_example_takes_the_place_of_kubeadms(self):
         if not (KUBERNETES / "pki").exists():
             self.make_node()
+        StaticPod("etcd").remove_and_wait()
+        StaticPod.add(EXAMPLES / "etcd-revision.yaml").wait_until_ready()
+
+    def test_2_the_old_api_server_returns_after_a_successor_with_a_bad_flag(self):
         old = StaticPod.add(EXAMPLES / "kube-apiserver-revision.yaml")
-        self.addCleanup(old.remove_and_wait)
         old.wait_until_ready()
-        definition = revision("kube-apiserver-typo")[0]
+        definition = revision("kube-apiserver-typo", 2)[0]
         container_of(definition)["args"].append("--no-such-flag")
         new = StaticPod.add(definition)
-        self.addCleanup(new.remove_and_wait)
         wait_until("the new revision is on standby", lambda: standby(new).returncode == 0)
 
-        # This is what `crictl stop --timeout 60` asks of the runtime.
-        run(*TASKS, "kill", "--signal", "SIGTERM", container_id(old))
+        stop(old)
         new.wait_for_log("unknown flag: --no-such-flag")
-        old.wait_for_log("fell back to kube-apiserver-r1-node1")
-        wait_until("the API server is ready again", api_is_ready)
-        old.wait_until_ready()
-        self.assertEqual(old.status()["restartCount"], 1)
-        self.assertIn("remove kube-apiserver-typo-node1", old.log())
+        old.wait_for_log("fell back to revision 1, since revision 2 did not pass its trial")
+        await_service_by(old)
+        assert_idle(self, new, "counts as failed")
+        self.assertEqual((status()["current_revision"], status()["failed_revision"]), (1, 2))
 
-        # The broken revision now waits, and would take the lock at the next restart.
-        wait_until("it is on standby again", lambda: standby(new).returncode == 0)
-        pid = old.pid()
-        new.remove_and_wait()
-        self.assertEqual((old.pid(), api_is_ready()), (pid, True))
+    def test_3_forgotten_manifests_never_serve_again(self):
+        definition = revision("kube-apiserver-r3", 3)[0]
+        container_of(definition)["args"].insert(0, "--trial=1m")
+        new = StaticPod.add(definition)
+        wait_until("the new revision is on standby", lambda: standby(new).returncode == 0)
+        stop(StaticPod("kube-apiserver-r1"))
+        new.wait_for_log("revision 3 is now current")
+        await_service_by(new)
+
+        pid = new.pid()
+        os.kill(pid, signal.SIGKILL)
+        wait_until("the kubelet has restarted it", lambda: new.pid() not in (None, pid))
+        await_service_by(new)
+        for name in ["kube-apiserver-r1", "kube-apiserver-typo"]:
+            assert_idle(self, StaticPod(name), "is retired")
+
+
+class AfterAReboot(unittest.TestCase):
+    def test_the_current_revision_serves_and_the_forgotten_ones_idle(self):
+        await_service_by(StaticPod("kube-apiserver-r3"))
+        for name in ["kube-apiserver-r1", "kube-apiserver-typo"]:
+            assert_idle(self, StaticPod(name), "is retired")

@@ -40,6 +40,16 @@ class Patches(unittest.TestCase):
             startup["initialDelaySeconds"] + startup["failureThreshold"] * startup["periodSeconds"],
         )
 
+    def test_the_revision_examples_have_kubeadms_priority_a_tag_and_a_trial_that_outlasts_a_hang(self):
+        priority = generate(["etcd local"], [])["etcd"]["spec"]["priority"]
+        for name in ["kube-apiserver-revision", "etcd-revision", "validated-haproxy"]:
+            pod = load(EXAMPLES / f"{name}.yaml")
+            self.assertEqual(pod["spec"]["priority"], priority)
+            self.assertRegex(container_of(pod)["image"], r":\d+$")
+            if probe := container_of(pod).get("livenessProbe"):
+                hang = probe["failureThreshold"] * max(probe["periodSeconds"], probe["timeoutSeconds"])
+                self.assertLess(hang + 30, 600)
+
     def test_kubeadm_refuses_patches_together_with_config(self):
         config = EXAMPLES.parents[1] / "tests/cluster/kubeadm.yaml"
         words = ["kubeadm", "init", "phase", "etcd", "local", "--dry-run", "--config", config, "--patches", EXAMPLES]

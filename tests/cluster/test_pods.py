@@ -125,9 +125,11 @@ class TakingOverTheApiServer(ClusterTest):
         first.wait_until_ready()
         second = self.add_waiting("kube-apiserver-r2")
         self.assertIn("held by kube-apiserver-r1-node1 (/usr/local/bin/kube-apiserver on node1) for ", second.log())
-        self.assertIn("kube-apiserver-r1-node1", run(SHIPPED_BINARY, "--status", "/run/flockinit/kube-apiserver.lock"))
+        self.assertIn(
+            "kube-apiserver-r1-node1", run(SHIPPED_BINARY, "--status", "/var/lib/flockinit/kube-apiserver.lock")
+        )
         holder = json.loads(
-            run(SHIPPED_BINARY, "--logging-format=json", "--status", "/run/flockinit/kube-apiserver.lock")
+            run(SHIPPED_BINARY, "--logging-format=json", "--status", "/var/lib/flockinit/kube-apiserver.lock")
         )
         self.assertEqual(
             (holder["pid"], f"containerd://{holder['container']}"), (first.pid(), first.status()["containerID"])

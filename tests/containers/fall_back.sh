@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Part of scripts/test-containers: real etcd is rolled out to broken successors, under writes, as docs/roll-out.md says.
+# Part of scripts/test-containers: real etcd is rolled out to broken successors, under writes, as docs/kubernetes.md says.
 
 # Appends the key of each acknowledged write to a file, until it is told to stop.
 keep_writing() {
@@ -22,31 +22,50 @@ is_on_standby() {
   podman exec "$1" /flockinit --standby
 }
 
-has_fallen_back_from() {
-  logged old "fell back to old: the last holder of /shared/etcd.lock, $1 ("
-}
-
-# begin_roll_out NAME [PODMAN_ARG...] -- ETCD_ARG...: all up to the kubelet's restart of the old container.
-begin_roll_out() {
+# add_revision NAME [PODMAN_ARG...] -- ETCD_ARG...: it gets the next number, and $trial and $image.
+add_revision() {
   local name=$1 options=()
   shift
   while [[ $1 != -- ]]; do options+=("$1") && shift; done
-  start "$name" "${options[@]}" --entrypoint /flockinit localhost/etcd "--holder=$name" /shared/etcd.lock /etcd "${@:2}"
-  wait_for 30 is_on_standby "$name"
-  podman stop --time 60 old >/dev/null
-  podman start old >/dev/null
+  revision=$((revision + 1))
+  start "$name" "${options[@]}" --entrypoint /flockinit "${image:-localhost/etcd}" "--holder=$name" \
+    "--revision=$revision" "--trial=${trial:-10m}" /shared/etcd.lock /etcd --initial-cluster-state=existing "${@:2}"
+}
+
+# restart SIGNAL NAME: as the kubelet would after that signal.
+restart() {
+  podman kill --signal "$1" "$2" >/dev/null
+  podman wait "$2" >/dev/null
+  podman start "$2" >/dev/null
+}
+
+# roll_out OLD NEW [PODMAN_ARG...] -- ETCD_ARG...
+roll_out() {
+  add_revision "${@:2}"
+  wait_for 30 is_on_standby "$2"
+  restart TERM "$1"
+}
+
+begin_roll_out() {
+  roll_out old "$@"
+}
+
+# expect_service_by NAME WHAT
+expect_service_by() {
+  writes_go_on
+  expect "$2" "$1" "$(status_key holder)"
 }
 
 # expect_fall_back NAME CAUSE: CAUSE is what the successor's own log must say, so that it failed for the intended reason.
 expect_fall_back() {
-  wait_for 60 has_fallen_back_from "$1"
-  writes_go_on
-  expect "etcd falls back from $1" "old 1" "$(status_key holder) $(podman logs "$1" 2>&1 | grep -cE -m 1 "$2")"
-  podman rm --force --time 0 "$1" >/dev/null
+  wait_for 60 logged old "fell back to revision 1, since revision $revision did not pass"
+  expect_service_by old "etcd falls back from $1"
+  expect "it failed as intended" 1 "$(podman logs "$1" 2>&1 | grep -cE -m 1 "$2")"
 }
 
 data=--data-dir=/shared/data
-start old --entrypoint /flockinit localhost/etcd --holder=old /shared/etcd.lock /etcd $data
+revision=0
+add_revision old -- $data
 wait_for 30 etcdctl endpoint health
 : >"$work/acknowledged"
 keep_writing &
@@ -60,8 +79,8 @@ begin_roll_out a-missing-certificate -- $data --listen-client-urls=https://127.0
   --advertise-client-urls=https://127.0.0.1:2379 --cert-file=/pki/etcd.crt --key-file=/pki/etcd.key
 expect_fall_back a-missing-certificate "/pki/etcd.crt: no such file"
 
-begin_roll_out a-forgotten-mount -- --data-dir=/var/lib/etcd
-expect_fall_back a-forgotten-mount "read-only file system"
+begin_roll_out a-mistyped-data-directory -- --data-dir=/shared/dtaa
+expect_fall_back a-mistyped-data-directory "cannot fetch cluster info"
 
 begin_roll_out unwritable-data --volume "$work/shared/data:/data:ro" -- --data-dir=/data
 expect_fall_back unwritable-data "read-only file system"
@@ -75,18 +94,42 @@ expect_fall_back too-little-memory "killed by SIGKILL"
 # It blocks on its configuration. Stopping its container stands in for its liveness probe.
 mkfifo -m 644 "$work/shared/never-written"
 begin_roll_out a-hang -- --config-file=/shared/never-written
-wait_for 30 is_on_standby old
-podman stop --time 60 a-hang >/dev/null
+wait_for 30 logged a-hang "is on trial"
+restart TERM a-hang
 expect_fall_back a-hang "got the lock"
+expect "--standby does not pass it again" "counts as failed status 1" \
+  "$(run_in a-hang --standby | grep -oE 'counts as failed|^status.*' | xargs)"
+restart TERM old
+expect_service_by old "a hanging revision that was left does not take the lock at a restart"
 
-begin_roll_out sound-revision -- $data
-wait_for 30 is_on_standby old
-writes_go_on
-podman rm --force --time 60 old >/dev/null
-expect "a sound successor keeps the lock" sound-revision "$(status_key holder)"
+trial=2s roll_out old sound -- $data
+wait_for 30 logged sound "is now current"
+restart KILL sound
+expect_service_by sound "a forgotten revision does not take over when the current one is killed"
+
+trial=2s roll_out sound next -- $data
+wait_for 30 logged next "is now current"
+expect_service_by next "the next revision serves, and not a forgotten one"
+for round in 1 2 3; do
+  podman kill old a-hang sound next >/dev/null
+  podman wait old a-hang sound next >/dev/null
+  podman start old a-hang sound next >/dev/null
+  expect_service_by next "the current revision serves after reboot $round, though it starts last"
+done
+
+# etcd 3.4 cannot start on the data once 3.5 has had it.
+"$binary" -q --export "$work/etcd-3.5" "$(newer_etcd)"
+printf 'FROM scratch\nCOPY . /\nCOPY %s /etcd\nUSER 65532:65532\n' "$(newer_etcd)" >"$work/Dockerfile"
+build_image -f "$work/Dockerfile" -t localhost/etcd-3.5 "$work/etcd-3.5"
+trial=0 image=localhost/etcd-3.5 roll_out next upgraded -- $data
+wait_for 30 logged upgraded "cluster version"
+restart KILL upgraded
+expect_service_by upgraded "after an upgrade with --trial 0, the old version never runs"
+wait_for 30 logged next "is retired"
+podman rm --force --time 60 old a-hang sound next >/dev/null
 
 touch "$work/stop-writing"
 wait "$writer"
 expect "none of the $(wc -l <"$work/acknowledged") acknowledged writes is lost" "" \
   "$(comm -23 <(sort "$work/acknowledged") <(etcdctl get --prefix --keys-only key- | sort))"
-podman stop --time 60 sound-revision >/dev/null
+podman stop --time 60 upgraded >/dev/null
