@@ -4,7 +4,7 @@
 # Appends the key of each acknowledged write to a file, until it is told to stop.
 keep_writing() {
   local number=0
-  until [[ -e $work/stop-writing ]]; do
+  until [[ -e $work/stop-writing || ! -d $work ]]; do
     number=$((number + 1))
     if etcdctl put "key-$number" written >/dev/null 2>&1; then echo "key-$number" >>"$work/acknowledged"; fi
   done
@@ -102,18 +102,18 @@ expect "--standby does not pass it again" "counts as failed status 1" \
 restart TERM old
 expect_service_by old "a hanging revision that was left does not take the lock at a restart"
 
-trial=2s roll_out old sound -- $data
-wait_for 30 logged sound "is now current"
-restart KILL sound
-expect_service_by sound "a forgotten revision does not take over when the current one is killed"
+trial=2s roll_out old proven -- $data
+wait_for 30 logged proven "is now current"
+restart KILL proven
+expect_service_by proven "a forgotten revision does not take over when the current one is killed"
 
-trial=2s roll_out sound next -- $data
+trial=2s roll_out proven next -- $data
 wait_for 30 logged next "is now current"
 expect_service_by next "the next revision serves, and not a forgotten one"
 for round in 1 2 3; do
-  podman kill old a-hang sound next >/dev/null
-  podman wait old a-hang sound next >/dev/null
-  podman start old a-hang sound next >/dev/null
+  podman kill old a-hang proven next >/dev/null
+  podman wait old a-hang proven next >/dev/null
+  podman start old a-hang proven next >/dev/null
   expect_service_by next "the current revision serves after reboot $round, though it starts last"
 done
 
@@ -126,7 +126,7 @@ wait_for 30 logged upgraded "cluster version"
 restart KILL upgraded
 expect_service_by upgraded "after an upgrade with --trial 0, the old version never runs"
 wait_for 30 logged next "is retired"
-podman rm --force --time 60 old a-hang sound next >/dev/null
+podman rm --force --time 60 old a-hang proven next >/dev/null
 
 touch "$work/stop-writing"
 wait "$writer"
