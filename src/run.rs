@@ -55,23 +55,21 @@ fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, trial: Option<Trial>, mut w
         report::print(&lines)?;
     }
     verbose_lines.take_if(|_| matches!(plan.job, Job::Exec(..)));
-    let outcome = start(&plan.job, lock, trial, waiter);
+    let outcome = start(plan, lock, trial, waiter);
     let printed = report::print(&verbose_lines.unwrap_or_default());
     outcome.and_then(|status| printed.map(|()| status))
 }
 
 fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Result<(Held, Option<Trial>)> {
+    for (subject, warning) in lock::warnings_about(lock, command)? {
+        subject.warn(warning);
+    }
     let Some(path) = lock.path() else { return Ok((lock::acquire(lock, waiter)?, None)) };
-    lock::warn_if_program(path, command);
     let (mut held, trial) = match lock.revision {
         Some(revision) => lock::revision::await_turn(revision, path, waiter, |waiter| lock::acquire(lock, waiter))?,
         None => (lock::acquire(lock, waiter)?, None),
     };
-    if lock.expects_shared_volume {
-        lock::warn_of_second_holder(path, &held);
-    }
     if let Some(name) = &lock.holder {
-        lock::warn_if_record_is_off_the_volume(path);
         let begin =
             || OwnRecord::begin(name, command.map(Command::name), waiter.deadline.elapsed(), path, held.metadata());
         // A signal that ended us now would leave a temporary file.
@@ -80,36 +78,37 @@ fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Res
     Ok((held, trial))
 }
 
-fn start(job: &Job, lock: Option<&Held>, trial: Option<Trial>, waiter: Waiter) -> Result<u8> {
-    let signals = waiter.signals.state;
-    let open_log =
-        || job.log_path().map(|path| log::open(path, lock.and_then(|lock| lock.path.as_deref()))).transpose();
-    match job {
-        Job::Nothing => Ok(0),
-        Job::Pause(pause) => {
+fn start(plan: &Plan, lock: Option<&Held>, trial: Option<Trial>, waiter: Waiter) -> Result<u8> {
+    let launch = plan.job.command().map(|command| prepare(command, lock, waiter.signals.state)).transpose()?;
+    let log = plan.job.log_path().map(|path| log::open(path, plan.lock_path())).transpose()?;
+    // This comes last, since the lock file may have been deleted during any wait or any open.
+    if plan.lock.as_ref().is_some_and(|lock| lock.guards_containers) {
+        lock.map_or(Ok(()), Held::check_is_in_place)?;
+    }
+    match (&plan.job, launch) {
+        (Job::Pause(pause), _) => {
             waiter.signals.hold_all()?;
             supervise::pause(pause, lock, waiter.progress.into_original_name());
             Ok(0)
         }
+        (Job::Nothing, _) | (_, None) => Ok(0),
         // The waiter's handlers stay until exec, because PID 1 would lose a TERM that found none.
-        Job::Exec(command, _) => {
-            let mut command = prepare(command, lock, signals)?;
-            command.stdout = open_log()?.map(OwnedFd::from);
-            Err(command.exec())
+        (Job::Exec(..), Some(mut launch)) => {
+            launch.stdout = log.map(OwnedFd::from);
+            Err(launch.exec())
         }
-        Job::Await(command) => prepare(command, lock, signals)?.spawn()?.wait(),
-        Job::Supervise(command, policy) => {
-            let command = prepare(command, lock, signals)?;
-            let log = open_log()?;
+        (Job::Await(_), Some(launch)) => launch.spawn()?.wait(),
+        (Job::Supervise(_, policy), Some(launch)) => {
             waiter.signals.hold_all()?;
-            supervise::run(command, policy, lock, trial, log, waiter.progress.into_original_name())
+            supervise::run(launch, policy, lock, trial, log, waiter.progress.into_original_name())
         }
     }
 }
 
 fn prepare<'a>(command: &'a Command, lock: Option<&'a Held>, signals: SignalState) -> Result<Launch<'a>> {
-    let mut launch = Launch::new(command, env::environment_with(&command.env_files)?, signals)?;
+    let mut launch = Launch::new(command, env::environment_for(command)?, signals)?;
     launch.lock = lock.and_then(Held::for_command);
+    launch.program.warn_if_truncated();
     launch.program.warn_of_lost_capabilities();
     Ok(launch)
 }

@@ -12,7 +12,7 @@ RUN ["/flockinit", "--export", "/out/redis", "--package", "redis-server", "/var/
 # Mount /var/lib/etcd. A second container with that volume waits for the first.
 FROM scratch AS etcd
 COPY --from=build /out/etcd /
-ENTRYPOINT ["/flockinit", "/var/lib/etcd/lock", "/usr/bin/etcd", "--data-dir=/var/lib/etcd/data"]
+ENTRYPOINT ["/flockinit", "/var/lib/etcd/flockinit.lock", "/usr/bin/etcd", "--data-dir=/var/lib/etcd/data"]
 
 # Mount /run/flockinit.
 FROM scratch AS haproxy

@@ -15,7 +15,7 @@ use crate::lock::{Record, RevisionFile};
 use crate::os::environment::Environment;
 use crate::os::files::{self, bytes_of, path_of};
 use crate::os::text::show;
-use crate::plan::{Command, CopyCondition, Dependency, Endpoint, EnvSource, Lock, Plan, Revision, Step, StepAction};
+use crate::plan::{Command, CopyCondition, Dependency, Endpoint, EnvSource, Lock, Plan, Step, StepAction};
 use crate::process::SignalGate;
 use crate::program::{self, Binary, Libraries, Program};
 use crate::report::{Failure, Kind, Result, Subject};
@@ -85,24 +85,23 @@ impl Findings {
             findings.dependency(dependency, environment, signals)?;
         }
         let before_lock = findings.list.len();
-        if let Some(path) = plan.lock_path() {
-            if let (None, Some(Lock { revision: Some(revision), .. })) =
-                (findings.check(path, || lock::check(path)), &plan.lock)
-            {
-                findings.revision(*revision, path).unwrap_or_else(|failure| findings.judge(failure));
-            }
+        if let Some((lock, path)) = plan.lock.as_ref().zip(plan.lock_path()) {
+            findings.lock(lock, path, plan.job.command()).unwrap_or_else(|failure| findings.judge(failure));
             findings.lock_files = vec![path.into(), Record::path_for(path), RevisionFile::path_for(path)];
         }
         for step in &plan.steps {
             findings.step(step, plan.lock.as_ref(), environment, signals)?;
         }
         let Some(command) = plan.job.command() else { return Ok(findings) };
-        let mut environment = environment.clone();
+        let mut variables = env::Variables::new(environment, command);
         for source in &command.env_files {
-            findings.env_file(source, &mut environment);
+            if !variables.are_too_large() {
+                findings.env_file(source, &mut variables);
+            }
         }
+        let environment = variables.into_environment();
         if let Some(path) = plan.job.log_path() {
-            findings.check(path, || log::check(path, plan.lock_path()));
+            findings.log(path, plan.lock_path());
         }
         let fails_before_lock = |command| Program::find(command, &environment).check_can_start(&environment).is_err();
         if findings.program(command, &environment, signals)?.is_some()
@@ -124,9 +123,12 @@ impl Findings {
         Ok(())
     }
 
-    fn revision(&mut self, revision: Revision, lock: &Path) -> Result<Option<Judgement>> {
-        RevisionFile::check_place(lock)?;
-        let file = RevisionFile::beside(lock)?;
+    fn lock(&mut self, lock: &Lock, path: &Path, command: Option<&Command>) -> Result<Option<Judgement>> {
+        self.warnings.extend(lock::warnings_about(lock, command)?);
+        lock::check(path)?;
+        let Some(revision) = lock.revision else { return Ok(None) };
+        RevisionFile::check_place(path)?;
+        let file = RevisionFile::beside(path)?;
         let found = file.read()?;
         let (standing, _) = revision::judge(revision, found);
         if found.is_none() || matches!(standing, Standing::New | Standing::Failed) {
@@ -196,14 +198,25 @@ impl Findings {
         Ok(())
     }
 
-    fn env_file(&mut self, source: &EnvSource, environment: &mut Environment) {
+    fn log(&mut self, path: &Path, lock: Option<&Path>) {
+        let is_fifo =
+            fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo()) && files::descriptor_behind(path).is_none();
+        // To open and close a FIFO would end its reader's input.
+        if self.check(path, || log::check(path, lock)).is_none() && is_fifo {
+            let reason =
+                format!("the log {} is a FIFO, and the start fails unless a process is reading it", show(path));
+            self.push(Failure::new(Kind::System, reason).about_file(path), Judgement::Unknown);
+        }
+    }
+
+    fn env_file(&mut self, source: &EnvSource, variables: &mut env::Variables) {
         let (path, mut warnings) = (source.path(), Vec::new());
         let is_device = fs::metadata(path).is_ok_and(|file| file.file_type().is_char_device()) && path != "/dev/null";
         let judgement = if (is_device || files::descriptor_behind(path).is_some()) && !self.step_writes.affect(path) {
             let reason = format!("only the start reads {}, since a read may use it up", show(path));
             self.push(Failure::new(Kind::System, reason).about_file(path), Judgement::Unknown)
         } else {
-            self.check(path, || env::apply(source, environment).map(|found| warnings = found))
+            self.check(path, || variables.load(source).map(|warning| warnings.extend(warning)))
         };
         self.warnings.append(&mut warnings);
         self.needs_may_be_met |= judgement.is_some_and(|judgement| judgement != Judgement::Fault)

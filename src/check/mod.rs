@@ -43,10 +43,11 @@ pub fn dry_run(plan: &Plan, words: &[OsString], signals: &SignalGate) -> Result<
     if let Some(fault) = findings.list.iter().find(|finding| finding.judgement == Judgement::Fault) {
         return Ok(fault.failure.kind().status());
     }
-    match &unchecked(plan, &findings.list)[..] {
-        [] => info!("the dry run found nothing that would stop the start"),
-        unchecked => info!("the dry run found nothing wrong, but did not check {}", unchecked.join(", ")),
-    }
+    let unchecked = unchecked(plan, &findings.list);
+    let verdict =
+        if unchecked.is_empty() || !findings.warnings.is_empty() { "that would stop the start" } else { "wrong" };
+    let exception = if unchecked.is_empty() { "" } else { ", but did not check " };
+    info!("the dry run found nothing {verdict}{exception}{}", unchecked.join(", "));
     Ok(0)
 }
 

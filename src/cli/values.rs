@@ -18,16 +18,13 @@ pub type Parsed<T> = Result<T, &'static str>;
 const COMMA: &str = "a comma is ambiguous; write a fraction with a point, as in 1.5, and no thousands separator";
 
 pub fn invalid(name: &str, value: &[u8], expected: &str) -> Failure {
-    Failure::usage(format!("invalid value '{}' for {name}: {expected}", quoted(name, value)))
-}
-
-/// The value of this option, as a message may show it.
-pub fn quoted(name: &str, value: &[u8]) -> Redacted {
-    match name {
-        "--run-before" => Redacted::helper(value),
-        "--wait-for" | "--probe" => Redacted::dependency(value),
-        _ => Redacted::word(value),
-    }
+    Failure::usage(match name {
+        // Any part of these may be a secret, and we cannot tell which in a value that did not parse.
+        "--run-before" | "--wait-for" | "--probe" | "--env-from-file" => {
+            format!("invalid value for {name}: {expected}")
+        }
+        _ => format!("invalid value '{}' for {name}: {expected}", Redacted::word(value)),
+    })
 }
 
 /// The meaning of a word in any case. Each entry lists its spellings.
@@ -87,6 +84,17 @@ pub fn duration(text: &[u8]) -> Parsed<Duration> {
 
 pub fn duration_unless_zero(text: &[u8]) -> Parsed<Option<Duration>> {
     Ok(Some(duration(text)?).filter(|length| !length.is_zero()))
+}
+
+/// People who write `30` or `1M` for a log's age mean days and months, and would lose their logs within a minute.
+pub fn age(text: &[u8]) -> Parsed<Option<Duration>> {
+    let age = duration_unless_zero(text)?;
+    let mut units =
+        text.split(|byte| b"+.0123456789".contains(byte)).map(<[u8]>::trim_ascii).filter(|unit| !unit.is_empty());
+    if age.is_some() && (units.clone().next().is_none() || units.any(|unit| unit == b"M")) {
+        return Err("a bare number or an M could mean several lengths; write the unit, as in 30d, 12h or 30m");
+    }
+    Ok(age)
 }
 
 /// A Kubernetes quantity, to which people often add a B.

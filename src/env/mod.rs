@@ -1,7 +1,9 @@
 //! The files that give the command variables. Values may be secrets, so no message shows any part of one.
 
+mod shell_word;
 mod syntax;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
@@ -9,44 +11,113 @@ use std::path::Path;
 use bstr::ByteSlice;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
+use nix::sys::resource::{Resource, getrlimit, rlim_t};
 use nix::unistd::{SysconfVar, sysconf};
 
 use self::syntax::Assignment;
 use crate::os::environment::Environment;
 use crate::os::files;
-use crate::os::text::{Shown, show};
-use crate::plan::EnvSource;
+use crate::os::text::{Shown, show, split_while};
+use crate::plan::{Command, EnvSource};
 use crate::report::{self, Failure, Kind, Result, Subject};
 
 const LARGEST_FILE: usize = 1 << 20;
 
-/// Our own environment, with each file's variables laid over it in turn.
-pub fn environment_with(sources: &[EnvSource]) -> Result<Environment> {
-    let mut environment = Environment::inherited();
-    for source in sources {
-        for (subject, warning) in apply(source, &mut environment)? {
+/// Our own environment, with the variables of each of the command's files laid over it in turn.
+pub fn environment_for(command: &Command) -> Result<Environment> {
+    if command.env_files.is_empty() {
+        return Ok(Environment::inherited());
+    }
+    let mut variables = Variables::new(&Environment::inherited(), command);
+    for source in &command.env_files {
+        if let Some((subject, warning)) = variables.load(source)? {
             subject.warn(warning);
         }
     }
-    Ok(environment)
+    Ok(variables.into_environment())
 }
 
-/// Sets the variables of one file, and returns the warnings about it.
-pub fn apply(source: &EnvSource, environment: &mut Environment) -> Result<Vec<(Subject, String)>> {
-    let path = source.path();
-    let (loaded, name) = match source {
-        EnvSource::OptionalFile(_) if files::is_absent(path) => return Ok(Vec::new()),
-        EnvSource::Value(key, _) => {
-            (read(path).and_then(|value| as_one_variable(key, value)), format!("{} for {}", show(path), Shown(key)))
+/// An environment that is being built.
+pub struct Variables {
+    /// Each `NAME=VALUE`, by its name.
+    entries: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// What they and the command's words take of the room that execve has.
+    size: usize,
+}
+
+impl Variables {
+    pub fn new(inherited: &Environment, command: &Command) -> Self {
+        let size = command.words.iter().map(|word| size_in_exec(word.len())).sum();
+        let mut variables = Self { entries: BTreeMap::new(), size };
+        // Of two with one name, getenv finds the first.
+        inherited.entries().iter().rev().for_each(|entry| variables.set(entry.as_encoded_bytes().to_vec()));
+        variables
+    }
+
+    fn set(&mut self, entry: Vec<u8>) {
+        self.size += size_in_exec(entry.len());
+        let replaced = self.entries.insert(split_while(&entry, |&byte| byte != b'=').0.to_vec(), entry);
+        self.size -= replaced.map_or(0, |replaced| size_in_exec(replaced.len()));
+    }
+
+    /// Sets the variables of one file, and returns the warning about it, if there is one.
+    pub fn load(&mut self, source: &EnvSource) -> Result<Option<(Subject, String)>> {
+        let path = source.path();
+        let name = match source {
+            EnvSource::OptionalFile(_) if files::is_absent(path) => return Ok(None),
+            EnvSource::Value(key, _) => format!("{} for {}", show(path), Shown(key)),
+            EnvSource::File(_) | EnvSource::OptionalFile(_) => format!("the env file {}", show(path)),
+        };
+        let emptiness = self
+            .read_and_set(source)
+            .map_err(|failure| failure.during(format!("unable to read {name}")).about_file(path))?;
+        Ok(emptiness.map(|words| (Subject::File(path.into()), format!("{name}: {words}; has it been written yet?"))))
+    }
+
+    /// Returns the words for a file that has nothing in it.
+    fn read_and_set(&mut self, source: &EnvSource) -> Result<Option<&'static str>> {
+        let content = read(source.path())?;
+        let (assignments, emptiness) = if let EnvSource::Value(key, _) = source {
+            let value = as_one_value(content)?;
+            let emptiness = value.is_empty().then_some("it is empty");
+            (vec![(key.clone(), value)], emptiness)
+        } else {
+            let file = syntax::parse(&content).map_err(|problem| Failure::new(Kind::BadData, problem))?;
+            let is_empty =
+                file.assignments.is_empty() && !file.bare_names.iter().any(|name| self.entries.contains_key(name));
+            (file.assignments, is_empty.then_some("it sets no variable"))
+        };
+        check_values(&assignments)?;
+        for (key, value) in assignments {
+            self.set([&key, &b"="[..], &value].concat());
         }
-        _ => (read(path).and_then(|content| parse(&content, environment)), format!("the env file {}", show(path))),
-    };
-    let loaded =
-        loaded.and_then(|(assignments, warnings)| check_values(&assignments).map(|()| (assignments, warnings)));
-    let (assignments, warnings) =
-        loaded.map_err(|failure| failure.during(format!("unable to read {name}")).about_file(path))?;
-    environment.set_all(&assignments);
-    Ok(warnings.iter().map(|warning| (Subject::File(path.into()), format!("{name}: {warning}"))).collect())
+        if self.are_too_large() {
+            let cause = format!(
+                "with it, the command's variables and arguments pass the kernel's limit of {} KiB; let the command read the large values from files",
+                room_in_exec() / 1024
+            );
+            return Err(Failure::new(Kind::BadData, cause));
+        }
+        Ok(emptiness)
+    }
+
+    pub fn are_too_large(&self) -> bool {
+        self.size > room_in_exec()
+    }
+
+    pub fn into_environment(self) -> Environment {
+        self.entries.into_values().collect()
+    }
+}
+
+/// A string has a final NUL, and a pointer to it.
+fn size_in_exec(length: usize) -> usize {
+    length + 1 + size_of::<usize>()
+}
+
+/// The kernel allows a quarter of the stack's limit, within these bounds.
+fn room_in_exec() -> usize {
+    getrlimit(Resource::RLIMIT_STACK).map_or(rlim_t::MAX, |(soft, _)| soft / 4).clamp(128 << 10, 6 << 20) as usize
 }
 
 pub fn is_name(text: &[u8]) -> bool {
@@ -70,22 +141,12 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// As `KEY=$(cat PATH)` does, this drops the final newlines.
-fn as_one_variable(key: &[u8], mut value: Vec<u8>) -> Result<(Vec<Assignment>, Vec<String>)> {
+fn as_one_value(mut value: Vec<u8>) -> Result<Vec<u8>> {
     value.truncate(value.rfind_not_byteset("\n").map_or(0, |last| last + 1));
     if value.contains(&0) {
         return Err(Failure::new(Kind::BadData, "it has a NUL byte, which no variable can hold"));
     }
-    let warning = value.is_empty().then(|| "it is empty; has it been written yet?".to_owned());
-    Ok((vec![(key.to_vec(), value)], warning.into_iter().collect()))
-}
-
-fn parse(content: &[u8], environment: &Environment) -> Result<(Vec<Assignment>, Vec<String>)> {
-    let file = syntax::parse(content).map_err(|problem| Failure::new(Kind::BadData, problem))?;
-    let mut warnings = file.warnings;
-    if file.assignments.is_empty() && !file.bare_names.iter().any(|name| environment.get(name).is_some()) {
-        warnings.push("it sets no variable; has it been written yet?".to_owned());
-    }
-    Ok((file.assignments, warnings))
+    Ok(value)
 }
 
 fn check_values(assignments: &[Assignment]) -> Result<()> {

@@ -120,10 +120,12 @@ impl Needs<'_> {
                 }
                 Ok(())
             }
-            FileFormat::BrokenElf if file.origin == Origin::Named && executable::looks_executable(path) => {
+            FileFormat::BrokenElf | FileFormat::TruncatedElf
+                if file.origin == Origin::Named && executable::looks_executable(path) =>
+            {
                 Err(cannot_run(Errno::ENOEXEC, "it is an ELF file, but truncated, damaged or not a program"))
             }
-            FileFormat::BrokenElf | FileFormat::Unknown { .. } => Ok(()),
+            FileFormat::BrokenElf | FileFormat::TruncatedElf | FileFormat::Unknown { .. } => Ok(()),
         }
     }
 

@@ -1,5 +1,6 @@
 //! `--standby`: whether the old revision may be stopped. It must never pass wrongly, and it changes nothing.
 
+use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
@@ -47,6 +48,12 @@ fn judge(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool,
     };
     let verdict = match awaited {
         _ if wrapper.is_stopped => "is stopped, so it cannot take over".to_owned(),
+        // If the path names nothing, the wrapper will make a new file, which nobody holds.
+        Some(Awaited::Lock(_)) if place.is_ok() && fs::metadata(path).is_ok_and(|file| !wrapper.has_open(&file)) => {
+            format!(
+                "is waiting for a file that was once {lock}, and another process may hold the new one; run --status on the node, which names both holders"
+            )
+        }
         Some(Awaited::Lock(_)) => {
             let (faults, holder) =
                 (faults()? + &running_trial(plan, path), started::holder_of(lock).unwrap_or_default());

@@ -13,7 +13,7 @@ use super::started;
 use super::wrappers::{self, StartState, Wrapper};
 use crate::lock::{Record, RevisionFile, Revisions};
 use crate::os::cgroups::Cgroups;
-use crate::os::clock::{since_epoch, time_since};
+use crate::os::clock::{for_at_most, since_epoch, time_since};
 use crate::os::errors::SystemError;
 use crate::os::process_name::Stage;
 use crate::os::processes::{self, Process};
@@ -28,10 +28,11 @@ const SEARCH_TIME: Duration = Duration::from_secs(10);
 /// Returns 0 if it finds a holder, and 1 if not.
 pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
     let file = fs::metadata(lock);
-    let holder_of = |file| HolderInfo::new(Record::of_holder(lock, file), lock_holders::find(lock, file, SEARCH_TIME));
-    let (holder, stray) = (file.as_ref().ok().and_then(holder_of), Record::of_earlier_file(lock, file.as_ref().ok()));
-    let stray_process =
-        lock_holders::find_of_deleted(lock, stray.as_ref().map(|record| record.lock_inode), SEARCH_TIME);
+    let in_time = for_at_most(SEARCH_TIME);
+    let holder_of = |file| HolderInfo::new(Record::of_holder(lock, file), lock_holders::find(lock, file, &in_time));
+    let holder = file.as_ref().ok().and_then(holder_of);
+    let stray = Record::of_earlier_file(lock, file.as_ref().ok()).map(|(record, _)| record);
+    let stray_process = lock_holders::find_of_deleted(lock, stray.as_ref().map(|record| record.lock_inode), &in_time);
     let stray = HolderInfo::new(stray, stray_process);
     let path = show(lock);
     let mut message = match (&holder, &file) {
@@ -53,9 +54,12 @@ pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
     match &stray {
         Some(stray) => {
             let headline = stray.headline();
-            message += &format!(
-                "; a deleted file of that name, which excludes no newcomer, is still held by {stray}, {headline}"
-            )
+            let effect = if stray.record.is_some() {
+                "newcomers wait for it"
+            } else {
+                "it keeps no record, so a newcomer would run beside it"
+            };
+            message += &format!("; a deleted file of that name is still held by {stray}, {headline}; {effect}")
         }
         None if holder.is_none() => message.extend(last_on_record(lock)),
         None => {}
@@ -104,7 +108,7 @@ fn waiter_for(file: &Metadata) -> Option<Pid> {
 }
 
 fn last_on_record(lock: &Path) -> Option<String> {
-    let (record, _) = Record::read(lock).filter(|(_, is_claimed)| !is_claimed)?;
+    let (record, _) = Record::read(lock).filter(|(_, claimed)| claimed.is_none())?;
     Some(if record.may_have_left_command() {
         let who = record.who();
         format!(

@@ -36,6 +36,13 @@ pub struct Wrapper {
 }
 
 impl Wrapper {
+    /// Whether it has this file open. False if we may not look.
+    pub fn has_open(&self, file: &fs::Metadata) -> bool {
+        let directory = processes::path_for(self.pid, "fd");
+        let is_file = |number| fs::metadata(directory.join(number)).is_ok_and(|open| files::is_same(&open, file));
+        files::names_in(&directory).into_iter().flatten().any(is_file)
+    }
+
     /// Goes to its directory and returns its variables, or says why we cannot see the files as it does.
     pub fn take_its_place(&self) -> std::result::Result<Environment, String> {
         let refusal = |error: io::Error| format!("we may not look into it: {}; ask as its user", error.text());

@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use fs2::FileExt;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::sys::statfs::{FsType, NFS_SUPER_MAGIC, fstatfs};
+use nix::sys::statfs::{NFS_SUPER_MAGIC, fstatfs};
 
 use super::own_record::OwnRecord;
 use crate::os::errors::SystemError;
 use crate::os::files;
+use crate::os::text::show;
+use crate::report::{Failure, Kind, Result, Subject};
 
 pub struct Held {
     /// This is dropped before the lock, so that a successor never finds the record still claimed.
@@ -33,8 +35,17 @@ impl Held {
         self.is_passed_on.then(|| self.locked.file.as_fd())
     }
 
-    pub fn is_in_place(&self) -> io::Result<bool> {
-        self.path.as_ref().map_or(Ok(true), |path| self.locked.is_still_at(path))
+    /// Nothing may run on a lock that excludes nobody.
+    pub fn check_is_in_place(&self) -> Result<()> {
+        let Some(path) = &self.path else { return Ok(()) };
+        if self.locked.is_still_at(path).map_err(|error| Failure::system("check the lock", error))? {
+            return Ok(());
+        }
+        let cause = format!(
+            "the lock file has been removed or replaced, so another process may hold {} by now; never delete a lock file",
+            show(path)
+        );
+        Err(Failure::new(Kind::Lock(Errno::ESTALE.into()), cause).about(Subject::Lock(path.clone())))
     }
 
     /// Releases the lock for the command too, which shares it with us.
@@ -48,7 +59,7 @@ impl Held {
 
     /// After `release`. False if another has it, the path names another file by now, or we cannot tell.
     pub(super) fn try_to_take_again(&self) -> bool {
-        FileExt::try_lock_exclusive(&self.locked.file).is_ok() && self.is_in_place().unwrap_or(false)
+        FileExt::try_lock_exclusive(&self.locked.file).is_ok() && self.check_is_in_place().is_ok()
     }
 
     pub fn metadata(&self) -> io::Result<Metadata> {
@@ -58,19 +69,18 @@ impl Held {
 
 pub(super) struct LockFile {
     pub file: File,
-    /// `None` if the kernel will not say.
-    pub file_system: Option<FsType>,
+    is_on_nfs: bool,
 }
 
 impl LockFile {
     pub fn new(file: File) -> Self {
-        Self { file_system: fstatfs(&file).ok().map(|system| system.filesystem_type()), file }
+        Self { is_on_nfs: fstatfs(&file).is_ok_and(|system| system.filesystem_type() == NFS_SUPER_MAGIC), file }
     }
 
     /// A lock on a file that was deleted or replaced excludes no newcomer.
     pub fn is_still_at(&self, path: &Path) -> io::Result<bool> {
         // NFS answers from its cache of names for up to a minute. Opening their directory makes it ask the server.
-        if self.file_system == Some(NFS_SUPER_MAGIC) {
+        if self.is_on_nfs {
             // If we may not read the directory, the cache's answer is all that we can have.
             let _ = files::open(files::directory_of(&files::link_target(path)), OFlag::O_RDONLY, 0);
         }

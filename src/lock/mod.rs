@@ -1,15 +1,15 @@
 //! Open the lock file, lock it, and check that its path still names it.
 
+mod doubts;
 mod held;
 mod own_record;
 mod record;
 pub mod revision;
 mod revision_file;
-mod warnings;
 
 use std::fs::File;
 use std::os::fd::{AsFd, RawFd};
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -17,14 +17,14 @@ use std::{fs, io};
 use fs2::FileExt;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::unistd::AccessFlags;
-use tracing::debug;
+use nix::unistd::{AccessFlags, geteuid};
+use tracing::{debug, warn};
 
 use self::held::LockFile;
 use crate::os::errors::SystemError;
 use crate::os::process_name::Stage;
 use crate::os::text::show;
-use crate::os::{files, lock_holders};
+use crate::os::{clock, files, lock_holders};
 use crate::plan::{ByteRange, Creation, Lock, LockKind, LockTarget};
 use crate::report;
 use crate::report::{Failure, Kind, Result, Subject};
@@ -32,12 +32,12 @@ use crate::sys::fd;
 use crate::sys::process::set_umask;
 use crate::wait::{Awaited, Waiter};
 
+pub use doubts::warnings_about;
 pub use held::Held;
 pub use own_record::OwnRecord;
 pub use record::{End, Record};
 pub use revision::Trial;
 pub use revision_file::{RevisionFile, Revisions};
-pub use warnings::{warn_if_program, warn_if_record_is_off_the_volume, warn_of_second_holder};
 
 /// Rivals that delete the file after each use make us start again, but not this often. A file system
 /// whose inode numbers keep changing does.
@@ -84,7 +84,7 @@ fn lock_descriptor(lock: &Lock, number: RawFd, waiter: &mut Waiter) -> Result<Lo
 fn lock_path(lock: &Lock, path: &Path, creation: Creation, waiter: &mut Waiter) -> Result<LockFile> {
     let needs_writing = lock.range.is_some() && lock.kind == LockKind::Exclusive;
     let mut access = if needs_writing { OFlag::O_WRONLY } else { OFlag::O_RDONLY };
-    for round in 0..MOST_ROUNDS {
+    for _ in 0..MOST_ROUNDS {
         let file = match open(path, access, creation, waiter)? {
             Ok(file) => LockFile::new(file),
             Err(error) if access == OFlag::O_RDWR => {
@@ -93,9 +93,6 @@ fn lock_path(lock: &Lock, path: &Path, creation: Creation, waiter: &mut Waiter) 
             }
             Err(error) => return Err(open_failure(path, error)),
         };
-        if round == 0 && lock.expects_shared_volume {
-            warnings::warn_if_it_excludes_too_few(&file, path);
-        }
         match take(lock, &file, path, waiter)? {
             Err(error)
                 if matches!(error.errno(), Errno::EBADF | Errno::EIO)
@@ -105,11 +102,39 @@ fn lock_path(lock: &Lock, path: &Path, creation: Creation, waiter: &mut Waiter) 
                 access = OFlag::O_RDWR;
             }
             Err(error) => return Err(lock_failure(path, error)),
-            Ok(()) if file.is_still_at(path).map_err(|error| open_failure(path, error))? => return Ok(file),
-            Ok(()) => debug!(lock = %show(path), "{} was replaced; starting again", show(path)),
+            Ok(()) => {
+                if lock.guards_containers {
+                    await_holder_of_earlier_file(&file, path, waiter)?;
+                }
+                if file.is_still_at(path).map_err(|error| open_failure(path, error))? {
+                    return Ok(file);
+                }
+                debug!(lock = %show(path), "{} was replaced; starting again", show(path));
+            }
         }
     }
     Err(lock_failure(path, Errno::ESTALE.into()).with_hint("the path never names the same file twice"))
+}
+
+/// After `rm LOCK` we have a new file, whose lock does not keep us from running beside the old file's holder. That
+/// holder's record does, since it is locked for as long.
+fn await_holder_of_earlier_file(file: &LockFile, path: &Path, waiter: &mut Waiter) -> Result<()> {
+    let locked = file.file.metadata().map_err(|error| lock_failure(path, error))?;
+    let Some((record, record_file)) = Record::of_earlier_file(path, Some(&locked)) else { return Ok(()) };
+    // If ours is the file that was replaced, we start again and wait for the lock itself.
+    if !file.is_still_at(path).map_err(|error| open_failure(path, error))? {
+        return Ok(());
+    }
+    let owner = record_file.metadata().map_err(|error| lock_failure(path, error))?.uid();
+    // Anyone else who may write to the directory could otherwise hold up every start.
+    if ![0, geteuid().as_raw(), locked.uid()].contains(&owner) {
+        warn!(lock = %show(path), "not waiting for {}, whose record says that it holds an earlier {}, since uid {owner} wrote that record", record.who(), show(path));
+        return Ok(());
+    }
+    let obstacle = || format!("its file was deleted or replaced, and the earlier one is held by {}", record.describe());
+    waiter.begin(Awaited::Lock(path), obstacle)?;
+    let claim_ends = || fd::lock_range(record_file.as_fd(), libc::F_RDLCK, 0, 0, true);
+    waiter.block_on(Awaited::Lock(path), obstacle, claim_ends)?.map_err(|error| lock_failure(path, error))
 }
 
 /// The outer error ends the run. The inner one is the lock call's own, which the caller may mend.
@@ -121,9 +146,9 @@ fn take(lock: &Lock, file: &LockFile, name: &Path, waiter: &mut Waiter) -> Resul
             Err(error) if matches!(error.errno(), Errno::EWOULDBLOCK | Errno::EACCES | Errno::EINTR) => {}
             answer => return Ok(answer),
         }
-        waiter.begin(awaited, || format!("held by {}", describe_holder(file, name)))?;
+        waiter.begin(awaited, || format!("held by {}", describe_holder(lock, file, name)))?;
     }
-    let obstacle = || format!("still held by {}", describe_holder(file, name));
+    let obstacle = || format!("still held by {}", describe_holder(lock, file, name));
     match waiter.block_on(awaited, obstacle, || call(lock, &file.file, true))? {
         // SMB reports a conflict this way, even to a call that asks to wait.
         Err(error) if error.errno() == Errno::EACCES => Err(waiter.deadline.conflict(awaited, &error.text())),
@@ -150,12 +175,13 @@ fn call(lock: &Lock, file: &File, block: bool) -> io::Result<()> {
     }
 }
 
-fn describe_holder(file: &LockFile, path: &Path) -> String {
-    // The lock may come free while we look, so we do not look for long.
-    const SEARCH_TIME: Duration = Duration::from_millis(50);
+fn describe_holder(lock: &Lock, file: &LockFile, path: &Path) -> String {
+    // The search must not delay the start, so it ends as soon as the lock can be had.
+    let has_time = clock::for_at_most(Duration::from_millis(50));
+    let may_go_on = || has_time() && call(lock, &file.file, false).is_err();
     let describe = |locked| match Record::of_holder(path, &locked) {
         Some(record) => Some(record.describe()),
-        None => Some(lock_holders::find(path, &locked, SEARCH_TIME)?.describe()),
+        None => Some(lock_holders::find(path, &locked, &may_go_on)?.describe()),
     };
     file.file.metadata().ok().and_then(describe).unwrap_or("another process".into())
 }

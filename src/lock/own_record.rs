@@ -44,12 +44,8 @@ impl OwnRecord {
         lock_file: io::Result<Metadata>,
     ) -> Option<Self> {
         let (path, name) = (Record::path_for(lock), Shown(name).to_string().replace('\n', " "));
-        // One that has unlocked early may still be on its way out.
-        let previous = Record::read(lock)
-            .filter(|(record, is_claimed)| !is_claimed || record.has_released)
-            .map(|(record, _)| record);
+        let previous = Record::read(lock).filter(|(_, claimed)| claimed.is_none()).map(|(record, _)| record);
         let written = lock_file.and_then(|lock_file| {
-            put_aside_if_of_earlier_file(lock, &lock_file);
             let record = Record {
                 name,
                 host: show(&gethostname().unwrap_or_default()).to_string(),
@@ -134,19 +130,6 @@ impl OwnRecord {
 
     pub fn note_stopping(&self) {
         self.append(&format!("stopping {}\n", since_epoch(SystemTime::now()).as_millis()));
-    }
-}
-
-/// Keeps the record of a holder whose lock file was deleted, for as long as that runs.
-fn put_aside_if_of_earlier_file(lock: &Path, lock_file: &Metadata) {
-    let (place, aside) = (Record::path_for(lock), Record::path_aside(lock));
-    // If either call fails, a later start gives no warning, or tries again.
-    if let Some((_, false)) = Record::read_at(&aside) {
-        let _ = fs::remove_file(&aside);
-    }
-    if Record::read_live(&place).is_some_and(|record| record.lock_inode != lock_file.ino()) && !files::is_taken(&aside)
-    {
-        let _ = fs::rename(place, aside);
     }
 }
 

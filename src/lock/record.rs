@@ -1,9 +1,9 @@
-//! The format of `LOCK.holder`, and reading it. docs/holder.md describes the format.
+//! The format of `LOCK.holder`, and reading it. docs/reference.md describes the format.
 //!
 //! The record is advice, and anyone who can write to the directory may have made it. So a record that
 //! is not as we expect counts as none.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -77,40 +77,28 @@ impl Record {
         files::with_suffix(lock, ".holder")
     }
 
-    /// Where a newcomer puts the record of a holder whose lock file was deleted, so that later ones still learn of it.
-    pub fn path_aside(lock: &Path) -> PathBuf {
-        Self::path_for(lock).with_added_extension("earlier")
+    /// The record beside this lock, and its file if its writer still claims the lock.
+    pub fn read(lock: &Path) -> Option<(Self, Option<File>)> {
+        let path = Self::path_for(lock);
+        fs::symlink_metadata(&path).ok().filter(Metadata::is_file)?;
+        let file = files::open_at_once(&path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0).ok()?;
+        // This is asked first, so that the content of a record with no writer is final.
+        let is_locked = fd::has_range_writer(file.as_fd()).ok()?;
+        let record = Self::parse(&files::read_up_to(&file, LARGEST).ok().filter(|content| content.len() <= LARGEST)?)?;
+        let is_claimed = is_locked && !record.has_released;
+        Some((record, is_claimed.then_some(file)))
     }
 
-    /// The record beside this lock, and whether its writer still claims the lock.
-    pub fn read(lock: &Path) -> Option<(Self, bool)> {
-        Self::read_at(&Self::path_for(lock))
-    }
-
-    /// A record counts only while its writer is alive, and only for the file that its writer locked. `file` is what
-    /// `lock` names.
+    /// The record of the live holder of `file`, which is what `lock` names.
     pub fn of_holder(lock: &Path, file: &Metadata) -> Option<Self> {
-        Self::read_live(&Self::path_for(lock)).filter(|record| record.lock_inode == file.ino())
+        let (record, claimed) = Self::read(lock)?;
+        (claimed.is_some() && record.lock_inode == file.ino()).then_some(record)
     }
 
     /// The record of a live holder whose file `lock` no longer names. `file` is what it names now.
-    pub fn of_earlier_file(lock: &Path, file: Option<&Metadata>) -> Option<Self> {
-        let mut records =
-            [Self::path_aside(lock), Self::path_for(lock)].into_iter().filter_map(|path| Self::read_live(&path));
-        records.find(|record| Some(record.lock_inode) != file.map(Metadata::ino))
-    }
-
-    pub(super) fn read_live(path: &Path) -> Option<Self> {
-        Self::read_at(path).and_then(|(record, is_claimed)| (is_claimed && !record.has_released).then_some(record))
-    }
-
-    pub(super) fn read_at(path: &Path) -> Option<(Self, bool)> {
-        fs::symlink_metadata(path).ok().filter(Metadata::is_file)?;
-        let file = files::open_at_once(path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0).ok()?;
-        // This is asked first, so that the content of a record with no writer is final.
-        let is_claimed = fd::has_range_writer(file.as_fd()).ok()?;
-        let content = files::read_up_to(&file, LARGEST).ok().filter(|content| content.len() <= LARGEST)?;
-        Some((Self::parse(&content)?, is_claimed))
+    pub fn of_earlier_file(lock: &Path, file: Option<&Metadata>) -> Option<(Self, File)> {
+        let (record, claimed) = Self::read(lock)?;
+        (Some(record.lock_inode) != file.map(Metadata::ino)).then_some((record, claimed?))
     }
 
     fn parse(content: &[u8]) -> Option<Self> {

@@ -35,6 +35,12 @@ pub fn show_date(date: SystemTime) -> impl Display {
     humantime::format_rfc3339_seconds(printable(date))
 }
 
+/// Says yes until this much time has passed.
+pub fn for_at_most(length: Duration) -> impl Fn() -> bool {
+    let end = Instant::now() + length;
+    move || Instant::now() < end
+}
+
 /// The earlier of two deadlines, where `None` is never.
 pub fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
     one.into_iter().chain(other).min()

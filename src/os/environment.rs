@@ -1,6 +1,5 @@
 //! A list of environment variables, and the one search of its PATH.
 
-use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -10,7 +9,6 @@ use bstr::ByteSlice;
 use nix::errno::Errno;
 
 use super::files::{bytes_of, path_of};
-use super::text::split_while;
 use crate::os::errors::SystemError;
 use crate::sys::start;
 
@@ -50,14 +48,11 @@ impl Environment {
         self.remove(name);
         self.0.push(format!("{name}={value}").into());
     }
+}
 
-    /// As `set` for each in turn, but fast enough for a hundred thousand of them.
-    pub fn set_all(&mut self, assignments: &[(Vec<u8>, Vec<u8>)]) {
-        let mut names = BTreeSet::new();
-        let last_ones: Vec<_> = assignments.iter().rev().filter(|(name, _)| names.insert(name.as_slice())).collect();
-        self.0.retain(|entry| !names.contains(split_while(entry.as_bytes(), |&byte| byte != b'=').0));
-        self.0
-            .extend(last_ones.iter().rev().map(|(name, value)| OsString::from_vec([name, &b"="[..], value].concat())));
+impl FromIterator<Vec<u8>> for Environment {
+    fn from_iter<I: IntoIterator<Item = Vec<u8>>>(entries: I) -> Self {
+        Self(entries.into_iter().map(OsString::from_vec).collect())
     }
 }
 

@@ -32,8 +32,10 @@ pub enum FileFormat {
         /// Whether it has no loader and yet needs libraries, as a plug-in does.
         is_plug_in: bool,
     },
-    /// An ELF file that is cut short, garbled, or not a program.
+    /// An ELF file whose headers are cut short or garbled, or that is not a program. The kernel refuses it.
     BrokenElf,
+    /// An ELF program that lacks a part of its code or data. The kernel does not notice.
+    TruncatedElf,
     Script(Shebang),
     Unknown {
         has_byte_order_mark: bool,
@@ -125,7 +127,7 @@ pub fn is_loader(path: &Path) -> bool {
 }
 
 pub fn is_elf(path: &Path) -> bool {
-    matches!(format_of(path), Ok(FileFormat::Elf { .. } | FileFormat::BrokenElf))
+    matches!(format_of(path), Ok(FileFormat::Elf { .. } | FileFormat::BrokenElf | FileFormat::TruncatedElf))
 }
 
 /// Whether a file is an ELF program or a script. Its mode is no guide, since some volumes show every
@@ -188,7 +190,7 @@ fn read_elf(head: &[u8], file: &File) -> Option<FileFormat> {
     let segments =
         |kind| SegmentTable::new(endian, class, &table).into_iter().filter(move |segment| segment.p_type == kind);
     let is_cut_off = |part: ProgramHeader| part.p_filesz > 0 && part.p_offset.saturating_add(part.p_filesz) > length;
-    if ![ET_EXEC, ET_DYN].contains(&header.e_type) || table.is_empty() || segments(PT_LOAD).any(is_cut_off) {
+    if ![ET_EXEC, ET_DYN].contains(&header.e_type) || table.is_empty() {
         return None;
     }
     let content_of = |segment: ProgramHeader| read(segment.p_offset, segment.p_filesz);
@@ -196,6 +198,9 @@ fn read_elf(head: &[u8], file: &File) -> Option<FileFormat> {
         Some(segment) => Some(split_while(&content_of(segment)?, |&byte| byte != 0).0.to_vec()),
         None => None,
     };
+    if segments(PT_LOAD).any(is_cut_off) {
+        return Some(FileFormat::TruncatedElf);
+    }
     let needs_libraries =
         |tags: Vec<u8>| DynamicTable::new(endian, class, &tags).iter().any(|tag| tag.d_tag == DT_NEEDED);
     let is_plug_in = loader.is_none() && segments(PT_DYNAMIC).next().and_then(content_of).is_some_and(needs_libraries);
@@ -228,7 +233,8 @@ mod tests {
 
         #[test]
         fn a_truncated_elf_file_is_broken(cut in 4..4096_usize) {
-            prop_assert_eq!(format_of_bytes(&fs::read("/bin/sh").unwrap()[..cut]), FileFormat::BrokenElf);
+            let format = format_of_bytes(&fs::read("/bin/sh").unwrap()[..cut]);
+            prop_assert!(matches!(format, FileFormat::BrokenElf | FileFormat::TruncatedElf), "{format:?}");
         }
 
         #[test]
@@ -240,7 +246,7 @@ mod tests {
                 bytes[at..at + length].fill(value);
             }
             let format = format_of_bytes(&bytes);
-            prop_assert!(matches!(format, FileFormat::Elf { .. } | FileFormat::BrokenElf), "{format:?}");
+            prop_assert!(matches!(format, FileFormat::Elf { .. } | FileFormat::BrokenElf | FileFormat::TruncatedElf), "{format:?}");
         }
 
         #[test]

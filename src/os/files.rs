@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::iter;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use nix::dir::Dir;
@@ -144,11 +144,14 @@ pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
 }
 
 /// Asks the kernel to bring a file into its cache. It takes only so much at each call.
-pub fn read_ahead(path: &Path) {
+pub fn read_ahead(path: &Path, may_go_on: impl Fn() -> bool) {
     const PIECE: u64 = 128 * 1024;
     const LARGEST: u64 = 512 << 20;
     let Ok(file) = open_at_once(path, OFlag::O_RDONLY, 0) else { return };
-    for offset in (0..file.metadata().map_or(0, |file| file.len().min(LARGEST))).step_by(PIECE as usize) {
+    for offset in (0..file.metadata().map_or(0, |file| file.len().min(LARGEST)))
+        .step_by(PIECE as usize)
+        .take_while(|_| may_go_on())
+    {
         // This is only advice.
         let _ = posix_fadvise(&file, offset as _, PIECE as _, PosixFadviseAdvice::POSIX_FADV_WILLNEED);
     }
@@ -196,6 +199,8 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
         Err(Errno::EISDIR.into())
     } else if is_absent(path) {
         check_directory_of(&link_target(path))
+    } else if fs::metadata(path).is_ok_and(|file| file.file_type().is_socket()) {
+        Err(Errno::ENXIO.into())
     } else {
         check_access(path, AccessFlags::W_OK)
     }

@@ -99,7 +99,8 @@ impl WaitSignals {
 }
 
 pub struct Dependency {
-    pub name: Redacted,
+    /// For messages. It has no query, and of a helper only the program.
+    pub name: String,
     pub endpoint: Endpoint,
 }
 
@@ -126,8 +127,8 @@ pub struct Lock {
     /// Whether to open the file for writing and try again if the lock call asks for that, as NFS does.
     pub reopen_for_writing: bool,
     pub command_inherits: bool,
-    /// Whether to warn if the file is on the container's own root, where it excludes no other container.
-    pub expects_shared_volume: bool,
+    /// Whether to make sure, as far as we can, that no other container holds it too. flock(1) does not.
+    pub guards_containers: bool,
     /// The name under which to record ourselves as the holder.
     pub holder: Option<Vec<u8>>,
     pub revision: Option<Revision>,

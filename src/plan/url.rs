@@ -59,11 +59,29 @@ impl Url {
         })
     }
 
+    /// As `parse`, for what a user has typed. A password that was not escaped may have a slash, and then the user
+    /// would be taken for a host, and the rest of the password for a path.
+    pub fn parse_typed(text: &[u8]) -> Result<Self, &'static str> {
+        match Self::parse(text)? {
+            Self { server: Server::Named(..), .. } if text.contains(&b'@') => Err(
+                "an @ may end a user and password, which are not sent; if it is part of the path or the query, write %40",
+            ),
+            url => Ok(url),
+        }
+    }
+
+    pub fn without_query(&self) -> String {
+        format!("http://{}{}", self.authority(), self.target.split('?').next().unwrap_or_default())
+    }
+
+    fn authority(&self) -> String {
+        self.port.map_or_else(|| self.host.clone(), |port| format!("{}:{port}", self.host))
+    }
+
     pub fn request(&self) -> String {
-        let (target, host, port) =
-            (&self.target, &self.host, self.port.map_or_else(String::new, |port| format!(":{port}")));
+        let (target, authority) = (&self.target, self.authority());
         format!(
-            "GET {target} HTTP/1.1\r\nHost: {host}{port}\r\nUser-Agent: flockinit\r\nAccept: */*\r\nConnection: close\r\n\r\n"
+            "GET {target} HTTP/1.1\r\nHost: {authority}\r\nUser-Agent: flockinit\r\nAccept: */*\r\nConnection: close\r\n\r\n"
         )
     }
 

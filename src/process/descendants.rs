@@ -18,6 +18,8 @@ use crate::sys;
 use crate::sys::process::Children;
 use crate::sys::signal::{self, Signal};
 
+pub const NEEDS_CAP_KILL: &str = "to signal a process of another user, flockinit needs the capability CAP_KILL";
+
 /// How often we look again for processes that were forked while we killed the others.
 const MOST_KILL_ROUNDS: usize = 200;
 
@@ -244,6 +246,7 @@ fn warn_if_refused(signal: Signal, sent: nix::Result<()>) {
     match sent {
         // ESRCH means that they have ended by themselves.
         Ok(()) | Err(Errno::ESRCH) => {}
+        Err(Errno::EPERM) => warn!("a process may go on: unable to send {}; {NEEDS_CAP_KILL}", SignalName(signal)),
         Err(errno) => Failure::system(format!("send {}", SignalName(signal)), errno).warn("a process may go on"),
     }
 }

@@ -58,6 +58,9 @@ fn check_access(path: &Path) -> Result<(), Fault> {
         libc::S_IFREG if files::is_mounted(path, FsFlags::ST_NOEXEC) => {
             "its file system is mounted noexec; move it, or change the mount".to_owned()
         }
+        libc::S_IFREG if file.len() == 0 => {
+            "it is an empty file, with no execute bit; give the path of a program".to_owned()
+        }
         libc::S_IFREG if mode & 0o111 == 0 => {
             format!("it has no execute bit (mode {:04o}); use chmod +x, or COPY --chmod=755", mode & 0o7777)
         }
@@ -77,9 +80,18 @@ fn unreachable(path: &Path, error: &io::Error) -> Fault {
     } else if rest.trim_ascii().is_empty() {
         Some("the path ends in white space; remove it".to_owned())
     } else {
-        Some("this is a whole command line in one argument; make each word a list item of its own".to_owned())
+        Some(advice_on_command_line(whole).to_owned())
     };
     Fault::certain(errno, with_detail(error, detail))
+}
+
+/// For a program's name that has several words.
+pub fn advice_on_command_line(line: &[u8]) -> &'static str {
+    if line.iter().any(|byte| b"<>|&;$`*\n".contains(byte)) {
+        "this is a whole command line in one argument, and it needs a shell; give the command /bin/sh -c LINE"
+    } else {
+        "this is a whole command line in one argument; make each word a list item of its own"
+    }
 }
 
 /// The thorough check, which follows interpreters and loaders.
@@ -97,7 +109,7 @@ fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
             check_architecture(architecture)?;
             loader
         }
-        Some(FileFormat::BrokenElf) => {
+        Some(FileFormat::BrokenElf | FileFormat::TruncatedElf) => {
             return not_a_program("it is an ELF file, but truncated, damaged or not a program; copy it again");
         }
         Some(FileFormat::Unknown { has_byte_order_mark: true }) => {

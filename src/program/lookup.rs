@@ -72,6 +72,15 @@ impl Program {
         self.candidates.first_that_runs(|path| inspection::inspect(path).map_err(|fault| fault.errno.into()))
     }
 
+    /// The kernel starts such a file, and a crash is then all that the user would see.
+    pub fn warn_if_truncated(&self) {
+        if let Some(file) =
+            self.file().filter(|file| matches!(executable::format_of(file), Ok(FileFormat::TruncatedElf)))
+        {
+            warn!(command = %show(&self.name), "{} is truncated, as by a failed download, and is likely to crash; copy it again", show(file));
+        }
+    }
+
     /// Warns if it will start without capabilities that it would have had without us.
     pub fn warn_of_lost_capabilities(&self) {
         if capabilities::can_be_lost()
@@ -103,8 +112,9 @@ impl Program {
 
     /// Explains execve's answer for the candidate that is to blame, or that PATH had no file to try.
     pub fn explain(&self, ExecError { index, error }: ExecError) -> Failure {
-        let path = self.candidates.paths().nth(index);
+        let (name, path) = (self.name.as_os_str().as_bytes(), self.candidates.paths().nth(index));
         let detail = match error.errno() {
+            _ if path.is_none() && words_of(name).nth(1).is_some() => Some(inspection::advice_on_command_line(name)),
             _ if path.is_none() => Some("no directory in PATH has it"),
             Errno::ETXTBSY => Some("it is open for writing; wait until it has been copied"),
             Errno::E2BIG => Some("an argument or a variable is longer than the kernel allows"),
@@ -120,8 +130,17 @@ impl Program {
     /// `path` is the candidate that cannot run.
     pub fn failure(&self, path: &Path, error: impl Into<io::Error>, cause: String) -> Failure {
         let failure = Failure::new(Kind::Exec(error.into()), cause).during(format!("unable to run {}", show(path)));
+        let failure =
+            if self.after_lock.is_some() && is_second_lock(&self.name) { failure.with_hint(ONE_LOCK) } else { failure };
         suspect_forgotten_lock(failure.about(Subject::Command(self.name.clone())), self.after_lock.as_deref())
     }
+}
+
+pub const ONE_LOCK: &str =
+    "if that is a second lock, give it a flockinit of its own, as in: flockinit A.lock /flockinit -F B.lock COMMAND";
+
+pub fn is_second_lock(name: &Path) -> bool {
+    name.as_os_str().as_bytes().ends_with(b"lock") && !is_executable(name)
 }
 
 /// With LOCK left out, the program is taken for the lock, and its first argument for the program.

@@ -7,7 +7,7 @@ mod launch;
 mod libraries;
 mod lookup;
 
-pub use inspection::{Binary, check_architecture, files_behind, is_executable, loader_of};
+pub use inspection::{Binary, advice_on_command_line, check_architecture, files_behind, is_executable, loader_of};
 pub use launch::Launch;
 pub use libraries::{Libraries, Library};
-pub use lookup::{Program, suspect_forgotten_lock};
+pub use lookup::{ONE_LOCK, Program, is_second_lock, suspect_forgotten_lock};

@@ -8,6 +8,7 @@ use std::fs;
 use std::os::fd::AsFd;
 use std::panic::PanicHookInfo;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
@@ -16,7 +17,7 @@ use tracing::Level;
 use self::lines::Stderr;
 use crate::os::errors::SystemError;
 use crate::os::text::show;
-use crate::os::{descriptors, executable, files, lock_holders};
+use crate::os::{clock, descriptors, executable, files, lock_holders};
 use crate::sys::fd::STDOUT;
 use crate::sys::process::exit;
 use crate::sys::signal_state::SignalState;
@@ -147,7 +148,9 @@ impl TerminationLog {
         if executable::is_program(path) {
             Some("it is a program; does --termination-log lack its value?")
         } else if is_also(self.lock.as_deref())
-            || file.as_ref().is_ok_and(|file| lock_holders::taker(path, file).is_some())
+            || file.as_ref().is_ok_and(|file| {
+                lock_holders::taker(path, file, &clock::for_at_most(Duration::from_secs(1))).is_some()
+            })
         {
             Some("it is a lock file")
         } else if is_also(self.log.as_deref()) {

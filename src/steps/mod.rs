@@ -13,7 +13,6 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
 use tracing::{debug, info};
 
 use self::copy::Copier;
@@ -24,7 +23,7 @@ use crate::lock::Held;
 use crate::os::files;
 use crate::os::text::{Seconds, show};
 use crate::plan::{Job, Lock, Plan, Step, StepAction};
-use crate::report::{Failure, Kind, Result, Subject};
+use crate::report::{Failure, Kind, Result};
 use crate::wait::{Awaited, Waiter};
 
 pub use selection::is_pattern;
@@ -36,6 +35,9 @@ pub fn run_all(plan: &Plan, lock: Option<&Held>, waiter: &mut Waiter) -> Result<
     if plan.steps.is_empty() {
         return Ok(());
     }
+    // A wait may have come before the first step, and a helper can do what our own steps refuse to.
+    let check_lock = || lock.map_or(Ok(()), Held::check_is_in_place);
+    check_lock()?;
     waiter.signals.install_handlers()?;
     let note_step = |text| {
         if let Some(record) = lock.and_then(|lock| lock.record.as_ref()) {
@@ -48,7 +50,7 @@ pub fn run_all(plan: &Plan, lock: Option<&Held>, waiter: &mut Waiter) -> Result<
             waiter.progress.show_in_name(awaited.stage());
             note_step(Some(&step.text));
             let running = RunningStep { awaited, waiter, started: Instant::now(), is_announced: Cell::new(false) };
-            run(step, plan, lock, &running).and_then(|()| check_lock(lock)).map_err(|failure| blame(step, failure))?;
+            run(step, plan, lock, &running).and_then(|()| check_lock()).map_err(|failure| blame(step, failure))?;
             running.announce_end();
         }
         note_step(None);
@@ -153,14 +155,4 @@ impl RunningStep<'_> {
             _ => debug!("{} is done", self.awaited),
         }
     }
-}
-
-/// A helper can do what our own steps refuse to. The command must not run on a lock that excludes nobody.
-fn check_lock(lock: Option<&Held>) -> Result<()> {
-    let Some(lock) = lock else { return Ok(()) };
-    if lock.is_in_place().map_err(|error| Failure::system("check the lock", error))? {
-        return Ok(());
-    }
-    let failure = Failure::new(Kind::Lock(Errno::ESTALE.into()), "the lock file has been removed or replaced");
-    Err(failure.about(lock.path.clone().map_or(Subject::Nothing, Subject::Lock)))
 }

@@ -17,7 +17,7 @@ use crate::os::signal_names::SignalName;
 use crate::os::terminal::{self, Terminal};
 use crate::os::text::show;
 use crate::plan::Grouping;
-use crate::process::Child;
+use crate::process::{Child, NEEDS_CAP_KILL};
 use crate::program::Launch;
 use crate::report::{Failure, Result};
 use crate::sys::signal::{self, Arrival, Signal, SignalSet};
@@ -98,9 +98,10 @@ impl<'a> SupervisedCommand<'a> {
         let name = SignalName(signal);
         match sent {
             Ok(()) => debug!("sent {name} to the command"),
-            Err(errno) => {
-                warn!("unable to forward {name} to the command: {}", errno.text());
+            Err(Errno::EPERM) => {
+                warn!("unable to forward {name} to the command: {}; {NEEDS_CAP_KILL}", Errno::EPERM.text())
             }
+            Err(errno) => warn!("unable to forward {name} to the command: {}", errno.text()),
         }
     }
 

@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use libc::{SIGCHLD, SIGTERM};
+use libc::{SIGCHLD, SIGKILL, SIGTERM};
+use nix::errno::Errno;
 use tracing::{debug, info, warn};
 
 use super::command::SupervisedCommand;
@@ -41,6 +42,8 @@ pub struct Driver<'a> {
     record: Option<&'a OwnRecord>,
     /// What to show if the command fails.
     tail: Option<Tail>,
+    /// As PID 1, we may not kill the command. Our exit will.
+    has_given_up: bool,
     exit_status: Option<u8>,
 }
 
@@ -64,6 +67,7 @@ impl<'a> Driver<'a> {
             record: lock.and_then(|lock| lock.record.as_ref()),
             tail,
             trial,
+            has_given_up: false,
             exit_status: None,
         }
     }
@@ -122,7 +126,8 @@ impl<'a> Driver<'a> {
         }
         let event = match self.machine.command_has_ended() {
             true => {
-                let processes = self.machine.owns_leftovers() && self.leftovers.descendants.remain();
+                let processes =
+                    self.machine.owns_leftovers() && !self.has_given_up && self.leftovers.descendants.remain();
                 Event::Remaining { pump: self.pump.is_some(), processes }
             }
             false => Event::Woke { is_idle },
@@ -199,7 +204,13 @@ impl<'a> Driver<'a> {
 
     fn handle(&mut self, event: Event) {
         let actions = self.machine.step(event, Instant::now());
+        let kills = actions.contains(&Action::Send(SIGKILL));
         self.perform(actions);
+        if kills && is_init() && self.command.child.watch.send(0) == Err(Errno::EPERM) {
+            self.has_given_up = true;
+            warn!("exiting, so that the kernel kills the command in our place");
+            self.note_end_of_command(Ending::Killed(SIGKILL), SignalSet::NONE);
+        }
     }
 
     fn perform(&mut self, actions: Vec<Action>) {

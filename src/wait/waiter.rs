@@ -57,7 +57,7 @@ impl Waiter {
             self.progress.announce_wait(awaited, obstacle);
         }
         if let Some(file) = self.unread_command.take().as_ref().and_then(Program::file) {
-            files::read_ahead(file);
+            files::read_ahead(file, || !self.deadline.has_passed());
         }
         Ok(())
     }

@@ -72,11 +72,10 @@ class Nfs(unittest.TestCase):
                 self.assertTrue((EXPORT / name).exists())
                 self.assertEqual(try_at_once(TWO / name).returncode, 1)
 
-    def test_a_lock_on_a_directory_admits_two_and_draws_a_warning(self):
-        self.assertEqual(self.start(ONE / "directory").stdout.readline(), "in\n")
-        second = try_at_once(TWO / "directory")
-        self.assertEqual(second.returncode, 0)
-        self.assertIn("is a directory on NFS", second.stderr)
+    def test_a_lock_on_a_directory_is_refused(self):
+        refused = try_at_once(TWO / "directory")
+        self.assertEqual(refused.returncode, 65)
+        self.assertRegex(refused.stderr, "is a directory on NFS.*lock the file .*/directory/flockinit.lock instead")
 
     def test_a_mount_that_keeps_locks_local_admits_two_and_draws_a_warning(self):
         local = Path("/mnt/local")

@@ -133,3 +133,5 @@ wait "$writer"
 expect "none of the $(wc -l <"$work/acknowledged") acknowledged writes is lost" "" \
   "$(comm -23 <(sort "$work/acknowledged") <(etcdctl get --prefix --keys-only key- | sort))"
 podman stop --time 60 upgraded >/dev/null
+# The tests that follow run etcd 3.4 again.
+rm -r "$work/shared/data"

@@ -114,9 +114,9 @@ fn mistakes_in_manifests_are_named() {
         ("flockinit lock bin/etcd", &["absolute", &real_etcd]),
         ("flockinit lock 'etcd --name a'", &["absolute", "list item"]),
         ("flockinit '/lock /bin/etcd --name a'", &["whole command line"]),
-        ("flockinit '--timeout 30' lock /bin/sh", &["--timeout 30", "list item"]),
+        ("flockinit '--timeout 30' lock /bin/sh", &["--timeout ...", "list item"]),
         ("flockinit '-w 30 /lock' /bin/sh", &["list item"]),
-        ("flockinit lock --timeout=30 /bin/sh", &["--timeout=30", "before LOCK"]),
+        ("flockinit lock --timeout=30 /bin/sh", &["--timeout=...", "before LOCK"]),
         ("flockinit ~/bin/etcd", &["missing COMMAND", "--no-lock"]),
         ("flockinit -- ~/bin/etcd --name=a", &["is a program", "--no-lock"]),
         ("flockinit ~/bin/etcd serve", &["is a program", "--no-lock"]),
@@ -129,9 +129,9 @@ fn mistakes_in_manifests_are_named() {
         ("flockinit --lock-mode 0689 lock /bin/sh", &["octal"]),
         ("flockinit -n -w 1 --bogus -x lock /bin/sh", &["unknown option '--bogus'"]),
         ("flockinit --time=3 lock /bin/sh", &["unknown option"]),
-        ("flockinit --shared=yes lock /bin/sh", &["unexpected value", "--shared=yes"]),
+        ("flockinit --shared=yes lock /bin/sh", &["unexpected value", "--shared=..."]),
         ("flockinit --fcntl lock /bin/sh", &["unknown option"]),
-        ("flockinit -kill-after=1 --no-lock /bin/sh", &["two dashes: --kill-after=1"]),
+        ("flockinit -kill-after=1 --no-lock /bin/sh", &["two dashes: --kill-after=..."]),
         ("flockinit -log-files=a --no-lock /bin/sh", &["unknown option"]),
         ("flockinit --log-file=log --also-stdout false /bin/sh", &["--also-stdout=false"]),
         ("flockinit --log-file=log --also-stdout No /bin/sh", &["--also-stdout=No"]),
@@ -210,15 +210,8 @@ fn an_option_that_needs_a_supervisor_is_refused_with_exec() {
 #[test]
 fn a_doubtful_line_draws_a_warning_and_is_used_as_written() {
     for (words, file, parts) in [
-        ("'$(NODE).lock'", "$(NODE).lock", ["unexpanded variable", "lock path"]),
-        ("'$NODE.lock'", "$NODE.lock", ["unexpanded variable", "lock path"]),
-        ("'lock '", "lock ", ["ends in white space", "'lock '"]),
-        ("' lock'", " lock", ["starts with white space", "' lock'"]),
-        ("\u{2013}no-lock", "\u{2013}no-lock", ["typographic dash", "hyphens"]),
         ("--log-file=$(LOG) lock", "$(LOG)", ["unexpanded variable", "--log-file"]),
         ("--mkdir=${DIR} lock", "${DIR}", ["unexpanded variable", "--mkdir"]),
-        ("--log-file log --log-file-age 1M lock", "log", ["--log-file-age '1M'", "60.000s"]),
-        ("--log-file log --log-file-age 30 lock", "log", ["--log-file-age '30'", "30.000s"]),
     ] {
         let sandbox = Sandbox::new();
         sandbox.run(&format!("flockinit {words} puppet")).warns(0, "", &parts);
@@ -226,6 +219,29 @@ fn a_doubtful_line_draws_a_warning_and_is_used_as_written() {
         sandbox.run(&format!("flockinit -q {words} puppet")).is(0, "");
     }
     Sandbox::new().run("flockinit --log-file log$ --log-file-age 1m lock puppet").is(0, "");
+}
+
+#[test]
+fn a_lock_path_that_would_exclude_nobody_and_an_age_that_would_delete_logs_are_refused() {
+    for (words, cause) in [
+        ("'$(NODE).lock'", "unexpanded variable"),
+        ("'$NODE.lock'", "unexpanded variable"),
+        ("'lock '", "ends in white space"),
+        ("' lock'", "starts with white space"),
+        ("\u{2013}no-lock", "typographic dash"),
+        ("--log-file log --log-file-age 30 lock", "as in 30d"),
+        ("--log-file log --log-file-age 1.5 lock", "as in 30d"),
+        ("--log-file log --log-file-age 1M lock", "as in 30d"),
+        ("--log-file log --log-file-age 6M15d lock", "as in 30d"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.run(&format!("flockinit {words} puppet")).fails(64, &[cause]);
+        assert_eq!(sandbox.list("."), ["flock"]);
+    }
+    let sandbox = Sandbox::new();
+    sandbox.run("flockinit --log-file log --log-file-age 0 lock puppet").is(0, "");
+    sandbox.link("go-runner", binary());
+    sandbox.run("~/go-runner -log-file log -log-file-age 30 /bin/true").fails(2, &["as in 30d"]);
 }
 
 #[test]

@@ -174,3 +174,49 @@ fn a_capability_that_no_new_privs_takes_away_draws_a_warning_then_and_only_then(
     // A runtime that starts the wrapper has the capability itself, and so can pass it on under no_new_privs.
     assert!(run("set-capability:bin/init keep-capabilities unprivileged no-new-privileges"));
 }
+
+#[test]
+fn a_script_that_locks_itself_through_a_shell_or_a_wrapper_draws_no_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.sh", "#!/bin/sh\necho ran\n", 0o755);
+    for command in ["-c ./job.sh", "-c 'true;./job.sh'", "sh job.sh", "nice ~/job.sh"] {
+        sandbox.run(&format!("flock -n job.sh {command}")).is(0, "ran\n");
+    }
+    let dry = sandbox.run("flockinit --dry-run job.sh /bin/true");
+    dry.after("is locked but not run").fails(0, &["nothing that would stop the start"]);
+}
+
+#[test]
+fn a_second_lock_and_a_line_for_a_shell_get_advice_that_works() {
+    let sandbox = Sandbox::new();
+    sandbox.write("b.lock", "", 0o644);
+    for (second, status) in [("~/b.lock", 126), ("~/absent.lock", 127), ("b.lock", 64)] {
+        let outcome = sandbox.run(&format!("flockinit a.lock {second} /bin/true"));
+        outcome.fails(status, &["if that is a second lock"]);
+        assert!(!outcome.stderr.contains("chmod"));
+    }
+    sandbox
+        .run("flockinit a.lock flockinit -F b.lock puppet is-locked:a.lock is-locked:b.lock")
+        .is(0, "locked=true\nlocked=true\n");
+    sandbox.link("tini", binary());
+    for line in [
+        "~/tini -- 'echo a > out.log'",
+        "~/tini -- '/bin/echo a | cat'",
+        "flockinit a.lock 'echo a > b'",
+        "flockinit 'a && b'",
+    ] {
+        let stderr = sandbox.run(line).stderr;
+        assert!(stderr.contains("/bin/sh -c") && !stderr.contains("list item"), "{line}: {stderr}");
+    }
+}
+
+#[test]
+fn a_program_that_was_cut_short_is_named_as_that() {
+    let (sandbox, whole) = (Sandbox::new(), std::fs::read("/bin/sh").unwrap());
+    sandbox.write("app", &whole[..whole.len() / 2], 0o755);
+    sandbox.link("tini", binary());
+    for wrapper in ["flockinit lock", "flockinit -F lock", "~/tini", "flock lock"] {
+        let outcome = sandbox.run(&format!("{wrapper} ~/app"));
+        assert!(outcome.status != 0 && outcome.stderr.contains("app is truncated"), "{wrapper}: {outcome:?}");
+    }
+}

@@ -163,17 +163,54 @@ fn systemds_and_dockers_lines_load() {
 }
 
 #[test]
-fn a_value_that_tools_read_differently_is_kept_and_draws_a_warning() {
-    for (written, value, part) in [
-        (r#""one\ntwo""#, r"one\ntwo", "dotenv"),
-        (r"it\'s", r"it\'s", "a shell would drop"),
-        ("\u{201e}x\u{201c}", "\u{201e}x\u{201c}", "typographic"),
-        ("\u{ab}x\u{bb}", "\u{ab}x\u{bb}", "typographic"),
+fn a_line_that_could_mean_two_values_is_refused_with_how_to_write_it() {
+    for (line, reason) in [
+        ("A=hunter2 #123", "a space after the #"),
+        ("A= #hunter2", "a space after the #"),
+        ("export A=/opt/hunter2:~/bin", "in single quotes"),
+        ("export A=hunter2 words", "one pair of quotes"),
+        ("export A =hunter2", "no space before the ="),
+        ("export A={hunter2,b}", "in single quotes"),
+        ("declare -ix A=hunter2", "in single quotes"),
+        (r#"A="hunter2\ntwo""#, "$'...'"),
+        (r"A=hunter2\&b", "in single quotes"),
+        (r"A=hunter2\\b", "in single quotes"),
+        ("A=\u{201e}hunter2\u{201c}", "use a straight one"),
+        ("A=\u{ab}hunter2\u{bb}", "use a straight one"),
     ] {
-        run_with(format!("B=1\nA={written}\n")).warns(0, &format!("A={value}\nB=1\n"), &["line 2 (A)", part]);
+        let outcome = run_with(format!("B=1\n{line}\n"));
+        outcome.fails(65, &["line 2 (A)", reason]);
+        assert!(!outcome.stderr.contains("hunter2"));
     }
-    run_with(r#"A="one\\ntwo""#).is(0, "A=one\\ntwo\nB=\n");
-    assert_eq!(run_with("A=\"\\n\"\n".repeat(100)).stderr.lines().count(), 10);
+    for (line, value) in [
+        ("export A=--name='a b'", "--name=a b"),
+        ("A=--name='a b'", "--name='a b'"),
+        (r#"export A="one\ntwo""#, r"one\ntwo"),
+        (r#"A="one\\ntwo""#, r"one\ntwo"),
+        (r"export A=a\&b #comment", "a&b"),
+        ("A='abc #123' #comment", "abc #123"),
+        ("A=#ff0000", "#ff0000"),
+        ("A= # none", ""),
+    ] {
+        run_with(line).is(0, &format!("A={value}\nB=\n"));
+    }
+}
+
+#[test]
+fn variables_past_the_kernels_total_are_refused_at_the_file_that_passes_it() {
+    require!(has_program("prlimit"), "prlimit");
+    let sandbox = Sandbox::new();
+    for file in 0..3 {
+        let lines: String = (0..900).map(|line| format!("V{file}_{line}={}\n", "x".repeat(1000))).collect();
+        sandbox.write(&format!("env{file}"), lines, 0o644);
+    }
+    for option in ["", "--dry-run -q"] {
+        let run =
+            |files: &str| sandbox.run(&format!("prlimit --stack=8388608 flockinit {option} {files} lock /bin/true"));
+        run("--env-file env0 --env-file env1 --env-file env2 --env-file absent")
+            .fails(65, &["env2", "limit of 2048 KiB"]);
+        run(&"--env-file env0 --env-file env1 ".repeat(3)).is(0, "");
+    }
 }
 
 #[test]

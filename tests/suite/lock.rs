@@ -262,6 +262,7 @@ fn a_lock_on_the_containers_overlay_root_draws_one_warning() {
     let run = |lock| sandbox.run(&format!("puppet {mounts} chroot:root exec /init {lock} /app --puppet"));
     run("/lock").fails(0, &["warning", "/lock", "excludes no other container"]);
     run("/").fails(0, &["excludes no other container"]);
+    assert!(run("--dry-run /lock").stderr.contains("excludes no other container"));
     run("/volume/lock").is(0, "");
     run("/volume").is(0, "");
     sandbox.link("lower/flock", "init");
@@ -324,15 +325,15 @@ const FUSE: libc::c_ulong = 0x6573_5546;
 /// strace writes this number over the type of the file system.
 fn run_as_if_on(file_system: libc::c_ulong, sandbox: &Sandbox, line: &str) -> Outcome {
     let number: String = file_system.to_ne_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
-    sandbox.run(&format!("strace -o trace -e inject=fstatfs:poke_exit=@arg2={number} {line}"))
+    sandbox.run(&format!("strace -o trace -e inject=statfs,fstatfs:poke_exit=@arg2={number} {line}"))
 }
 
 #[test]
 fn a_mount_that_may_keep_locks_to_itself_draws_a_warning() {
     require!(has_namespaces() && has_strace(), "strace and namespaces");
     let sandbox = Sandbox::new();
-    // The lock is descriptor 3, so the next file that is opened is 4.
-    sandbox.write("proc/self/fdinfo/4", "mnt_id:\t7\n", 0o644);
+    // The mount is looked up through the first file that is opened.
+    sandbox.write("proc/self/fdinfo/3", "mnt_id:\t7\n", 0o644);
     for (file_system, option, warning) in [
         (NFS, "nolock", Some("the option nolock")),
         (NFS, "local_lock=all", Some("the option local_lock=all")),
@@ -353,11 +354,11 @@ fn a_mount_that_may_keep_locks_to_itself_draws_a_warning() {
 }
 
 #[test]
-fn on_nfs_only_a_directory_draws_a_warning() {
+fn on_nfs_a_directory_is_refused() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
     run_as_if_on(NFS, &sandbox, "flockinit lock puppet").is(0, "");
-    run_as_if_on(NFS, &sandbox, "flockinit . puppet").warns(0, "", &["is a directory on NFS"]);
+    run_as_if_on(NFS, &sandbox, "flockinit . puppet").fails(65, &["NFS", "./flockinit.lock"]);
 }
 
 #[test]

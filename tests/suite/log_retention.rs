@@ -197,6 +197,6 @@ fn a_message_after_a_torn_one_starts_on_a_line_of_its_own() {
     // The first write claims to have taken one byte, and then stderr has no room.
     let strace = "strace -o trace -P ~/err -e inject=write:retval=1:when=1 -e inject=poll,?ppoll:retval=0:when=2";
     let sandbox = Sandbox::new();
-    sandbox.run(&format!("puppet open:2,w,err exec {strace} flockinit 'lock ' /absent"));
+    sandbox.run(&format!("puppet open:2,w,err exec {strace} flockinit --touch '$X' lock /absent"));
     assert!(sandbox.read("err").starts_with("\nflockinit: unable to run"));
 }

@@ -278,3 +278,13 @@ fn the_pump_survives_signals_to_the_group_and_keeps_the_last_words() {
     assert_eq!(process.status(), 0);
     assert!(sandbox.read("log").ends_with("signal 15\nbye\n"));
 }
+
+#[test]
+fn as_pid_1_a_command_that_opens_its_stderr_afresh_loses_no_line() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "earlier\n", 0o644);
+    let script = "echo first; echo second >/dev/stderr; echo third >/dev/stdout";
+    sandbox.run(&format!("puppet pid-1 exec flockinit --log-file log lock /bin/sh -c '{script}'")).is(0, "");
+    assert_eq!(sandbox.read("log"), "earlier\nfirst\nsecond\nthird\n");
+}

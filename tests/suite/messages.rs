@@ -10,7 +10,7 @@ use crate::support::*;
 #[test]
 fn a_flag_beats_the_variable_for_the_level() {
     let sandbox = Sandbox::new();
-    let _held = sandbox.hold("lock ");
+    let _held = sandbox.hold("lock");
     for (prefix, option, lines) in [
         ("", "", 3),
         ("", "-q", 1),
@@ -20,7 +20,7 @@ fn a_flag_beats_the_variable_for_the_level() {
         ("FLOCKINIT_LOG=error", "-v", 3),
         ("FLOCKINIT_LOG=nonsense", "-q", 1),
     ] {
-        let outcome = sandbox.run(&format!("{prefix} flockinit {option} -w 1ms 'lock ' puppet"));
+        let outcome = sandbox.run(&format!("{prefix} flockinit {option} -w 1ms --touch '$X' lock puppet"));
         assert_eq!((outcome.status, outcome.stderr.lines().count()), (1, lines), "{prefix} {option}");
     }
     assert!(sandbox.run("FLOCKINIT_LOG=debug flockinit free puppet").stderr.contains("started"));

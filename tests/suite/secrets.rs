@@ -7,22 +7,20 @@ use crate::support::*;
 fn no_message_has_a_secret() {
     let port = free_port();
     for (line, shown) in [
-        ("--wait-for http://admin:s3cret@host/ready lock /app", "'http://host/ready'"),
-        ("--wait-for postgres://admin:s3cret@host/db lock /app", "'postgres://host/db'"),
-        ("--wait-for https://admin:s3/cr@et@host:6443/?token=s3cret lock /app", "'https://host:6443/'"),
-        ("--wait-for http://admin:s3?cret@host/ lock /app", "'http://...'"),
-        ("--wait-for http://admin@host/?mail=a@b&token=s3cret lock /app", "'http://...'"),
-        ("--wait-for tcp:admin:s3cret@host:1 lock /app", "'tcp:host:1'"),
-        ("--wait-for admin:s3cret@host:1 lock /app", "'host:1'"),
-        ("--wait-for '/bin/check s3cret' lock /app", "'/bin/check'"),
-        ("--wait-for 'exec:check s3cret' lock /app", "'exec:check'"),
-        ("--run-before '/bin/check \"s3cret' lock /app", "'/bin/check'"),
-        ("'--run-before /bin/check s3cret' lock /app", "'--run-before /bin/check'"),
-        ("'-run-before=/bin/check s3cret' lock /app", "-run-before=/bin/check"),
-        ("--wait-fro=http://host/?token=s3cret lock /app", "'--wait-fro=http://host/'"),
-        ("lock '--wait-for=exec:/bin/check s3cret' /app", "'--wait-for=exec:/bin/check'"),
-        ("--status lock http://host/?s3cret", "'http://host/'"),
-        ("--timeout http://host/?s3cret lock /app", "'http://host/'"),
+        ("--wait-for http://admin:s3cret@host/ready lock /app", "for --wait-for: a user or password"),
+        ("--probe http://admin:1234/s3cret@host/x", "for --probe: an @ may end a user and password"),
+        ("--wait-for admin:s3cret@host:1 lock /app", "for --wait-for: give file:"),
+        ("--run-before 'PASSWORD=s3cret /bin/true' lock /app", "for --run-before: only a shell sets a variable"),
+        ("--search-path --wait-for 'exec:PASSWORD=s3cret /bin/true' lock /app", "only a shell sets a variable"),
+        ("--run-before '\"/bin/check s3cret\"' lock /app", "no quotes around the whole line"),
+        ("--env-from-file s3cret lock /app", "for --env-from-file: give a name"),
+        ("'--run-before /bin/check s3cret' lock /app", "'--run-before ...'"),
+        ("'-run-before=/bin/check s3cret' lock /app", "-run-before=..."),
+        ("--wait-fro=http://host/?token=s3cret lock /app", "'--wait-fro=...'"),
+        ("lock '--wait-for=exec:/bin/check s3cret' /app", "'--wait-for=...'"),
+        ("lock PASSWORD=s3cret /app", "'PASSWORD=...'"),
+        ("--status lock http://host/?s3cret", "'http:...'"),
+        ("--timeout admin:s3cret@host lock /app", "'...' for --timeout"),
         (&format!("-n --wait-for http://127.0.0.1:{port}/a@b?token=s3cret$(MORE) lock /bin/true"), "/a@b at once"),
         (&format!("-w 1ms --wait-for http://127.0.0.1:{port}?token=s3cret lock /bin/true"), "timed out"),
         (&format!("--probe http://127.0.0.1:{port}/ready#s3cret"), "/ready is not ready"),
@@ -39,8 +37,48 @@ fn no_message_has_a_secret() {
             let stderr =
                 sandbox.run(&format!("flockinit --logging-format={format} --termination-log why {line}")).stderr;
             let all = stderr + &sandbox.read("why");
-            assert!(all.contains(shown) && !all.contains("cret") && !all.contains("admin"), "{line}: {all}");
+            assert!(all.contains(shown) && !all.contains("3cret") && !all.contains("admin"), "{line}: {all}");
         }
+    }
+}
+
+#[test]
+fn a_marker_in_any_secret_place_of_a_generated_value_is_never_shown() {
+    let (sandbox, mut random, port) = (Sandbox::new(), fastrand::Rng::with_seed(1), free_port());
+    let shapes = [
+        "http://S@host.invalid/x",
+        "http://user:S@host.invalid/x",
+        "http://MARK:12S@host.invalid:1/x",
+        "http://127.0.0.1:PORT/x?S",
+        "http://127.0.0.1:PORT?key=S",
+        "http://127.0.0.1:PORT/#S",
+        "https://host/?S",
+        "postgres://user:S@host/db",
+        "tcp:user:S@host:1",
+        "host=db password=S",
+        "exec:/bin/false S",
+        "exec:KEY=S /bin/false",
+        "exec:\"/bin/false S\"",
+        "/bin/false S",
+        "/absent -p S",
+        "KEY=S /bin/false",
+    ];
+    let marks = ["", "", "/", "?", "#", "@", ":", " ", "\"", "=", "%", "$X", "//"];
+    for _ in 0..600 {
+        let secret = format!("{}MARK{}MARK", random.choice(marks).unwrap(), random.choice(marks).unwrap());
+        let value = random.choice(shapes).unwrap().replace("PORT", &port.to_string()).replace('S', &secret);
+        let option = random.choice([
+            "-v -n --no-command --wait-for",
+            "--probe",
+            "-v --no-command --run-before",
+            "--dry-run --no-command --wait-for",
+            "--no-command --wait-fro",
+        ]);
+        let (others, option) = option.unwrap().rsplit_once(' ').unwrap_or(("", "--probe"));
+        let (search, joint) = (random.choice(["", "--search-path"]).unwrap(), random.choice(["=", "' '"]).unwrap());
+        let line = format!("flockinit {search} {others} '{option}{joint}{value}'");
+        let outcome = sandbox.run(&line);
+        assert!(!outcome.stderr.is_empty() && !outcome.stderr.contains("MARK"), "{line}: {outcome:?}");
     }
 }
 

@@ -5,13 +5,13 @@ use crate::support::*;
 
 /// Runs a wrapper in a container, and asks from another directory once its process name is `name`.
 pub fn ask(sandbox: &Sandbox, wrapper: &str, name: &str, question: &str) -> (i32, String) {
-    sandbox.write("probe", format!("read -r _; cd /; $1 {question} 2>&1; echo status $?"), 0o644);
+    sandbox.write("probe", format!("read -r _; cd /; $1 {question} 2>&1; echo exit=$?"), 0o644);
     let mut container = sandbox.start(&format!("puppet pid-1 parent:4 exec /bin/sh probe flockinit exec {wrapper}"));
     let has_name = |pid| proc::status_field(pid, "Name").as_deref() == Some(name) && proc::state(pid) == Some('S');
     let init = container.only_child();
     eventually("the wrapper is there", || proc::children(init).into_iter().any(has_name));
     container.release();
-    let answer = container.stdout.expect("status ");
+    let answer = container.stdout.expect("exit=");
     (container.stdout.expect("\n").parse().unwrap(), answer)
 }
 
@@ -49,6 +49,7 @@ fn any_other_wrapper_fails_with_its_reason() {
     require!(has_namespaces(), NAMESPACES);
     let (sandbox, port, closed) = (Sandbox::new(), free_port(), free_port());
     let _old = (sandbox.hold("lock"), std::net::TcpListener::bind(("127.0.0.1", port)).unwrap());
+    sandbox.mkfifo("fifo");
     let port_name = format!("flockinit:{port}");
     for (line, name, reason) in [
         ("--wait-for file:flag lock", "flockinit:#0", "is still waiting for file:flag: No such file"),
@@ -67,6 +68,7 @@ fn any_other_wrapper_fails_with_its_reason() {
         ("--env-file nope lock", "flockinit:lock", "its start will fail: unable to read the env file nope"),
         ("--wait-for exec:/bin/true --env-file nope lock", "flockinit:lock", "its start will fail: unable to read"),
         ("--run-before /bin/true --env-file nope lock", "flockinit:lock", "cannot tell whether its start will work"),
+        ("--log-file fifo lock", "flockinit:lock", "fails unless a process is reading it"),
         ("--log-file /dev/fd/9 lock", "flockinit:lock", "cannot tell whether its start will work"),
     ] {
         let (status, answer) = ask(&sandbox, &format!("flockinit {line} /bin/sleep 100"), name, "--standby");

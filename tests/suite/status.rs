@@ -90,23 +90,13 @@ fn the_holder_of_a_deleted_file_is_named() {
     assert!(
         hidden.status == 0 && hidden.stdout.contains("a deleted file of that name") && hidden.stdout.contains("old (")
     );
-    sandbox.run("puppet pid-1 exec flockinit lock puppet").warns(0, "", &["while old (", "two holders"]);
 
-    let mut new = sandbox.ready("flockinit --holder new lock puppet say:ready hold");
-    new.stderr.expect("two holders");
+    let new = sandbox.waiting("flockinit --holder new lock puppet");
     let (text, pid) = (message(&sandbox), format!("PID {} ", old.only_child()));
-    assert!(text.contains("held by new (") && text.split_once("still held by old (").unwrap().1.contains(&pid));
-    drop(new);
-    // A newcomer in a crash loop says so each time.
-    for _ in 0..2 {
-        sandbox.run("puppet pid-1 exec flockinit -q --holder new lock puppet").is(0, "");
-        sandbox.run("puppet pid-1 exec flockinit --holder new lock puppet").warns(
-            0,
-            "",
-            &["while old (", "two holders"],
-        );
-    }
-    drop(old);
+    assert!(text.contains(&format!("held by PID {}", new.pid())), "{text}");
+    assert!(text.split_once("still held by old (").unwrap().1.contains(&pid));
+    send_signal(old.only_child(), libc::SIGTERM);
+    assert_eq!(new.status(), 0);
     eventually("no holder is left", || status(&sandbox)["deleted_file_held"] == false);
     successor(&sandbox).is(0, "");
     assert_eq!(sandbox.list("."), ["flock", "lock", "lock.holder"]);

@@ -179,3 +179,22 @@ fn the_drains_kill_names_a_few_of_many() {
     assert_eq!(outcome.stderr.matches("PID").count(), 5);
     outcome.warns(0, "", &["and 2 more"]);
 }
+
+#[test]
+fn pid_1_exits_if_it_may_not_kill_its_command() {
+    require!(has_namespaces() && is_root() && has_program("setpriv"), "root and setpriv");
+    let sandbox = Sandbox::new();
+    let command =
+        format!("{} --reuid 1000 /bin/sh -c 'echo ready; exec sleep 100'", find_program("setpriv").unwrap().display());
+    let start = |options| {
+        sandbox.ready(&format!(
+            "puppet pid-1 exec setpriv --bounding-set -kill flockinit --kill-after 0.1 {options} lock {command}"
+        ))
+    };
+    let (timed_out, stopped) = (start("--max-runtime 0.5").finish(), start("-g --log-file log --also-stdout"));
+    send_signal(stopped.only_child(), libc::SIGTERM);
+    for (outcome, status) in [(timed_out, 124), (stopped.finish(), 137)] {
+        assert!(outcome.status == status && outcome.stderr.contains("CAP_KILL"), "{outcome:?}");
+    }
+    assert_eq!((sandbox.is_locked("lock"), sandbox.read("log").as_str()), (false, "ready\n"));
+}

@@ -65,8 +65,12 @@ fn pid_1_reaps_orphans_while_it_sleeps_on_the_lock() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     let _held = sandbox.hold("lock");
-    let mut container = sandbox.waiting("puppet pid-1 child:2 hold exit:0 exec flockinit -F lock /bin/true");
+    let mut container = sandbox.waiting("puppet pid-1 child:2 hold exit:0 exec flockinit -F -w 1h lock /bin/true");
     let init = container.only_child();
+    eventually("it sleeps", || proc::is_queued_for_lock(init));
+    let wake_ups = proc::wake_ups(init);
+    send_signal(init, SIGALRM);
+    eventually("it sleeps again", || proc::wake_ups(init) != wake_ups && proc::is_queued_for_lock(init));
     container.release();
     eventually("the child is reaped", || proc::children(init).is_empty());
 }
@@ -79,6 +83,21 @@ fn a_missing_interpreter_fails_before_the_wait_and_a_lease_does_not_block_that_c
     sandbox.run("flockinit lock ~/script").fails(127, &["/no/such/shell"]);
     let _lease = sandbox.lease("script");
     sandbox.run("flockinit -q -w 0.1 lock ~/script").fails(1, &["timed out"]);
+}
+
+#[test]
+fn the_search_for_the_holder_ends_once_the_lock_is_free() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    let held = sandbox.hold("lock");
+    let strace = "strace -D -e quiet=all -o trace -P /proc/locks -e inject=openat:signal=STOP";
+    let waiter = sandbox.start(&format!("{strace} flockinit -F lock /bin/true"));
+    eventually("it is about to search", || sandbox.exists("trace") && sandbox.read("trace").contains("stopped by"));
+    let _others: Vec<_> = (0..300).map(|number| sandbox.hold(&number.to_string())).collect();
+    drop(held);
+    waiter.signal(SIGCONT);
+    assert_eq!(waiter.status(), 0);
+    assert_eq!(sandbox.read("trace").matches("read(").count(), 1);
 }
 
 #[test]

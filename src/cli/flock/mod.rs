@@ -139,7 +139,7 @@ impl LockOptions {
                 range: self.range,
                 reopen_for_writing: self.kind != LockKind::Shared,
                 command_inherits: !reading.has(Key::Close),
-                expects_shared_volume: false,
+                guards_containers: false,
                 holder: None,
                 revision: None,
             }),

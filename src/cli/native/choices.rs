@@ -9,7 +9,9 @@ use super::{mistakes, targets};
 use crate::cli::grammar::Need;
 use crate::cli::reader::{Given, Reading};
 use crate::cli::values::{self, Parsed};
+use crate::os::processes::is_init;
 use crate::os::sockets::Port;
+use crate::os::text::{Shown, show};
 use crate::plan::{
     Command, CopyCondition, Dependency, Endpoint, EnvSource, Grouping, LockKind, PumpOptions, Step, StepAction,
     Supervision,
@@ -71,7 +73,9 @@ impl Choices {
 
     pub fn pump(&self) -> Option<PumpOptions> {
         let keys = [Key::AlsoStdout, Key::LogFileSize, Key::LogFileAge, Key::LogFileCount];
-        keys.into_iter().any(|key| self.asks_for_something(key)).then_some(self.pump_options)
+        // A command that opens /dev/stderr afresh would truncate a file, but not a pipe. Only outside PID 1 can a
+        // process outlive the pump, and so lose its output.
+        (is_init() || keys.into_iter().any(|key| self.asks_for_something(key))).then_some(self.pump_options)
     }
 
     /// False of an option that has ended up turned off. go-runner's command lines have many of those.
@@ -88,7 +92,8 @@ impl Choices {
     fn apply(&mut self, given: &Given<Key>) -> Parsed<()> {
         let (value, supervision, pump) = (&given.value[..], &mut self.supervision, &mut self.pump_options);
         let mut add_step = |action: StepAction| {
-            self.steps.push(Step { text: format!("{} {}", given.name(), values::quoted(given.name(), value)), action });
+            let shown = if let StepAction::Run(helper) = &action { show(helper.name()) } else { Shown(value) };
+            self.steps.push(Step { text: format!("{} {shown}", given.name()), action });
         };
         if value.starts_with(b"--") {
             return Err("that is an option, so the value is missing");
@@ -150,7 +155,7 @@ impl Choices {
             // As with go-runner, an empty path and a zero limit mean none.
             Key::LogFile => self.log_path = values::path(value).ok(),
             Key::LogFileSize => pump.size_limit = Some(values::size(value)?).filter(|&size| size > 0),
-            Key::LogFileAge => pump.age_limit = values::duration_unless_zero(value)?,
+            Key::LogFileAge => pump.age_limit = values::age(value)?,
             Key::LogFileCount => pump.count_limit = Some(values::count(value)?).filter(|&count| count > 0),
             Key::AlsoStdout => pump.also_stdout = values::boolean(value)?,
             Key::RedirectStderr => self.logs_stderr = values::boolean(value)?,

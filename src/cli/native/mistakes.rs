@@ -9,13 +9,13 @@ use bstr::ByteSlice;
 
 use super::table::{Key, TABLE};
 use crate::cli::grammar::BOOL;
-use crate::cli::reader::{Given, Reading, Rejection};
+use crate::cli::reader::{Given, Rejection};
 use crate::cli::values::{self, Parsed};
 use crate::os::environment::{Candidates, Environment};
 use crate::os::files::{self, bytes_of, path_of};
-use crate::os::text::{Seconds, show, split_while};
+use crate::os::text::{Shown, show, split_while};
 use crate::plan::Redacted;
-use crate::program::{is_executable, suspect_forgotten_lock};
+use crate::program::{ONE_LOCK, advice_on_command_line, is_executable, is_second_lock, suspect_forgotten_lock};
 use crate::report::{Failure, Result, Subject};
 use crate::sys;
 
@@ -81,7 +81,7 @@ pub fn missing_command(lock: Option<&Path>) -> Failure {
     let Some(lock) = lock else { return Failure::usage("missing COMMAND; see --help") };
     let failure = Failure::usage(format!("missing COMMAND after the lock '{}'", quote(lock)));
     if has_several_words(bytes_of(lock)) {
-        failure.with_hint(format!("that is a whole command line in one argument; {SPLIT_IT}"))
+        failure.with_hint(advice_on_command_line(bytes_of(lock)))
     } else {
         failure.with_hint("if that is the command, put a lock path before it, or --no-lock")
     }
@@ -106,7 +106,9 @@ pub fn option_after_lock(word: &OsStr, lock: &Path) -> Failure {
 pub fn not_absolute(name: &OsStr, lock: Option<&Path>) -> Failure {
     let failure = Failure::usage(format!("COMMAND must be an absolute path, not '{}'", quote(name)));
     let failure = if has_several_words(name.as_bytes()) {
-        failure.with_hint(format!("if that is a whole command line, {SPLIT_IT}"))
+        failure.with_hint(advice_on_command_line(name.as_bytes()))
+    } else if lock.is_some() && is_second_lock(Path::new(name)) {
+        failure.with_hint(ONE_LOCK)
     } else if let Some(path) = real_program(name) {
         failure.with_hint(format!("write {}, or add --search-path", show(&path)))
     } else {
@@ -126,19 +128,16 @@ fn real_program(name: &OsStr) -> Option<std::path::PathBuf> {
     if found.is_absolute() { Some(found.to_owned()) } else { fs::canonicalize(found).ok() }
 }
 
-/// Warnings about a command line that works, but that hardly means what was meant.
-pub fn likely_ones(reading: &Reading<Key>, lock: Option<&Path>) -> Vec<(Subject, String)> {
-    reading.options.iter().filter_map(about_option).chain(lock.and_then(about_lock)).collect()
+/// A lock on another file than the one that was meant excludes nobody.
+pub fn check_lock_path(path: &Path) -> Result<()> {
+    oddity_in(bytes_of(path))
+        .map_or(Ok(()), |oddity| Err(Failure::usage(format!("the lock path '{}' {oddity}", quote(path)))))
 }
 
-fn about_lock(path: &Path) -> Option<(Subject, String)> {
-    Some((Subject::Lock(path.into()), format!("the lock path '{}' {}", quote(path), oddity_in(bytes_of(path))?)))
-}
-
-fn about_option(given: &Given<Key>) -> Option<(Subject, String)> {
+/// A warning about a value that works, but that hardly means what was meant.
+pub fn about_option(given: &Given<Key>) -> Option<(Subject, String)> {
     let (name, value) = (given.name(), &given.value[..]);
     let (subject, oddity) = match given.row.key {
-        Key::LogFileAge => (Subject::Nothing, &*oddity_in_age(value)?),
         Key::LogFile
         | Key::TerminationLog
         | Key::EnvFile
@@ -150,10 +149,12 @@ fn about_option(given: &Given<Key>) -> Option<(Subject, String)> {
             (Subject::Nothing, oddity_in(value)?)
         }
         // A helper's words may be a script for a shell.
-        Key::WaitFor if !value.to_ascii_lowercase().contains_str("exec:") => (Subject::Nothing, oddity_in(value)?),
+        Key::WaitFor if !value.to_ascii_lowercase().contains_str("exec:") => {
+            return Some((Subject::Nothing, format!("a value of {name} {}", oddity_in(value)?)));
+        }
         _ => return None,
     };
-    Some((subject, format!("{name} '{}' {oddity}", values::quoted(name, value))))
+    Some((subject, format!("{name} '{}' {oddity}", Shown(value))))
 }
 
 /// Such a path is legal, but nobody means it.
@@ -171,11 +172,4 @@ fn oddity_in(path: &[u8]) -> Option<&'static str> {
     } else {
         return None;
     })
-}
-
-/// People who write `1M` or `30` for a log's age mean months and days.
-fn oddity_in_age(age: &[u8]) -> Option<String> {
-    let length = values::duration_unless_zero(age).ok()??;
-    let unit = split_while(age.trim_ascii(), |byte| b"+.0123456789 ".contains(byte)).1;
-    matches!(unit, b"" | b"M").then(|| format!("is read as {}; for days, write a unit, as in 30d", Seconds(length)))
 }

@@ -33,8 +33,8 @@ pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
     }
     let (reporting, variable_error) = choose_reporting(&reading, environment);
     let mut invocation = Invocation::new(reporting, interpret(&reading, words, environment));
-    if let Some(plan) = invocation.plan() {
-        invocation.warnings = mistakes::likely_ones(&reading, plan.lock_path());
+    if invocation.plan().is_some() {
+        invocation.warnings = reading.options.iter().filter_map(mistakes::about_option).collect();
         if let Some(failure) = variable_error {
             invocation.request = Err(failure);
         }
@@ -114,6 +114,7 @@ fn plan(choices: &mut Choices, operands: &[OsString], environment: &Environment)
     };
     let signals = wait_signals(&choices.supervision);
     let job = job(choices, rest, lock_path)?;
+    lock_path.map_or(Ok(()), mistakes::check_lock_path)?;
     Ok(Plan {
         waiting: Waiting {
             timeout,
@@ -129,7 +130,7 @@ fn plan(choices: &mut Choices, operands: &[OsString], environment: &Environment)
             range: None,
             reopen_for_writing: true,
             command_inherits: choices.command_inherits_lock,
-            expects_shared_volume: true,
+            guards_containers: true,
             holder: choices.holder.take(),
             revision: choices.revision.map(|number| Revision { number, trial: choices.trial }),
         }),

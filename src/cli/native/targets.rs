@@ -10,10 +10,10 @@ use crate::cli::values::{self, Parsed, is_one_of};
 use crate::env;
 use crate::os::files::path_of;
 use crate::os::sockets::Port;
-use crate::os::text::{Shown, number};
+use crate::os::text::{Shown, number, show};
 use crate::plan::{
-    Command, CopyCondition, CopyStep, Dependency, Endpoint, EnvSource, NewMode, Redacted, Server, StepAction, Url,
-    address_in, port_number, split_port,
+    Command, CopyCondition, CopyStep, Dependency, Endpoint, EnvSource, NewMode, Server, StepAction, Url, address_in,
+    port_number, split_port,
 };
 
 /// PORT, or ADDRESS:PORT. As in Go, `:PORT` means every address.
@@ -53,7 +53,7 @@ pub fn dependency(text: &[u8], searches_path: bool) -> Parsed<Dependency> {
         let (host, port) = split_port(place).ok_or(EXPECTED)?;
         Endpoint::Tcp(Server::new(host, port_number(port)?)?)
     } else if is_one_of(scheme, &["http"]) {
-        Endpoint::Http(Url::parse(place.trim_ascii())?)
+        Endpoint::Http(Url::parse_typed(place.trim_ascii())?)
     } else if is_one_of(scheme, &["https"]) {
         return Err(
             "there is no TLS here; use exec: with a program that has it, or tcp: to see only that the port is open",
@@ -63,7 +63,14 @@ pub fn dependency(text: &[u8], searches_path: bool) -> Parsed<Dependency> {
     } else {
         return Err(EXPECTED);
     };
-    Ok(Dependency { name: Redacted::dependency(text), endpoint })
+    let name = match &endpoint {
+        Endpoint::Http(url) => url.without_query(),
+        Endpoint::Exec(helper) => format!("exec:{}", show(helper.name())),
+        Endpoint::File(_) | Endpoint::NonEmptyFile(_) | Endpoint::Unix(..) | Endpoint::Tcp(_) => {
+            Shown(text).to_string()
+        }
+    };
+    Ok(Dependency { name, endpoint })
 }
 
 pub fn change_mode(text: &[u8]) -> Parsed<StepAction> {
@@ -99,6 +106,13 @@ pub fn helper(text: &[u8], searches_path: bool) -> Parsed<Command> {
     let words = split_words(text)?;
     match words.first().map(|program| program.as_bytes()) {
         None => Err("give a program and its arguments"),
+        // Messages name the program, so it must be nothing else.
+        Some(program) if program.split_once_str("=").is_some_and(|(name, _)| env::is_name(name)) => {
+            Err("only a shell sets a variable before the program; start with /usr/bin/env, or set it in the container")
+        }
+        Some(program) if program.find_byteset(" \t\n:").is_some() && !path_of(program).exists() => {
+            Err("the first word is no program; put no quotes around the whole line")
+        }
         Some(program) if !program.starts_with(b"/") && !searches_path => {
             Err("the program must be an absolute path; write it in full, or add --search-path")
         }

@@ -55,7 +55,7 @@ fn request(reading: &Reading<Key>, always_uses_pipe: bool) -> Result<Request> {
             Key::AlsoStdout => pump.also_stdout = given.read(values::boolean)?,
             Key::RedirectStderr => stderr_joins_stdout = given.read(values::boolean)?,
             Key::LogFileSize => pump.size_limit = Some(limit_in(given, size)?).filter(|&size| size > 0),
-            Key::LogFileAge => pump.age_limit = limit_in(given, values::duration_unless_zero)?,
+            Key::LogFileAge => pump.age_limit = limit_in(given, values::age)?,
             Key::FlushInterval => pump.sync_interval = given.read(interval)?,
             Key::Help => return Ok(Request::Print(TABLE.help())),
         }
