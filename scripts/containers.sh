@@ -29,15 +29,15 @@ build_image() {
   buildah build --quiet --pull-never --network none "$@" >/dev/null
 }
 
-# debian_root NAME PACKAGE...: builds a Debian 12 root once, and prints where it is. Its apt has no sources, so it asks no
-# network.
+# debian_root RELEASE NAME PACKAGE...: builds a Debian root once, and prints where it is. Its apt has no sources, so it
+# asks no network.
 debian_root() {
-  local prefix=$tools/$1 packages=${*:2}
+  local prefix=$tools/$1-$2 packages=${*:3}
   if [[ $(cat "$prefix/complete" 2>/dev/null) != "$packages" ]]; then
     need_debian mmdebstrap
     rm -rf --one-file-system "$prefix"
     mkdir -p "$prefix"
-    unshare --mount --pid --fork mmdebstrap --quiet --variant apt --include "$packages" bookworm "$prefix/root" >&2 ||
+    unshare --mount --pid --fork mmdebstrap --quiet --variant apt --include "$packages" "$1" "$prefix/root" >&2 ||
       die "unable to build a Debian root"
     rm "$prefix/root/etc/apt/sources.list"
     echo "$packages" >"$prefix/complete"
@@ -46,7 +46,7 @@ debian_root() {
 }
 
 debian_with_servers() {
-  debian_root debian-with-servers ca-certificates etcd-server haproxy musl nginx redis-server \
+  debian_root trixie servers ca-certificates etcd-server haproxy musl nginx redis-server \
     conntrack ebtables ipset iptables kmod netbase nftables
 }
 

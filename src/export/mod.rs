@@ -3,7 +3,9 @@
 
 mod assumed;
 mod database;
+mod gate;
 mod inventory;
+mod omissions;
 mod packages;
 mod programs;
 mod records;
@@ -14,14 +16,18 @@ mod writer;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag};
 use serde_json::Value;
 use tracing::{Level, enabled};
 
-use self::database::Database;
+use self::database::{Database, Package, bare_name};
+use self::gate::Gate;
 use self::inventory::{Content, Inventory};
+use self::packages::Selection;
+use self::programs::Needs;
 use crate::cli;
-use crate::os::text::show;
+use crate::os::text::{Shown, show};
 use crate::os::{executable, files, temp_file};
 use crate::plan::Export;
 use crate::process::SignalGate;
@@ -31,7 +37,8 @@ use crate::report::{self, Failure, Kind, MessageFormat, Result};
 pub fn fill(export: &Export, signals: &SignalGate) -> Result<u8> {
     let directory = files::walk(&export.directory, |_| true);
     let first_made = directory.ancestors().take_while(|path| files::is_absent(path)).last();
-    let outcome = find_and_write(export, signals);
+    let database = Database::read().map_err(unreadable_database)?;
+    let outcome = find_and_write(export, &database, signals);
     if let Some(made) = first_made
         && !matches!(outcome, Ok(Ok(_)))
     {
@@ -39,7 +46,7 @@ pub fn fill(export: &Export, signals: &SignalGate) -> Result<u8> {
         let _ = temp_file::remove_tree(AT_FDCWD, made);
     }
     match outcome? {
-        Ok((inventory, size)) => summarise(export, &inventory, size).map(|()| 0),
+        Ok(written) => summarise(export, &written).map(|()| 0),
         Err(faults) => {
             faults.iter().for_each(Failure::report);
             Ok(faults.first().map_or(0, |first| first.kind().status()))
@@ -47,37 +54,102 @@ pub fn fill(export: &Export, signals: &SignalGate) -> Result<u8> {
     }
 }
 
-/// Returns what has been written and its size, or else all that is missing.
-fn find_and_write(
+struct Written<'a> {
+    inventory: Inventory<'a>,
+    size: u64,
+    /// What the summary says about the packages.
+    remarks: Vec<String>,
+}
+
+fn unreadable_database(error: std::io::Error) -> Failure {
+    Failure::system("read the package database", error)
+}
+
+/// Returns what has been written, or else all that is missing.
+fn find_and_write<'a>(
     export: &Export,
-    signals: &SignalGate,
-) -> Result<std::result::Result<(Inventory, u64), Vec<Failure>>> {
+    database: &'a Database,
+    signals: &'a SignalGate,
+) -> Result<std::result::Result<Written<'a>, Vec<Failure>>> {
     let directory = &export.directory;
     let blame = |failure: Failure| failure.during(format!("unable to export to {}", show(directory)));
-    let unreadable_database = |error| Failure::system("read the package database", error);
     let root = open_root(directory).map_err(blame)?;
-    let database = Database::read().map_err(unreadable_database)?;
     let target = root.metadata().map_err(|error| Failure::system("examine the directory", error))?;
-    let mut inventory = Inventory::new(target, &export.paths);
-    if !export.packages.is_empty() {
-        packages::add(&export.packages, &database, &mut inventory);
+    let (mut faults, mut remarks) = (Vec::new(), Vec::new());
+    let named_packages = find_packages(export, database, &mut faults, &mut remarks);
+    let mut selection = Selection::of(&named_packages, database);
+
+    let mut inventory = Inventory::new(Gate::new(target, &export.paths, &selection.whole, database));
+    for path in &export.paths {
+        match mistaken_for_path(path, database) {
+            Some(fault) => inventory.faults.push(fault),
+            None => inventory.add_named(path),
+        }
     }
+    inventory.faults.extend(faults);
     assumed::add(&mut inventory);
-    let libraries = programs::add_needs(&mut inventory, signals)?;
+    let mut needs = Needs::new(inventory, signals);
+    if !named_packages.is_empty() {
+        packages::add(&mut selection, database, &mut needs)?;
+    }
+    let libraries = needs.add()?;
+    let mut inventory = needs.finish()?;
+    assumed::add_for_libraries(&libraries, &mut inventory);
+    inventory.complete_bare_links();
     if !inventory.faults.is_empty() {
         return Ok(Err(inventory.faults));
     }
 
     let named_programs: Vec<PathBuf> =
-        inventory.named.iter().filter(|path| executable::looks_executable(path)).cloned().collect();
-    packages::warn_of_unexported_data(&named_programs, &database, &inventory);
-    records::warn_of_unrecorded(&libraries, &database);
-    records::add(&database, &mut inventory, directory).map_err(unreadable_database)?;
+        inventory.gate.named.iter().filter(|path| executable::looks_executable(path)).cloned().collect();
+    packages::warn_of_unexported_data(&named_programs, database, &inventory);
+    records::warn_of_unrecorded(&libraries, database);
+    records::add(database, &mut inventory, directory).map_err(unreadable_database)?;
     inventory.add_made(Path::new("/flockinit"), Content::Ourselves, "it is the init");
     let notices = Content::Text(cli::LICENCES.into());
     inventory.add_made(Path::new("/licenses/flockinit/NOTICES.txt"), notices, "flockinit's notices");
     let size = writer::write(&inventory, &root, directory).map_err(blame)?;
-    Ok(Ok((inventory, size)))
+    inventory.omissions.warn();
+    let dependencies = Vec::from_iter(selection.dependencies_with_programs()).join(" ");
+    if !dependencies.is_empty() {
+        remarks.push(format!(
+            "the programs of these dependencies stay out: {dependencies}; add a --package for any that is run"
+        ));
+    }
+    Ok(Ok(Written { inventory, size, remarks }))
+}
+
+fn find_packages<'a>(
+    export: &Export,
+    database: &'a Database,
+    faults: &mut Vec<Failure>,
+    remarks: &mut Vec<String>,
+) -> Vec<&'a Package> {
+    let mut found = Vec::new();
+    for name in &export.packages {
+        match packages::names::find(name, database) {
+            Ok(package) => {
+                if package.name != bare_name(name) {
+                    remarks.push(format!("{} stands for the package {}, which provides it", Shown(name), package.name));
+                }
+                found.push(package);
+            }
+            Err(fault) => faults.push(fault),
+        }
+    }
+    found
+}
+
+/// `--package nginx haproxy` makes a PATH of the second name.
+fn mistaken_for_path(path: &Path, database: &Database) -> Option<Failure> {
+    let name = show(path).to_string();
+    if name.contains('/') || !files::is_absent(path) || database.find(&bare_name(name.as_bytes())).is_empty() {
+        return None;
+    }
+    let cause = format!(
+        "unable to export {name}: there is no such file; if you mean the package, give --package {name}, or join the names with a comma"
+    );
+    Some(Failure::new(Kind::Open(Errno::ENOENT.into()), cause))
 }
 
 fn open_root(directory: &Path) -> Result<File> {
@@ -90,7 +162,7 @@ fn open_root(directory: &Path) -> Result<File> {
 }
 
 /// These lines go to stdout, where none is dropped if the reader is slow.
-fn summarise(export: &Export, inventory: &Inventory, size: u64) -> Result<()> {
+fn summarise(export: &Export, Written { inventory, size, remarks }: &Written) -> Result<()> {
     let print = |message: String, members: &[(&str, Value)]| {
         report::print(&match export.format {
             MessageFormat::Text => report::text_line("flockinit", &message),
@@ -104,10 +176,11 @@ fn summarise(export: &Export, inventory: &Inventory, size: u64) -> Result<()> {
         }
     }
     if enabled!(Level::INFO) {
+        remarks.iter().try_for_each(|remark| print(remark.clone(), &[]))?;
         let (count, directory) = (files().count(), show(&export.directory));
         print(
             format!("exported {count} files, {} KiB, to {directory}", size.div_ceil(1024)),
-            &[("files", count.into()), ("bytes", size.into())],
+            &[("files", count.into()), ("bytes", (*size).into())],
         )?;
     }
     Ok(())

@@ -11,7 +11,9 @@ use bstr::ByteSlice;
 use nix::errno::Errno;
 use tracing::warn;
 
-use super::inventory::{Inventory, Origin, Runnable};
+use super::gate::Reach;
+use super::inventory::{Inventory, Offered, Origin, Runnable};
+use super::omissions::Cause;
 use super::scripts::Scripts;
 use crate::os::environment::Environment;
 use crate::os::executable::{self, FileFormat};
@@ -26,8 +28,8 @@ const OLD_VARIANTS: [&str; 12] =
     ["tls", "x86_64", "haswell", "avx512_1", "xeon_phi", "atomics", "neon", "vfp", "power9", "power10", "z13", "z14"];
 const FOR_ANOTHER_PROCESSOR: &str = "another processor may need it";
 
-struct Needs<'a> {
-    inventory: &'a mut Inventory,
+pub struct Needs<'a> {
+    pub inventory: Inventory<'a>,
     signals: &'a SignalGate,
     environment: Environment,
     loaders: BTreeSet<PathBuf>,
@@ -37,6 +39,10 @@ struct Needs<'a> {
     /// These name no loader, so they wait until all the programs have named theirs.
     plug_ins: Vec<Runnable>,
     gaps: Vec<Gap>,
+    /// A file may come up as a stray first, and as named later.
+    seen: BTreeMap<PathBuf, Origin>,
+    /// The settings of a loader that the gate has refused, each with that loader.
+    withheld_settings: Vec<(PathBuf, Cause, PathBuf)>,
 }
 
 /// The libraries that a loader did not find for a file.
@@ -46,50 +52,69 @@ struct Gap {
     missing: Vec<String>,
 }
 
-/// Returns the real paths of the libraries. What cannot be found becomes a fault in the inventory, or a warning.
-/// This fails only at a stop request.
-pub fn add_needs(inventory: &mut Inventory, signals: &SignalGate) -> Result<BTreeSet<PathBuf>> {
-    let mut environment = Environment::inherited();
-    environment.remove("LD_PRELOAD");
-    let mut needs = Needs {
-        inventory,
-        signals,
-        environment,
-        loaders: BTreeSet::new(),
-        libraries: BTreeSet::new(),
-        scripts: Scripts::default(),
-        plug_ins: Vec::new(),
-        gaps: Vec::new(),
-    };
-    // A file may come up as a stray first, and as named later.
-    let mut seen = BTreeMap::new();
-    loop {
-        if let Some(file) = needs.inventory.runnables.pop_front() {
-            if seen.get(&file.path) < Some(&file.origin) {
-                seen.insert(file.path.clone(), file.origin);
-                let added = needs.add_for(&file);
-                needs.note_outcome(&file, added)?;
-            }
-        } else if let Some(plug_in) = needs.plug_ins.pop() {
-            if seen.get(&plug_in.path) == Some(&plug_in.origin) {
-                let added = needs.add_for_plug_in(&plug_in);
-                needs.note_outcome(&plug_in, added)?;
-            }
-        } else {
-            break;
-        }
-    }
-    needs.gaps.retain(|gap| seen.get(&gap.file.path) == Some(&gap.file.origin));
-    needs.judge_gaps()?;
-    needs.scripts.warn(needs.inventory);
-    Ok(needs.libraries.iter().filter_map(|library| fs::canonicalize(library).ok()).collect())
-}
-
 fn cannot_run(errno: Errno, cause: impl Display) -> Failure {
     Failure::new(Kind::Exec(errno.into()), cause)
 }
 
-impl Needs<'_> {
+impl<'a> Needs<'a> {
+    pub fn new(inventory: Inventory<'a>, signals: &'a SignalGate) -> Self {
+        let mut environment = Environment::inherited();
+        environment.remove("LD_PRELOAD");
+        Self {
+            inventory,
+            signals,
+            environment,
+            loaders: BTreeSet::new(),
+            libraries: BTreeSet::new(),
+            scripts: Scripts::default(),
+            plug_ins: Vec::new(),
+            gaps: Vec::new(),
+            seen: BTreeMap::new(),
+            withheld_settings: Vec::new(),
+        }
+    }
+
+    /// Serves the files that have gone in since the last call, and returns the real paths of all libraries so far.
+    /// What cannot be found becomes a fault in the inventory, or a warning. This fails only at a stop request.
+    pub fn add(&mut self) -> Result<BTreeSet<PathBuf>> {
+        loop {
+            if let Some(file) = self.inventory.runnables.pop_front() {
+                if self.seen.get(&file.path) < Some(&file.origin) {
+                    self.seen.insert(file.path.clone(), file.origin);
+                    let added = self.add_for(&file);
+                    self.note_outcome(&file, added)?;
+                }
+            } else if let Some(plug_in) = self.plug_ins.pop() {
+                if self.seen.get(&plug_in.path) == Some(&plug_in.origin) {
+                    let added = self.add_for_plug_in(&plug_in);
+                    self.note_outcome(&plug_in, added)?;
+                }
+            } else {
+                return Ok(self.libraries.iter().filter_map(|library| fs::canonicalize(library).ok()).collect());
+            }
+        }
+    }
+
+    /// Judges what is still missing, now that all else is in.
+    pub fn finish(mut self) -> Result<Inventory<'a>> {
+        self.gaps.retain(|gap| self.seen.get(&gap.file.path) == Some(&gap.file.origin));
+        self.judge_gaps()?;
+        self.judge_withheld_settings();
+        self.scripts.warn(&self.inventory);
+        Ok(self.inventory)
+    }
+
+    /// Without its settings, a loader is sure to find only the libraries that lie beside it.
+    fn judge_withheld_settings(&mut self) {
+        let real_directory = |path: &Path| fs::canonicalize(path).ok().and_then(|real| Some(real.parent()?.to_owned()));
+        for (loader, cause, settings) in &self.withheld_settings {
+            if let Some(library) = self.libraries.iter().find(|path| real_directory(path) != real_directory(loader)) {
+                let reason = format!("the loader may need it to find {}", show(library));
+                self.inventory.note_withheld(settings, *cause, &reason);
+            }
+        }
+    }
+
     fn note_outcome(&mut self, file: &Runnable, outcome: Result<()>) -> Result<()> {
         let path = &file.path;
         match outcome {
@@ -109,7 +134,7 @@ impl Needs<'_> {
             warn!(path = %show(path), "{} is set-user-ID or set-group-ID, so whoever runs it gains its owner's rights", show(path));
         }
         match executable::format_of(path).map_err(|error| report::path::failure(Kind::Open, path, error))? {
-            FileFormat::Script(line) => self.scripts.add(file, &line, &self.environment, self.inventory),
+            FileFormat::Script(line) => self.scripts.add(file, &line, &self.environment, &mut self.inventory),
             FileFormat::Elf { architecture, loader, is_plug_in } => {
                 program::check_architecture(architecture).map_err(|fault| cannot_run(fault.errno, fault.text))?;
                 if let Some(loader) = loader.as_deref().map(path_of) {
@@ -172,7 +197,11 @@ impl Needs<'_> {
             let path = &library.path;
             if self.libraries.insert(path.clone()) {
                 let unreadable = |error| report::path::failure(Kind::Open, path, error).during(show(path));
-                self.inventory.follow(path, &reason).map_err(unreadable)?;
+                if let Offered::Out(cause, place) =
+                    self.inventory.offer(path, Reach::Asked, &reason).map_err(unreadable)?
+                {
+                    self.inventory.note_withheld(&place, cause, &format!("{} needs {}", show(&file.path), show(path)));
+                }
                 self.add_companions(library);
             }
         }
@@ -183,7 +212,10 @@ impl Needs<'_> {
                 None => vec!["/etc/ld.so.cache".to_owned(), "/etc/ld.so.preload".to_owned()],
             };
             for path in settings {
-                self.inventory.add_if_present(Path::new(&path), "the loader reads it");
+                let offered = self.inventory.offer(Path::new(&path), Reach::Asked, "the loader reads it");
+                if let Ok(Offered::Out(cause, place)) = offered {
+                    self.withheld_settings.push((loader.into(), cause, place));
+                }
             }
         }
         if !libraries.missing.is_empty() {
@@ -263,7 +295,7 @@ impl Needs<'_> {
     }
 
     fn add_optional(&mut self, library: &Path, reason: &str) {
-        let added = self.inventory.add_if_present(library, reason);
+        let added = self.inventory.add_if_present(library, Reach::Asked, reason);
         self.inventory.runnables.extend(added.map(|path| Runnable { path, origin: Origin::Package }));
     }
 }

@@ -9,8 +9,8 @@ use tracing::warn;
 
 use super::assumed::DEBIAN_BUNDLE;
 use super::database::{Database, FileSet, Manager, Package, SEPARATE_RECORDS};
+use super::gate::Reach;
 use super::inventory::{Content, Inventory};
-use crate::os::errors::if_present;
 use crate::os::files::{self, path_of};
 use crate::os::text::{file_name, show, split_while};
 
@@ -18,9 +18,17 @@ const COMMON_LICENCES: &str = "/usr/share/common-licenses/";
 
 /// `directory` is the one that we fill. It may have an earlier export's records.
 pub fn add(database: &Database, inventory: &mut Inventory, directory: &Path) -> io::Result<()> {
+    if !database.files.iter().all(|file| inventory.may_quote(file)) {
+        return Ok(());
+    }
     let is_file = |content: &Content| matches!(content, Content::Copy(file) if file.is_file());
-    let exported: FileSet =
-        inventory.entries.iter().filter(|(_, entry)| is_file(&entry.content)).map(|(path, _)| path).collect();
+    let files = inventory.entries.iter().filter(|(_, entry)| is_file(&entry.content));
+    let files: Vec<PathBuf> = files.map(|(path, _)| path.clone()).collect();
+    let exported: FileSet = files.iter().collect();
+    // The builds of a package for two architectures share files, and those are the native one's.
+    let mut of_foreign = exported.clone();
+    let native = database.packages.iter().filter(|package| !package.is_foreign);
+    native.flat_map(Package::paths).for_each(|path| of_foreign.remove(path));
     let earlier = match database.apk_path {
         Some(path) => earlier_apk_records(path, directory)?,
         None => Vec::new(),
@@ -30,14 +38,16 @@ pub fn add(database: &Database, inventory: &mut Inventory, directory: &Path) -> 
     for package in &database.packages {
         let reason = format!("it is about the package {}", package.name);
         match &package.manager {
-            Manager::Dpkg(sums) if is_source_of(package, sums, &exported) => {
+            Manager::Dpkg(sums)
+                if is_source_of(package, sums, if package.is_foreign { &of_foreign } else { &exported }) =>
+            {
                 add_debian_record(package, sums, &reason, inventory)?
             }
             Manager::Apk if earlier.contains(package.name.as_bytes()) || package.owns_any(&exported) => {
                 apk_records.extend([&package.record[..], b"\n\n"].concat());
                 let licences = Path::new("/usr/share/licenses").join(path_of(file_name(package.name.as_bytes())));
                 for file in files::names_in(&licences).into_iter().flatten() {
-                    inventory.add_if_present(&licences.join(file), &reason);
+                    inventory.add_if_present(&licences.join(file), Reach::Unasked, &reason);
                 }
             }
             Manager::Dpkg(_) | Manager::Apk => {}
@@ -64,20 +74,24 @@ fn is_source_of(package: &Package, sums: &Path, exported: &FileSet) -> bool {
 }
 
 fn add_debian_record(package: &Package, sums: &Path, reason: &str, inventory: &mut Inventory) -> io::Result<()> {
-    let place = Path::new(SEPARATE_RECORDS).join(&package.name);
+    let place = Path::new(SEPARATE_RECORDS).join(package.full_name());
     inventory.add_made(&place, Content::Text([&package.record[..], b"\n"].concat()), reason);
     // From these a scanner knows that a file is Debian's patched build, and not the upstream version.
-    if let Some(sums) = if_present(files::read(sums))? {
-        inventory.add_made(&place.with_added_extension("md5sums"), Content::Text(sums), reason);
+    if inventory.may_quote(sums) {
+        inventory.add_made(&place.with_added_extension("md5sums"), Content::Text(files::read(sums)?), reason);
     }
     // Debian's copyright files refer to the common licences, and do not repeat them.
-    let copyright = inventory.add_if_present(Path::new(&format!("/usr/share/doc/{}/copyright", package.name)), reason);
+    let copyright = inventory.add_if_present(
+        Path::new(&format!("/usr/share/doc/{}/copyright", package.name)),
+        Reach::Unasked,
+        reason,
+    );
     let text = copyright.and_then(|real| files::read(real).ok()).unwrap_or_default();
     for mention in text.split_str(COMMON_LICENCES).skip(1) {
         let name = split_while(mention, |byte| byte.is_ascii_alphanumeric() || b"-.".contains(byte)).0;
         let licence = Path::new(COMMON_LICENCES).join(path_of(name.strip_suffix(b".").unwrap_or(name)));
         if licence.is_file() {
-            inventory.add_if_present(&licence, reason);
+            inventory.add_if_present(&licence, Reach::Unasked, reason);
         }
     }
     Ok(())

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use tracing::warn;
 
-use super::inventory::{Inventory, Origin, Runnable};
+use super::gate::Reach;
+use super::inventory::{Inventory, Offered, Origin, Runnable};
 use crate::os::environment::{Candidates, Environment};
 use crate::os::executable::{self, Shebang};
 use crate::os::files::{bytes_of, path_of};
@@ -30,12 +31,7 @@ impl Scripts {
         environment: &Environment,
         inventory: &mut Inventory,
     ) -> Result<()> {
-        let locate = |name: &[u8]| {
-            let candidates = Candidates::find(path_of(name), environment);
-            let found = candidates.paths().find(|path| path.is_absolute() && is_executable(path));
-            found.unwrap_or(path_of(name)).to_owned()
-        };
-        let needed: Vec<_> = line.programs().map(locate).collect();
+        let needed = interpreters_of(line, environment);
         let missing = needed.iter().find(|path| !path.is_absolute() || !is_executable(path));
         match (script.origin, missing) {
             (Origin::Named, Some(name)) => {
@@ -50,9 +46,16 @@ impl Scripts {
         }
         let reason = format!("{} is run by it", show(&script.path));
         for path in &needed {
-            let Some(real) = inventory.add_if_present(path, &reason) else { continue };
+            let real = match inventory.offer(path, Reach::Asked, &reason) {
+                Ok(Offered::In(real, _)) => real,
+                Ok(Offered::Out(cause, place)) => {
+                    inventory.note_withheld(&place, cause, &reason);
+                    continue;
+                }
+                Ok(Offered::Never) | Err(_) => continue,
+            };
             // env(1) only finds the interpreter.
-            if Some(path) == needed.last() && !inventory.named.contains(&real) {
+            if Some(path) == needed.last() && !inventory.gate.named.contains(&real) {
                 self.brought.entry(real.clone()).or_insert((path.clone(), Vec::new())).1.push(script.path.clone());
             }
             inventory.runnables.push_back(Runnable { path: real, origin: script.origin });
@@ -72,15 +75,19 @@ impl Scripts {
             }
         }
         let (mut counts, mut failing) = (BTreeMap::<&Path, usize>::new(), Vec::new());
-        for (script, needed) in &self.stranded {
-            let lacking: Vec<_> = needed.iter().filter(|path| !path.is_absolute() || !inventory.has(path)).collect();
+        // A script whose interpreter has no path, such as a template, does not run in the stage either.
+        for (script, needed) in self.stranded.iter().filter(|(_, needed)| needed.iter().all(|path| path.is_absolute()))
+        {
+            let lacking: Vec<_> = needed.iter().filter(|path| !inventory.has(path)).collect();
             lacking.iter().for_each(|path| *counts.entry(path).or_default() += 1);
             if !lacking.is_empty() {
                 failing.push(script);
             }
         }
         if let Some(first) = failing.iter().min().map(show) {
-            let names: Vec<_> = counts.iter().map(|(name, count)| format!("{} for {count}", show(name))).collect();
+            let absence = |name: &Path| if name.exists() { "" } else { " (not installed)" };
+            let names: Vec<_> =
+                counts.iter().map(|(name, count)| format!("{} for {count}{}", show(name), absence(name))).collect();
             warn!(
                 path = %first,
                 "{} of the scripts will not run, such as {first}; if one is needed, name its interpreter: {}",
@@ -89,4 +96,14 @@ impl Scripts {
             );
         }
     }
+}
+
+/// The interpreter, and then the program that it is asked for if it is env(1). One that is not found keeps its bare name.
+pub fn interpreters_of(line: &Shebang, environment: &Environment) -> Vec<PathBuf> {
+    let locate = |name: &[u8]| {
+        let candidates = Candidates::find(path_of(name), environment);
+        let found = candidates.paths().find(|path| path.is_absolute() && is_executable(path));
+        found.unwrap_or(path_of(name)).to_owned()
+    };
+    line.programs().map(locate).collect()
 }

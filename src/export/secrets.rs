@@ -1,8 +1,6 @@
-//! Tells what must not go into an export unasked: what a builder has mounted into its step, and private keys.
+//! Recognises what a builder has mounted into its step, and private keys.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -43,11 +41,16 @@ impl BuildersMounts {
         Self { places, are_listed }
     }
 
+    /// Call this for each directory before asking about what is in it.
+    pub fn note_directory(&mut self, directory: &Path) {
+        if !self.are_listed && !is_system_directory(directory) && mounts::is_mount_point(directory) {
+            self.places.insert(directory.into());
+        }
+    }
+
     /// The innermost one that is at this real path, or above it.
     pub fn around<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        let is_unlisted_mount =
-            |place: &Path| !self.are_listed && !is_system_directory(place) && mounts::is_mount_point(place);
-        path.ancestors().find(|place| self.places.contains(*place) || is_unlisted_mount(place))
+        path.ancestors().find(|place| self.places.contains(*place))
     }
 }
 
@@ -55,13 +58,10 @@ fn is_system_directory(path: &Path) -> bool {
     SYSTEM_DIRECTORIES.iter().any(|system| path == Path::new(system))
 }
 
-/// A key in a named directory was named with it. But nobody who names /etc means the system's own keys, nor a key that
-/// a symlink leads out to.
-pub fn is_unmeant_key(path: &Path, named: &Path) -> bool {
-    let is_key_directory = ["ssl/private", "tls/private", ".ssh"].iter().any(|end| path.ends_with(end));
-    let has_key =
-        || path.is_file() && files::open_at_once(path, OFlag::O_RDONLY, 0).is_ok_and(|file| holds_key(path, &file));
-    is_key_directory || (is_host_key(path) && path.parent() != Some(named)) || (!path.starts_with(named) && has_key())
+/// Whatever lies in one of these counts as a key, since a key in DER form has no header to find.
+pub fn is_in_key_directory(path: &Path) -> bool {
+    let path = [bytes_of(path), b"/"].concat();
+    ["/ssl/private/", "/tls/private/", "/.ssh/"].iter().any(|directory| path.contains_str(directory))
 }
 
 fn is_host_key(path: &Path) -> bool {
@@ -70,14 +70,14 @@ fn is_host_key(path: &Path) -> bool {
 }
 
 /// Looks for the first line of a key in PEM form, also within a JSON string, in the first 64 KiB.
-pub fn holds_key(path: &Path, file: &File) -> bool {
-    let mut start = [0; 64 * 1024];
-    let length = file.read_at(&mut start, 0).unwrap_or(0);
+pub fn holds_key(path: &Path) -> bool {
+    // A file that cannot be read cannot be copied either.
+    let file = files::open_at_once(path, OFlag::O_RDONLY, 0);
+    let start = file.and_then(|file| files::read_up_to(&file, 64 * 1024)).unwrap_or_default();
     let begins_key = |text: &[u8]| {
         text.split_once_str("-----").is_some_and(|(label, rest)| {
             label.contains_str("PRIVATE KEY") && matches!(rest, [b'\n' | b'\r', ..] | [b'\\', b'n', ..])
         })
     };
-    is_host_key(path)
-        || (!start.starts_with(b"\x7fELF") && start[..length].split_str("-----BEGIN ").skip(1).any(begins_key))
+    is_host_key(path) || (!start.starts_with(b"\x7fELF") && start.split_str("-----BEGIN ").skip(1).any(begins_key))
 }

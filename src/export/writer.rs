@@ -1,12 +1,12 @@
 //! Writes an inventory into a directory. Each directory stays open while we fill it and no symlink is followed, so
 //! nothing is written outside.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use nix::errno::Errno;
@@ -14,10 +14,8 @@ use nix::fcntl::{AtFlags, OFlag};
 use nix::sys::stat::{Mode, UtimensatFlags, mkdirat, utimensat};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, fchownat, linkat, symlinkat, unlinkat};
-use tracing::warn;
 
 use super::inventory::{Content, Entry, Inventory};
-use super::secrets;
 use crate::os::clock::since_epoch;
 use crate::os::descriptors;
 use crate::os::errors::SystemError;
@@ -32,32 +30,18 @@ struct Writer<'a> {
     open: Vec<(&'a Path, &'a Content, File)>,
     /// Where each file with several names went first, by its device and inode.
     first_names: BTreeMap<(u64, u64), &'a Path>,
-    /// The private keys that have gone in without being named.
-    keys: Vec<&'a Path>,
-    named: &'a BTreeSet<PathBuf>,
     size: u64,
 }
 
 /// Returns the size of the files' content. `root` is `directory`, open.
 pub fn write(inventory: &Inventory, root: &File, directory: &Path) -> Result<u64> {
-    let mut writer = Writer {
-        root,
-        open: Vec::new(),
-        first_names: BTreeMap::new(),
-        keys: Vec::new(),
-        named: &inventory.named,
-        size: 0,
-    };
+    let mut writer = Writer { root, open: Vec::new(), first_names: BTreeMap::new(), size: 0 };
     for (path, entry) in &inventory.entries {
         let place = directory.join(relative(path));
         let unwritable = |error| report::path::failure(Kind::Write, &place, error);
         let written =
             writer.leave_all_but(path).map_err(unwritable).and_then(|()| writer.write(path, entry, unwritable));
         written.map_err(|failure| failure.during(show(path)))?;
-    }
-    if let Some(first) = writer.keys.first() {
-        let names: Vec<_> = writer.keys.iter().map(|path| show(path).to_string()).collect();
-        warn!(path = %show(first), "private keys have gone in without being named: {}; remove them first if they are not meant to", names.join(" "));
     }
     let finished = writer.leave_all_but(Path::new("/"));
     finished.map(|()| writer.size).map_err(|error| report::path::failure(Kind::Write, directory, error))
@@ -125,8 +109,8 @@ impl<'a> Writer<'a> {
             Ok(()) | Err(Errno::ENOENT) => {}
             Err(errno) => return Err(errno.into()),
         }
-        if let Content::Link(target) = entry.content {
-            return make_symlink(Path::new(target), None, parent, name);
+        if let Content::Link(target) = &entry.content {
+            return make_symlink(target, None, parent, name);
         } else if let Content::Copy(original) = &entry.content {
             if original.is_symlink() {
                 return make_symlink(&fs::read_link(path)?, Some(original), parent, name);
@@ -140,15 +124,12 @@ impl<'a> Writer<'a> {
                 return Ok(());
             }
         }
-        let mut file = files::open_in(parent.as_fd(), name, OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL, 0o600)?;
+        let mut file = files::open_in(parent.as_fd(), name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL, 0o600)?;
         if let Some(mut source) = source {
             self.size += io::copy(&mut source, &mut file)?;
         } else if let Content::Text(text) = &entry.content {
             descriptors::write_all(&file, text)?;
             self.size += text.len() as u64;
-        }
-        if matches!(entry.content, Content::Copy(_)) && !self.named.contains(path) && secrets::holds_key(path, &file) {
-            self.keys.push(path);
         }
         set_details(&file, &entry.content)?;
         // Writing and a change of owner both drop these.
@@ -172,7 +153,13 @@ fn set_details(file: &File, content: &Content) -> io::Result<()> {
             // With us as its owner, a set-ID program would lend our rights.
             (original.mode() & if has_owner || original.is_dir() { 0o7777 } else { 0o777 }, original.modified()?)
         }
-        Content::Directory(mode) => (*mode, UNIX_EPOCH),
+        Content::Directory { mode, owner } => {
+            if let Some((user, group)) = *owner {
+                // The owner is set where that is permitted.
+                let _ = fchown(file, Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
+            }
+            (*mode, UNIX_EPOCH)
+        }
         Content::Text(_) | Content::Link(_) => (0o644, UNIX_EPOCH),
         Content::Ourselves => (0o755, UNIX_EPOCH),
     };

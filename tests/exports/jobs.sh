@@ -1,8 +1,11 @@
 # shellcheck shell=bash disable=SC2154,SC2034,SC2016
-# Part of scripts/test-exports: a job for each package with which the rule was worked out.
+# Part of scripts/test-exports: a job for each package with which the rule was worked out. A server starts with its stock
+# configuration. Where that serves nothing, the job adds a file as a volume would.
 
 # The known misses, each with what makes it work.
-declare -A ALSO_NEEDS=([postgresql-15]=/bin/sh [graphviz]=/usr/lib/x86_64-linux-gnu/graphviz)
+ALSO_NEEDS+=([postgresql-17]=/bin/sh [graphviz]=/usr/lib/x86_64-linux-gnu/graphviz [mariadb-server]=/var/lib/mysql)
+# The only shells, su, apt and perl that may appear, because they were named or because all of a package's programs are scripts.
+CALLED_FOR+=([bash]=bash [zsh]=zsh [perl]=perl [libpq-dev]=perl)
 
 job_iptables() {
   local back_end
@@ -77,8 +80,8 @@ assert sqlite3.connect(":memory:").execute("select 6 * 7").fetchone() == (42,)
 assert datetime.datetime.fromtimestamp(0, zoneinfo.ZoneInfo("Europe/Paris")).hour == 1'
 }
 
-job_postgresql-15() {
-  local programs=/usr/lib/postgresql/15/bin user
+job_postgresql-17() {
+  local programs=/usr/lib/postgresql/17/bin user
   user=$(client id -u postgres):$(client id -g postgres)
   as=$user inside $programs/initdb /tmp/data
   as=$user inside $programs/postgres -D /tmp/data -k /tmp &
@@ -104,18 +107,18 @@ END
 job_haproxy() {
   printf '%s\n' 'frontend web' 'mode http' 'bind :80' 'http-request return status 200 content-type text/plain string hello' |
     provide /tmp/web.cfg
-  inside --mkdir /run/haproxy /usr/sbin/haproxy -db -f /etc/haproxy/haproxy.cfg -f /tmp/web.cfg &
+  serve haproxy /usr/sbin/haproxy -W -db -f /etc/haproxy/haproxy.cfg -f /tmp/web.cfg -p /run/haproxy.pid
   wait_for 10 client curl --fail http://127.0.0.1/
 }
 
 job_nginx() {
   echo hello | provide /var/www/html/page
-  inside /usr/sbin/nginx -g 'daemon off;' &
+  serve nginx /usr/sbin/nginx -g 'daemon off;'
   wait_for 10 client curl --fail http://127.0.0.1/page
 }
 
 job_redis-server() {
-  inside /usr/bin/redis-server --dir /tmp &
+  serve redis-server /usr/bin/redis-server /etc/redis/redis.conf --daemonize no
   wait_for 10 client redis-cli ping
   client redis-cli save | grep -x OK
 }
@@ -153,29 +156,28 @@ job_jq() {
 
 job_apache2() {
   echo hello | provide /var/www/html/page
-  mkdir -p "$scratch/root/tmp/apache"
-  printf 'APACHE_%s\n' RUN_USER=www-data RUN_GROUP=www-data PID_FILE=/tmp/apache/pid {RUN,LOCK,LOG}_DIR=/tmp/apache | provide /tmp/env
-  inside --env-file /tmp/env /usr/sbin/apache2 -DFOREGROUND &
+  # The unit runs apachectl, a shell script that sets these.
+  printf 'APACHE_%s\n' RUN_USER=www-data RUN_GROUP=www-data PID_FILE=/run/apache2/apache2.pid RUN_DIR=/run/apache2 \
+    LOCK_DIR=/run/lock/apache2 LOG_DIR=/var/log/apache2 | provide /tmp/env
+  serve apache2 --env-file /tmp/env /usr/sbin/apache2 -DFOREGROUND
   wait_for 10 client curl --fail http://127.0.0.1/page
 }
 
 job_lighttpd() {
-  echo hello | provide /tmp/www/page
-  printf '%s\n' 'server.document-root = "/tmp/www"' 'server.modules = ("mod_accesslog", "mod_status")' | provide /tmp/web.conf
-  inside /usr/sbin/lighttpd -D -f /tmp/web.conf &
+  echo hello | provide /var/www/html/page
+  serve lighttpd /usr/sbin/lighttpd -D -f /etc/lighttpd/lighttpd.conf
   wait_for 10 client curl --fail http://127.0.0.1/page
 }
 
 job_unbound() {
-  printf '%s\n' server: 'local-data: "api.test. A 10.0.0.9"' | provide /tmp/dns.conf
-  inside /usr/sbin/unbound -d -c /tmp/dns.conf &
-  wait_for 10 client dig +tries=1 +time=1 @127.0.0.1 api.test
-  client dig +short @127.0.0.1 api.test | grep -x 10.0.0.9
+  serve unbound /usr/sbin/unbound -d -p
+  resolves_localhost
 }
 
 job_bind9() {
-  inside /usr/sbin/named -g -u bind &
-  wait_for 10 sh -c "chroot $stage dig +short +tries=1 +time=1 @127.0.0.1 localhost | grep -x 127.0.0.1"
+  serve named /usr/sbin/named -f -u bind
+  listens 53
+  client dig +short @127.0.0.1 chaos txt version.bind | grep Debian
 }
 
 job_bind9-dnsutils() {
@@ -185,14 +187,13 @@ job_bind9-dnsutils() {
 }
 
 job_memcached() {
-  inside /usr/bin/memcached -u memcache &
+  serve memcached /usr/bin/memcached -u memcache
   wait_for 10 client socat /dev/null tcp:127.0.0.1:11211
   printf 'set a 0 0 5\r\nhello\r\nget a\r\n' | client socat - tcp:127.0.0.1:11211 | grep hello
 }
 
 job_mosquitto() {
-  printf '%s\n' 'listener 1883' 'allow_anonymous true' | provide /tmp/broker.conf
-  inside /usr/sbin/mosquitto -c /tmp/broker.conf &
+  serve mosquitto /usr/sbin/mosquitto -c /etc/mosquitto/mosquitto.conf
   wait_for 10 client socat /dev/null tcp:127.0.0.1:1883
   # A CONNECT packet, which draws a CONNACK.
   (printf '\x10\x0d\0\4MQTT\4\2\0\0\0\1a' && sleep 1) | client socat - tcp:127.0.0.1:1883 | od -An -tx1 | grep '20 02 00 00'
@@ -212,7 +213,7 @@ job_socat() {
 
 job_openssh-server() {
   client ssh-keygen -q -t ed25519 -N '' -f /dev/shm/key
-  inside --mkdir /run/sshd /usr/sbin/sshd -D -e -h /dev/shm/key &
+  serve ssh /usr/sbin/sshd -D -e -h /dev/shm/key
   wait_for 10 client ssh-keyscan 127.0.0.1
   client ssh-keyscan 127.0.0.1 | grep ssh-ed25519
 }
@@ -264,4 +265,144 @@ job_gnupg() {
 job_imagemagick() {
   inside /usr/bin/convert -size 64x64 gradient:red-blue -resize 50% /tmp/a.png
   inside /usr/bin/identify /tmp/a.png | grep 'PNG 32x32'
+}
+
+job_squid() {
+  serve_files
+  serve squid /usr/sbin/squid --foreground -sYC
+  wait_for 30 client curl --fail --proxy 127.0.0.1:3128 http://127.0.0.1:8000/
+}
+
+job_tinyproxy() {
+  serve_files
+  serve tinyproxy /usr/bin/tinyproxy -d
+  wait_for 10 client curl --fail --proxy 127.0.0.1:8888 http://127.0.0.1:8000/
+}
+
+job_nsd() {
+  printf '%s\n' 'test. 60 SOA ns root 1 60 60 60 60' 'api.test. 60 A 10.0.0.9' | provide /tmp/zone
+  printf '%s\n' zone: 'name: test' 'zonefile: /tmp/zone' | provide /etc/nsd/nsd.conf.d/test.conf
+  serve nsd /usr/sbin/nsd -d -P ''
+  wait_for 10 sh -c "chroot $stage dig +short +tries=1 +time=1 @127.0.0.1 api.test | grep -x 10.0.0.9"
+}
+
+job_bird2() {
+  ip address add 10.0.0.1/24 dev lo
+  serve bird /usr/sbin/bird -f -u bird -g bird
+  wait_for 10 inside /usr/sbin/birdc show protocols
+  inside /usr/sbin/birdc show protocols | grep 'kernel1 .* up'
+}
+
+job_stunnel4() {
+  serve_files
+  client openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout /dev/shm/key -out /dev/shm/certificate
+  printf '%s\n' 'foreground = yes' '[web]' 'accept = 127.0.0.1:443' 'connect = 8000' 'cert = /dev/shm/certificate' 'key = /dev/shm/key' |
+    provide /tmp/tls.conf
+  inside /usr/bin/stunnel4 /tmp/tls.conf &
+  wait_for 10 client curl --fail --insecure https://127.0.0.1/
+}
+
+job_openvpn() {
+  inside /usr/sbin/openvpn --genkey secret /tmp/key
+  inside /usr/sbin/openvpn --test-crypto --secret /tmp/key --cipher AES-256-CBC --verb 0
+}
+
+job_gawk() {
+  inside /usr/bin/gawk --load ordchr --include join 'BEGIN { split("6 7", n); print chr(65) join(n, 1, 2, "-") }' | grep -x A6-7
+}
+
+job_tcl() {
+  echo 'package require msgcat; puts [clock format 0 -timezone :Europe/Paris -format %H]' | provide /tmp/job.tcl
+  inside /usr/bin/tclsh /tmp/job.tcl | grep -x 01
+}
+
+job_lua5.4() {
+  inside /usr/bin/lua5.4 -e 'print(("%d"):format(6 * 7))' | grep -x 42
+}
+
+job_xfsprogs() {
+  truncate --size 300M "$scratch/root/tmp/disk"
+  inside /usr/sbin/mkfs.xfs /tmp/disk
+  inside /usr/sbin/xfs_repair -n -f /tmp/disk
+}
+
+job_zstd() {
+  echo hello | inside /usr/bin/zstd | inside /usr/bin/zstd --decompress | grep -x hello
+}
+
+job_graphviz() {
+  echo 'digraph { old -> new }' | inside /usr/bin/dot -Tsvg | grep '>new</text>'
+}
+
+job_ghostscript() {
+  inside /usr/bin/gs -q -sDEVICE=pdfwrite -o /tmp/a.pdf -c '/Helvetica 12 selectfont 9 9 moveto (hello) show showpage'
+  grep -a %PDF "$scratch/root/tmp/a.pdf"
+}
+
+job_sox() {
+  inside /usr/bin/sox -n /tmp/a.flac synth 1 sine 440
+  inside /usr/bin/soxi -D /tmp/a.flac | grep -x 1.000000
+}
+
+job_subversion() {
+  echo hello | provide /tmp/work/file
+  inside /usr/bin/svnadmin create /tmp/repository
+  inside /usr/bin/svn import -m first /tmp/work file:///tmp/repository
+  inside /usr/bin/svn cat file:///tmp/repository/file | grep -x hello
+}
+
+resolves_localhost() {
+  wait_for 10 sh -c "chroot $stage dig +short +tries=1 +time=1 @127.0.0.1 localhost | grep -x 127.0.0.1"
+}
+
+job_valkey-server() {
+  serve valkey-server /usr/bin/valkey-server /etc/valkey/valkey.conf --daemonize no
+  wait_for 10 client redis-cli ping
+  client redis-cli save | grep -x OK
+}
+
+job_redis-tools() {
+  client redis-server --save '' &
+  wait_for 10 inside /usr/bin/redis-cli ping
+  [[ $layer == "$stage" || ! -e $scratch/root/etc/redis ]]
+}
+
+job_mariadb-server() {
+  serve mariadb /usr/sbin/mariadbd
+  wait_for 30 inside /usr/bin/mariadb --execute 'select 1'
+  inside /usr/bin/mariadb --skip-column-names --execute 'select 6 * 7' | grep -x 42
+}
+
+job_poppler-utils() {
+  client gs -q -sDEVICE=pdfwrite -o - -c '<< /NeverEmbed [/Helvetica] >> setdistillerparams /Helvetica 12 selectfont 9 9 moveto (hello) show showpage' |
+    provide /tmp/a.pdf
+  inside /usr/bin/pdffonts -subst /tmp/a.pdf 2>&1 | grep 'Helvetica.*/usr/share/fonts/'
+}
+
+job_procps() {
+  printf 'TERM=xterm\n' | provide /tmp/env
+  inside --env-file /tmp/env /usr/bin/top -b -n 1 | grep 'top$'
+}
+
+job_supervisor() {
+  printf '%s\n' '[program:idle]' 'command=/flockinit --pause' | provide /etc/supervisor/conf.d/idle.conf
+  serve supervisor /usr/bin/supervisord -n -c /etc/supervisor/supervisord.conf
+  wait_for 30 inside /usr/bin/supervisorctl status idle
+}
+
+job_zsh() {
+  inside /usr/bin/zsh -c 'autoload -Uz is-at-least && zmodload zsh/mathfunc && is-at-least 5 && print $((int(sqrt(1764))))' | grep -x 42
+}
+
+job_libpq-dev() {
+  inside /usr/bin/pg_config --includedir | grep -x /usr/include/postgresql
+}
+
+job_bash() {
+  inside /usr/bin/bash -c 'echo $((6 * 7))' | grep -x 42
+}
+
+job_dbus() {
+  serve dbus /usr/bin/dbus-daemon --system --nofork --nopidfile
+  wait_for 10 inside /usr/bin/dbus-send --system --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.ListNames
 }

@@ -6,6 +6,28 @@ inside() {
   env -i PATH=/usr/sbin:/usr/bin HOME=/tmp "$(command -v chroot)" --userspec "${as:-0:0}" "$scratch/root" /flockinit --no-lock "$@"
 }
 
+# serve UNIT PROGRAM ARG...: starts a server in the background, as its unit's user. In the control, this also makes the
+# directories that systemd would make. An export gets no such help.
+serve() {
+  local unit=$stage/usr/lib/systemd/system/$1.service user group key name
+  user=$(sed -n 's/^User=//p' "$unit") group=$(sed -n 's/^Group=//p' "$unit")
+  local owner
+  owner=$(client id -u "${user:-root}"):$(client id -g "${group:-${user:-root}}")
+  if [[ $layer == "$stage" ]]; then
+    for key in Runtime:/run State:/var/lib Logs:/var/log; do
+      sed -n "s/^${key%:*}Directory=//p" "$unit" | xargs -rn1 | while read -r name; do
+        install -d -o "${owner%:*}" -g "${owner#*:}" "$scratch/root${key#*:}/$name"
+      done
+    done
+  fi
+  as=$owner inside "${@:2}" &
+}
+
+# Waits until a port on loopback accepts a connection.
+listens() {
+  wait_for 40 bash -c ": </dev/tcp/127.0.0.1/$1"
+}
+
 # client PROGRAM ARG...: runs in the stage.
 client() {
   env -i PATH=/usr/sbin:/usr/bin "$(command -v chroot)" "$stage" "$@"

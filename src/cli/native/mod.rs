@@ -28,7 +28,7 @@ use crate::report::{Failure, Reporting, Result, TerminationLog, Verdict};
 pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
     let mut reading = Reading::of(&TABLE, words);
     // An export has no command, whose options would have to be kept from ours.
-    if reading.has(Key::Export) && words.iter().any(|word| word.as_bytes().starts_with(b"--package")) {
+    if reading.has(Key::Export) {
         reading = Reading::permuted(&TABLE, words);
     }
     let (reporting, variable_error) = choose_reporting(&reading, environment);
