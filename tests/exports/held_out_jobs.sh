@@ -1,88 +1,123 @@
-# shellcheck shell=bash disable=SC2154,SC2016
-# Part of scripts/test-exports: packages that had no part in working out the rule. They tell how it does for one that
-# nobody has tried, so a change to the rule that is made for one of them moves it to jobs.sh.
+# shellcheck shell=bash disable=SC2154,SC2034,SC2016
+# Part of scripts/test-exports: 20 packages, drawn at random from a list of 61 after the rule was settled. They tell how
+# the rule does for a package that nobody has tried. If the rule is changed for one of them, move it to jobs.sh.
 
-job_squid() {
+# The known misses, each with what makes it work.
+ALSO_NEEDS+=()
+CALLED_FOR+=()
+
+# The stock configuration names no interface, so the server refuses to start with it.
+job_dante-server() {
   serve_files
-  inside /usr/sbin/squid -N -d1 &
-  wait_for 30 client curl --fail --proxy 127.0.0.1:3128 http://127.0.0.1:8000/
+  printf '%s\n' 'internal: 127.0.0.1 port = 1080' 'external: 127.0.0.1' 'socksmethod: none' 'user.unprivileged: nobody' \
+    'client pass { from: 0/0 to: 0/0 }' 'socks pass { from: 0/0 to: 0/0 }' | provide /etc/danted.conf
+  serve danted /usr/sbin/danted
+  wait_for 20 client curl --fail --socks5 127.0.0.1 http://127.0.0.1:8000/
 }
 
-job_tinyproxy() {
+job_fail2ban() {
+  serve fail2ban /usr/bin/fail2ban-server -xf start
+  wait_for 40 inside /usr/bin/fail2ban-client status sshd
+}
+
+job_gettext() {
+  printf '%s\n' 'msgid ""' 'msgstr "Content-Type: text/plain; charset=UTF-8\n"' 'msgid "hello"' 'msgstr "hallo"' | provide /tmp/de.po
+  inside /usr/bin/msgfmt -o /tmp/de.mo /tmp/de.po
+  inside /usr/bin/msgunfmt /tmp/de.mo | grep hallo
+}
+
+job_groff() {
+  printf '%s\n' '.TH A 1' '.SH NAME' hello | inside /usr/bin/groff -man -Tascii | grep hello
+}
+
+job_httpie() {
+  echo hello | provide /tmp/page
   serve_files
-  printf '%s\n' 'Port 8888' | provide /tmp/proxy.conf
-  inside /usr/bin/tinyproxy -d -c /tmp/proxy.conf &
-  wait_for 10 client curl --fail --proxy 127.0.0.1:8888 http://127.0.0.1:8000/
+  inside /usr/bin/http --ignore-stdin --check-status localhost:8000/page | grep hello
 }
 
-job_nsd() {
-  printf '%s\n' 'test. 60 SOA ns root 1 60 60 60 60' 'api.test. 60 A 10.0.0.9' | provide /tmp/zone
-  printf '%s\n' remote-control: 'control-enable: no' zone: 'name: test' 'zonefile: /tmp/zone' | provide /tmp/dns.conf
-  inside /usr/sbin/nsd -d -P '' -c /tmp/dns.conf &
-  wait_for 10 sh -c "chroot $stage dig +short +tries=1 +time=1 @127.0.0.1 api.test | grep -x 10.0.0.9"
+job_knot-resolver() {
+  serve kresd@ --chdir /var/lib/knot-resolver /usr/sbin/kresd -n -a 127.0.0.1@5353
+  listens 5353
 }
 
-job_bird2() {
-  echo 'router id 10.0.0.1; protocol static { ipv4; route 10.9.0.0/16 blackhole; } protocol kernel { ipv4 { export all; }; }' |
-    provide /tmp/routes.conf
-  inside /usr/sbin/bird -f -c /tmp/routes.conf -s /tmp/control &
-  wait_for 10 sh -c 'ip route | grep "blackhole 10.9"'
-}
-
-job_stunnel4() {
+job_netcat-openbsd() {
+  echo hello | provide /tmp/page
   serve_files
-  client openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout /dev/shm/key -out /dev/shm/certificate
-  printf '%s\n' 'foreground = yes' '[web]' 'accept = 127.0.0.1:443' 'connect = 8000' 'cert = /dev/shm/certificate' 'key = /dev/shm/key' |
-    provide /tmp/tls.conf
-  inside /usr/bin/stunnel4 /tmp/tls.conf &
-  wait_for 10 client curl --fail --insecure https://127.0.0.1/
+  printf 'GET /page HTTP/1.0\r\n\r\n' | inside /usr/bin/nc localhost 8000 | grep hello
 }
 
-job_openvpn() {
-  inside /usr/sbin/openvpn --genkey secret /tmp/key
-  inside /usr/sbin/openvpn --test-crypto --secret /tmp/key --cipher AES-256-CBC --verb 0
+# Its unit grants the capability for port 53, which this test cannot.
+job_pdns-recursor() {
+  serve pdns-recursor /usr/sbin/pdns_recursor --daemon=no --write-pid=no --disable-syslog --local-port=5353 --socket-dir=/run/pdns-recursor
+  listens 5353
+  wait_for 10 inside /usr/bin/rec_control --socket-dir=/run/pdns-recursor ping
 }
 
-job_gawk() {
-  inside /usr/bin/gawk --load ordchr --include join 'BEGIN { split("6 7", n); print chr(65) join(n, 1, 2, "-") }' | grep -x A6-7
+job_pgbouncer() {
+  serve pgbouncer /usr/sbin/pgbouncer /etc/pgbouncer/pgbouncer.ini
+  listens 6432
 }
 
-job_tcl() {
-  echo 'package require msgcat; puts [clock format 0 -timezone :Europe/Paris -format %H]' | provide /tmp/job.tcl
-  inside /usr/bin/tclsh /tmp/job.tcl | grep -x 01
+job_postfix() {
+  serve postfix /usr/sbin/postfix start-fg
+  listens 25
+  (sleep 2 && echo QUIT) | client socat - tcp:127.0.0.1:25 | grep '^220'
 }
 
-job_lua5.4() {
-  inside /usr/bin/lua5.4 -e 'print(("%d"):format(6 * 7))' | grep -x 42
+job_rclone() {
+  echo hello | provide /tmp/page
+  serve_files
+  inside /usr/bin/rclone cat --http-url http://localhost:8000 :http:page | grep hello
 }
 
-job_xfsprogs() {
-  truncate --size 300M "$scratch/root/tmp/disk"
-  inside /usr/sbin/mkfs.xfs /tmp/disk
-  inside /usr/sbin/xfs_repair -n -f /tmp/disk
+job_restic() {
+  echo hello | provide /tmp/from/file
+  local restic=(inside /usr/bin/restic --repo /tmp/repository --password-file /tmp/from/file)
+  "${restic[@]}" init
+  "${restic[@]}" backup /tmp/from
+  "${restic[@]}" dump latest /tmp/from/file | grep -x hello
 }
 
-job_zstd() {
-  echo hello | inside /usr/bin/zstd | inside /usr/bin/zstd --decompress | grep -x hello
+job_rsyslog() {
+  serve rsyslog /usr/sbin/rsyslogd -n -iNONE
+  wait_for 20 sh -c "chroot $stage logger hello; grep hello $scratch/root/var/log/syslog"
 }
 
-job_graphviz() {
-  echo 'digraph { old -> new }' | inside /usr/bin/dot -Tsvg | grep '>new</text>'
+job_s3cmd() {
+  echo hello | provide /tmp/bucket/page
+  serve_files
+  inside /usr/bin/s3cmd --access_key=a --secret_key=b --no-ssl --host=localhost:8000 --host-bucket=localhost:8000 --region=here \
+    --quiet get s3://bucket/page - | grep hello
 }
 
-job_ghostscript() {
-  inside /usr/bin/gs -q -sDEVICE=pdfwrite -o /tmp/a.pdf -c '/Helvetica 12 selectfont 9 9 moveto (hello) show showpage'
-  grep -a %PDF "$scratch/root/tmp/a.pdf"
+job_slapd() {
+  serve slapd /usr/sbin/slapd -d 0 -h ldap://127.0.0.1:3389 -F /etc/ldap/slapd.d
+  listens 3389
 }
 
-job_sox() {
-  inside /usr/bin/sox -n /tmp/a.flac synth 1 sine 440
-  inside /usr/bin/soxi -D /tmp/a.flac | grep -x 1.000000
+job_strongswan-swanctl() {
+  inside /usr/sbin/swanctl --help 2>&1 | tee /dev/stderr | grep 'loaded plugins:.*x509'
 }
 
-job_subversion() {
-  echo hello | provide /tmp/work/file
-  inside /usr/bin/svnadmin create /tmp/repository
-  inside /usr/bin/svn import -m first /tmp/work file:///tmp/repository
-  inside /usr/bin/svn cat file:///tmp/repository/file | grep -x hello
+job_varnish() {
+  serve varnish /usr/sbin/varnishd -j unix,user=vcache -F -a :6081 -T localhost:6082 -f /etc/varnish/default.vcl -s malloc,16m
+  listens 6081
+}
+
+job_vim() {
+  echo 'int hello;' | provide /tmp/a.c
+  inside /usr/bin/vim -es -u NONE -c 'filetype on' -c 'edit /tmp/a.c' -c 's/hello/\=&filetype/' -c wq
+  grep -x 'int c;' "$scratch/root/tmp/a.c"
+}
+
+job_webp() {
+  printf 'P6 1 1 255\nabc' | provide /tmp/a.ppm
+  inside /usr/bin/cwebp -lossless /tmp/a.ppm -o /tmp/a.webp
+  inside /usr/bin/dwebp /tmp/a.webp -o /tmp/a.png
+  grep -a PNG "$scratch/root/tmp/a.png"
+}
+
+job_xz-utils() {
+  echo hello | inside /usr/bin/xz | inside /usr/bin/xz --decompress | grep -x hello
 }

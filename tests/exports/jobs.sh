@@ -3,7 +3,11 @@
 # configuration. Where that serves nothing, the job adds a file as a volume would.
 
 # The known misses, each with what makes it work.
-ALSO_NEEDS+=([postgresql-17]=/bin/sh [graphviz]=/usr/lib/x86_64-linux-gnu/graphviz [mariadb-server]=/var/lib/mysql)
+ALSO_NEEDS+=(
+  [apache2]="/bin/sh --package coreutils" [bird2]="/bin/sh /usr/bin/getent --package coreutils"
+  [graphviz]=/usr/lib/x86_64-linux-gnu/graphviz [lighttpd]=/usr/bin/perl [mariadb-server]=/var/lib/mysql
+  [nsd]=/etc/nsd [postgresql-17]=/bin/sh
+)
 # The only shells, su, apt and perl that may appear, because they were named or because all of a package's programs are scripts.
 CALLED_FOR+=([bash]=bash [zsh]=zsh [perl]=perl [libpq-dev]=perl)
 
@@ -156,10 +160,7 @@ job_jq() {
 
 job_apache2() {
   echo hello | provide /var/www/html/page
-  # The unit runs apachectl, a shell script that sets these.
-  printf 'APACHE_%s\n' RUN_USER=www-data RUN_GROUP=www-data PID_FILE=/run/apache2/apache2.pid RUN_DIR=/run/apache2 \
-    LOCK_DIR=/run/lock/apache2 LOG_DIR=/var/log/apache2 | provide /tmp/env
-  serve apache2 --env-file /tmp/env /usr/sbin/apache2 -DFOREGROUND
+  serve apache2 /usr/sbin/apachectl -DFOREGROUND
   wait_for 10 client curl --fail http://127.0.0.1/page
 }
 
@@ -169,9 +170,11 @@ job_lighttpd() {
   wait_for 10 client curl --fail http://127.0.0.1/page
 }
 
+# Its stock configuration needs a trust anchor, which its unit fetches from the network.
 job_unbound() {
-  serve unbound /usr/sbin/unbound -d -p
-  resolves_localhost
+  printf '%s\n' server: 'local-data: "api.test. A 10.0.0.9"' | provide /tmp/dns.conf
+  serve unbound /usr/sbin/unbound -d -p -c /tmp/dns.conf
+  wait_for 10 sh -c "chroot $stage dig +short +tries=1 +time=1 @127.0.0.1 api.test | grep -x 10.0.0.9"
 }
 
 job_bind9() {
@@ -288,6 +291,7 @@ job_nsd() {
 
 job_bird2() {
   ip address add 10.0.0.1/24 dev lo
+  inside /usr/lib/bird/prepare-environment
   serve bird /usr/sbin/bird -f -u bird -g bird
   wait_for 10 inside /usr/sbin/birdc show protocols
   inside /usr/sbin/birdc show protocols | grep 'kernel1 .* up'
@@ -351,10 +355,6 @@ job_subversion() {
   inside /usr/bin/svn cat file:///tmp/repository/file | grep -x hello
 }
 
-resolves_localhost() {
-  wait_for 10 sh -c "chroot $stage dig +short +tries=1 +time=1 @127.0.0.1 localhost | grep -x 127.0.0.1"
-}
-
 job_valkey-server() {
   serve valkey-server /usr/bin/valkey-server /etc/valkey/valkey.conf --daemonize no
   wait_for 10 client redis-cli ping
@@ -403,6 +403,5 @@ job_bash() {
 }
 
 job_dbus() {
-  serve dbus /usr/bin/dbus-daemon --system --nofork --nopidfile
-  wait_for 10 inside /usr/bin/dbus-send --system --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.ListNames
+  inside /usr/bin/dbus-run-session /usr/bin/dbus-send --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.ListNames
 }

@@ -14,6 +14,7 @@ serve() {
   local owner
   owner=$(client id -u "${user:-root}"):$(client id -g "${group:-${user:-root}}")
   if [[ $layer == "$stage" ]]; then
+    [[ ! -e $stage/usr/bin/systemd-tmpfiles ]] || inside /usr/bin/systemd-tmpfiles --create --prefix /run --prefix /var || true
     for key in Runtime:/run State:/var/lib Logs:/var/log; do
       sed -n "s/^${key%:*}Directory=//p" "$unit" | xargs -rn1 | while read -r name; do
         install -d -o "${owner%:*}" -g "${owner#*:}" "$scratch/root${key#*:}/$name"

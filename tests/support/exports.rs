@@ -54,3 +54,36 @@ pub fn export_from_stage(sandbox: &Sandbox, rest: &str) -> Outcome {
 pub fn gone_in<'a>(sandbox: &Sandbox, names: &[&'a str]) -> Vec<&'a str> {
     names.iter().copied().filter(|name| sandbox.exists(&format!("stage/out/{name}"))).collect()
 }
+
+/// Gives `stage` a package. A name that ends with a slash is a directory, and one in bin is a static program.
+pub fn install(sandbox: &Sandbox, manager: &str, [name, source, depends]: [&str; 3], names: &[&str]) {
+    for name in names {
+        let path = format!("stage/{name}");
+        if name.ends_with('/') {
+            sandbox.mkdir(&path, 0o755);
+        } else if sandbox.exists(&path) {
+            continue;
+        } else if name.contains("bin/") {
+            sandbox.write(&path, "", 0o755);
+            std::fs::remove_file(sandbox.path(&path)).unwrap();
+            std::fs::hard_link(sandbox.path("stage/flockinit"), sandbox.path(&path)).unwrap();
+        } else {
+            sandbox.write(&path, name, 0o644);
+        }
+    }
+    let (database, record) = if manager == "dpkg" {
+        let list: String = names.iter().map(|name| format!("/{}\n", name.trim_end_matches('/'))).collect();
+        sandbox.write(&format!("stage/var/lib/dpkg/info/{name}:amd64.list"), list, 0o644);
+        let fields = format!("Architecture: amd64\nSource: {source} (1.0)\nDepends: {depends}");
+        ("stage/var/lib/dpkg/status", format!("Package: {name}\nStatus: install ok installed\n{fields}\n"))
+    } else {
+        let entry = |name: &&str| match name.rsplit_once('/').unwrap() {
+            (directory, "") => format!("F:{directory}\n"),
+            (directory, file) => format!("F:{directory}\nR:{file}\n"),
+        };
+        let list: String = names.iter().map(entry).collect();
+        ("stage/lib/apk/db/installed", format!("P:{name}\no:{source}\nD:{}\n{list}", depends.replace(',', "")))
+    };
+    let earlier = std::fs::read_to_string(sandbox.path(database)).unwrap_or_default();
+    sandbox.write(database, format!("{earlier}{record}\n"), 0o644);
+}

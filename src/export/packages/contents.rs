@@ -10,7 +10,7 @@ use crate::os::text::file_name;
 
 /// Manuals, translations, and what only a full system uses. Each is named without its /usr.
 #[rustfmt::skip]
-const LEFT_OUT: [&str; 44] = [
+const LEFT_OUT: [&str; 45] = [
     "/share/doc", "/share/doc-base", "/share/info", "/share/man", "/share/locale",
     "/share/applications", "/share/bash-completion", "/share/binfmts", "/share/bug", "/share/debianutils", "/share/fish",
     "/share/initramfs-tools", "/share/lintian", "/share/menu", "/share/runit", "/share/zsh",
@@ -18,7 +18,7 @@ const LEFT_OUT: [&str; 44] = [
     "/etc/apparmor.d", "/etc/bash_completion.d", "/etc/conf.d", "/etc/cron.d", "/etc/cron.daily", "/etc/cron.hourly",
     "/etc/cron.monthly", "/etc/cron.weekly", "/etc/dhcp/dhclient-exit-hooks.d", "/etc/init", "/etc/init.d", "/etc/insserv.conf.d",
     "/etc/logcheck", "/etc/logrotate.d", "/etc/network", "/etc/periodic", "/etc/ppp", "/etc/resolvconf", "/etc/runit", "/etc/sv",
-    "/etc/systemd", "/etc/ufw",
+    "/etc/systemd", "/etc/ufw", "/etc/update-motd.d",
 ];
 
 pub fn wanted_paths(package: &Package) -> impl Iterator<Item = &Path> {

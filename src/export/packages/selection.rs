@@ -20,49 +20,54 @@ pub struct Selection<'a> {
     pub data: Vec<&'a Package>,
     /// The other packages from the same sources, such as optional plug-ins. Their configuration stays out.
     related: Vec<&'a Package>,
+    /// The real paths of the whole packages' programs.
+    programs: Vec<PathBuf>,
 }
 
 impl<'a> Selection<'a> {
     pub fn of(named: &[&'a Package], database: &'a Database) -> Self {
-        let mut selection =
-            Self { database, whole: Vec::new(), scripted: Vec::new(), data: Vec::new(), related: Vec::new() };
         let with_stood_for = |packages| closure(packages, |package| stood_for_by(package, database));
-        let mut roots = named.to_vec();
+        let (mut roots, mut scripted) = (named.to_vec(), Vec::new());
         for &package in named {
             let group = with_stood_for(vec![package]);
-            if let Some(interpreters) = interpreters_if_all_are_scripts(&group) {
+            let programs = real_programs_of(&group);
+            if !programs.iter().any(|path| executable::is_elf(path)) {
+                let interpreters = Vec::from_iter(programs.iter().filter_map(|path| interpreter_of(path)));
                 roots.extend(database.owners_of(&interpreters.iter().collect()));
-                selection.scripted.extend(group);
+                scripted.extend(group);
             }
         }
-        selection.whole = with_stood_for(roots);
-        selection.add_data(selection.whole.clone(), |package| programs_of(package).next().is_none());
-        // A module for a script often has a small script of its own.
-        selection.add_data(selection.scripted.clone(), |package| !programs_of(package).any(executable::is_elf));
-
-        let programs = real_programs_of(&selection.whole);
+        let whole = with_stood_for(roots);
+        let programs = real_programs_of(&whole);
         let mut sources = database.owners_of(&programs.iter().collect());
-        sources.extend(&selection.whole);
+        sources.extend(&whole);
+        // A server that depends on the client library that was named is a user of that, and no part of it.
+        let is_user = |package: &Package| {
+            programs_of(package).next().is_some()
+                && database.dependencies_of(package).iter().any(|dependency| is_among(dependency, &whole))
+        };
         let is_related = |package: &&Package| {
             sources.iter().any(|other| other.source == package.source && package.suits(other))
                 && !package.name.ends_with("-dev")
+                && !is_user(package)
         };
-        selection.related = database.packages.iter().filter(is_related).collect();
+        let related = database.packages.iter().filter(is_related).collect();
+        let mut selection = Self { database, whole, scripted, data: Vec::new(), related, programs };
+        selection.add_data(selection.whole.clone());
         selection
     }
 
     /// Adds the data and plug-ins that these libraries depend on. Returns the packages that are new.
     pub fn add_data_for(&mut self, libraries: &BTreeSet<PathBuf>) -> Vec<&'a Package> {
         let known = self.data.len();
-        let owners = self.database.owners_of(&libraries.iter().collect());
-        self.add_data(owners, |package| programs_of(package).next().is_none());
+        self.add_data(self.database.owners_of(&libraries.iter().collect()));
         self.data[known..].to_vec()
     }
 
-    fn add_data(&mut self, dependents: Vec<&'a Package>, lacks_programs: fn(&Package) -> bool) {
+    fn add_data(&mut self, dependents: Vec<&'a Package>) {
         let data_of = |package: &Package| {
             let mut dependencies = self.database.dependencies_of(package);
-            dependencies.retain(|found| lacks_programs(found) && !wanted_paths(found).any(is_linked_library));
+            dependencies.retain(|found| self.is_data(found));
             dependencies
         };
         for package in closure(dependents.into_iter().flat_map(data_of).collect(), data_of) {
@@ -70,6 +75,12 @@ impl<'a> Selection<'a> {
                 self.data.push(package);
             }
         }
+    }
+
+    /// A module for an interpreter that goes in counts as data, even if it has a script for that interpreter.
+    fn is_data(&self, package: &Package) -> bool {
+        let is_ours = |program| interpreter_of(program).is_some_and(|interpreter| self.programs.contains(&interpreter));
+        programs_of(package).all(is_ours) && !wanted_paths(package).any(is_linked_library)
     }
 
     /// Whether it goes in whole or as data.
@@ -96,7 +107,7 @@ impl<'a> Selection<'a> {
         let dependencies =
             self.whole.iter().chain(&self.data).flat_map(|package| self.database.dependencies_of(package));
         dependencies
-            .filter(|package| !is_among(package, &self.whole) && programs_of(package).next().is_some())
+            .filter(|package| !self.has(package) && programs_of(package).next().is_some())
             .map(|package| package.name.as_str())
             .collect()
     }
@@ -129,18 +140,10 @@ fn stood_for_by<'a>(package: &Package, database: &'a Database) -> Vec<&'a Packag
     dependencies
 }
 
-/// The real paths of the interpreters, if these packages have scripts for programs and no compiled one.
-fn interpreters_if_all_are_scripts(packages: &[&Package]) -> Option<Vec<PathBuf>> {
-    let (environment, mut interpreters) = (Environment::inherited(), Vec::new());
-    for program in real_programs_of(packages) {
-        match executable::format_of(&program) {
-            Ok(FileFormat::Script(line)) => interpreters.extend(interpreters_of(&line, &environment).pop()),
-            Ok(FileFormat::Elf { .. }) => return None,
-            _ => {}
-        }
-    }
-    let real: Vec<_> = interpreters.iter().filter_map(|path| fs::canonicalize(path).ok()).collect();
-    if real.is_empty() { None } else { Some(real) }
+/// The real path of a script's interpreter. `None` for any other file.
+fn interpreter_of(program: &Path) -> Option<PathBuf> {
+    let Ok(FileFormat::Script(line)) = executable::format_of(program) else { return None };
+    fs::canonicalize(interpreters_of(&line, &Environment::inherited()).last()?).ok()
 }
 
 fn real_programs_of(packages: &[&Package]) -> Vec<PathBuf> {
