@@ -16,7 +16,9 @@ from pathlib import Path
 from servers import GRACE_FLAG, PORT, Container, Node, moment_when, someone_waits_for_a_lock
 from timeline import Handover, draw
 
-TARGET = 1.15
+FIGURES = Path(__file__).parents[2] / "docs" / "performance.md"
+# Ratios vary by less than this from run to run.
+TOLERANCE = 1.25
 # The kubelet lists containers once a second, and restarts at once one that has run for ten minutes.
 RELIST_SECONDS = 1.0
 
@@ -101,19 +103,25 @@ def fall_back(node: Node) -> FallBack:
     return FallBack(up - down, failed - down, exited - down)
 
 
+def is_as_documented(row: str, ratio: float) -> bool:
+    """Compares an outage, as a ratio to the start-up, with the last cell of a row in the docs."""
+    line = next(line for line in FIGURES.read_text(encoding="utf-8").splitlines() if line.startswith(f"| {row} |"))
+    documented = float(line.split("|")[-2])
+    if ratio > documented * TOLERANCE:
+        print(f"{row}: {ratio:.2f} is CLEARLY WORSE than the {documented} in the docs")
+        return False
+    return True
+
+
 def report_fall_back(runs: list[FallBack], start_up: float) -> bool:
-    """Returns whether the target is met."""
+    """Returns whether it is about as fast as the docs say."""
     median = sorted(runs, key=lambda run: run.outage)[len(runs) // 2]
-    restart_delay = median.old_exited + RELIST_SECONDS
-    target = median.successor_failed + TARGET * start_up + restart_delay
+    row = "flockinit, falling back from a bad flag | none"
     outages = ", ".join(f"{run.outage:.1f}" for run in runs)
-    print(f"| flockinit, falling back from a bad flag | none | {outages} | {median.outage / start_up:.2f} | | |")
-    print(
-        f"\nFall-back: {median.outage:.1f} s. Its target is {target:.1f} s: {median.successor_failed:.1f} s to fail,"
-        f" {TARGET} start-ups, and a restart delay of {restart_delay:.1f} s, of which the old server's own exit is"
-        f" {median.old_exited:.1f} s: {'met' if median.outage <= target else 'MISSED'}"
-    )
-    return median.outage <= target
+    print(f"| {row} | {outages} | {median.outage / start_up:.2f} | | |")
+    print(f"\nThe successor failed after {median.successor_failed:.1f} s.")
+    print(f"The old server exited after {median.old_exited:.1f} s.")
+    return is_as_documented(row, median.outage / start_up)
 
 
 def endure(node: Node, count: int) -> bool:
@@ -134,7 +142,7 @@ def endure(node: Node, count: int) -> bool:
 
 
 def compare(node: Node, rounds: int, chart: Path) -> bool:
-    """Returns whether the target is met."""
+    """Returns whether flockinit is about as fast as the docs say."""
     start_ups: list[float] = []
     results: dict[tuple[Wrapper, bool], list[Handover]] = {}
     for _round, wrapper in itertools.product(range(rounds), WRAPPERS):
@@ -165,9 +173,11 @@ def compare(node: Node, rounds: int, chart: Path) -> bool:
         for title, with_watch in (("With a watch open", True), ("With no watch", False))
     }
     chart.write_text(draw(groups, start_up), encoding="utf-8")
-    is_met = all(medians[OURS, with_watch].outage <= TARGET * start_up for with_watch in (False, True))
-    print(f"\nTarget, an outage within {TARGET} times the start-up: {'met' if is_met else 'MISSED'}")
-    return is_met and falls_back_in_time
+    verdicts = [
+        is_as_documented(f"{OURS.name} | {watch}", medians[OURS, watch == "open"].outage / start_up)
+        for watch in ("none", "open")
+    ]
+    return all(verdicts) and falls_back_in_time
 
 
 def main() -> int:

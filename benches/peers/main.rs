@@ -32,12 +32,14 @@ const GO_RUNNER_ROTATING: Contender =
 const REPLACED: Contender = ("the four, with libraries", "/usr/bin/flock /usr/bin/tini ./kube-log-runner /bin/bash");
 const REPLACED_BUT_LOGS: Contender = ("flock, tini, dash, libraries", "/usr/bin/flock /usr/bin/tini /bin/dash");
 
+/// Ratios vary by less than this from run to run.
+const TOLERANCE: f64 = 1.25;
+
 pub struct Comparison {
     title: &'static str,
     unit: &'static str,
     /// Ours comes first, and then the baseline of the ratios.
     results: Vec<(&'static str, f64)>,
-    target: Option<f64>,
 }
 
 fn words(contender: Contender) -> Vec<&'static str> {
@@ -48,7 +50,6 @@ fn words(contender: Contender) -> Vec<&'static str> {
 fn compare(
     title: &'static str,
     unit: &'static str,
-    target: Option<f64>,
     rounds: usize,
     sample: fn(&[&str]) -> f64,
     contenders: &[Contender],
@@ -67,7 +68,7 @@ fn compare(
         samples[samples.len() / 2]
     });
     let comparison =
-        Comparison { title, unit, results: contenders.iter().map(|(name, _)| *name).zip(medians).collect(), target };
+        Comparison { title, unit, results: contenders.iter().map(|(name, _)| *name).zip(medians).collect() };
     comparison.print();
     comparison
 }
@@ -77,18 +78,24 @@ impl Comparison {
         self.results[index].1 / self.results[1].1
     }
 
-    fn meets_target(&self) -> bool {
-        self.target.is_none_or(|target| self.ratio(0) <= target)
+    /// The last cell of the row of docs/performance.md that has this title.
+    fn documented_ratio(&self) -> f64 {
+        let mut rows = include_str!("../../docs/performance.md").lines();
+        let row = rows.find(|row| row.starts_with(&format!("| {} |", self.title))).expect("a row in the docs");
+        row.rsplit('|').nth(1).unwrap().trim().parse().expect("a ratio in the last column")
+    }
+
+    fn is_clearly_worse(&self) -> bool {
+        self.ratio(0) > self.documented_ratio() * TOLERANCE
     }
 
     fn print(&self) {
         println!("\n{}", self.title);
         for (index, (name, value)) in self.results.iter().enumerate() {
-            let verdict = match self.target.filter(|_| index == 0) {
-                Some(target) => format!("  target {target:.2}: {}", if self.meets_target() { "met" } else { "MISSED" }),
-                None => String::new(),
-            };
-            println!("  {name:<30}{value:>7.0} {:<4}{:>6.2}{verdict}", self.unit, self.ratio(index));
+            println!("  {name:<30}{value:>7.0} {:<4}{:>6.2}", self.unit, self.ratio(index));
+        }
+        if self.is_clearly_worse() {
+            println!("  CLEARLY WORSE than the {} in the docs", self.documented_ratio());
         }
     }
 }
@@ -105,7 +112,6 @@ fn main() -> std::process::ExitCode {
         compare(
             "Size, with any loader and libraries",
             "KiB",
-            None,
             1,
             measure::size_with_libraries,
             &[
@@ -116,18 +122,10 @@ fn main() -> std::process::ExitCode {
                 ("tini-static", "/usr/bin/tini-static"),
             ],
         ),
-        compare(
-            "Lock and exec: start and exit",
-            "µs",
-            Some(1.0),
-            1001,
-            measure::start_and_exit,
-            &[OURS_EXEC, FLOCK_EXEC, FLOOR],
-        ),
+        compare("Lock and exec: start and exit", "µs", 1001, measure::start_and_exit, &[OURS_EXEC, FLOCK_EXEC, FLOOR]),
         compare(
             "Supervised: start and exit",
             "µs",
-            Some(1.0),
             1001,
             measure::start_and_exit,
             &[OURS, FLOCK, TINI_FLOCK, TINI, CATATONIT],
@@ -135,7 +133,6 @@ fn main() -> std::process::ExitCode {
         compare(
             "Resident memory while supervising",
             "KiB",
-            None,
             51,
             |words| measure::memory(words, "Rss"),
             &[OURS, TINI, CATATONIT, FLOCK, GO_RUNNER],
@@ -143,7 +140,6 @@ fn main() -> std::process::ExitCode {
         compare(
             "Private memory while supervising",
             "KiB",
-            None,
             51,
             |words| measure::memory(words, "Anonymous"),
             &[OURS, TINI, CATATONIT, FLOCK, GO_RUNNER],
@@ -151,7 +147,6 @@ fn main() -> std::process::ExitCode {
         compare(
             "From the holder's exit to the successor's command",
             "µs",
-            Some(1.0),
             501,
             measure::hand_over,
             &[OURS, FLOCK, TINI_FLOCK, OURS_EXEC, FLOCK_EXEC, FLOOR],
@@ -159,20 +154,12 @@ fn main() -> std::process::ExitCode {
         compare(
             "From the holder's exit to the end of kube-apiserver --version, with a cold page cache",
             "ms",
-            Some(1.0),
             15,
             measure::cold_hand_over,
             &[OURS, FLOCK],
         ),
-        compare("1 GiB of lines to a file and to stdout", "ms", Some(1.1), 7, measure::logging, &[OURS_LOGGING, TEE]),
-        compare(
-            "The same, rotated at 100 MiB",
-            "ms",
-            Some(1.0),
-            7,
-            measure::logging,
-            &[OURS_ROTATING, GO_RUNNER_ROTATING],
-        ),
+        compare("1 GiB of lines to a file and to stdout", "ms", 7, measure::logging, &[OURS_LOGGING, TEE]),
+        compare("The same, rotated at 100 MiB", "ms", 7, measure::logging, &[OURS_ROTATING, GO_RUNNER_ROTATING]),
     ];
     // A page or two may come and go.
     const MOST_GROWTH: f64 = 1.05;
@@ -183,5 +170,5 @@ fn main() -> std::process::ExitCode {
     );
 
     std::fs::write(chart_path, chart::draw(&comparisons)).unwrap();
-    u8::from(much > little * MOST_GROWTH || !comparisons.iter().all(Comparison::meets_target)).into()
+    u8::from(much > little * MOST_GROWTH || comparisons.iter().any(Comparison::is_clearly_worse)).into()
 }

@@ -7,7 +7,7 @@ COPY haproxy.cfg /etc/haproxy/haproxy.cfg
 RUN ["/flockinit", "--export", "/out/etcd", "/usr/bin/etcd"]
 RUN ["/flockinit", "--export", "/out/haproxy", "--package", "haproxy"]
 RUN ["/flockinit", "--export", "/out/nginx", "--package", "nginx", "/var/www"]
-RUN ["/flockinit", "--export", "/out/redis", "--package", "redis-server", "/var/lib/redis"]
+RUN ["/flockinit", "--export", "/out/redis", "--package", "redis-server"]
 
 # Mount /var/lib/etcd. A second container with that volume waits for the first.
 FROM scratch AS etcd
@@ -28,4 +28,4 @@ COPY --from=build /out/redis /
 USER redis
 # This fails the build if that user could not start it.
 RUN ["/flockinit", "--dry-run", "--no-lock", "/usr/bin/redis-server"]
-ENTRYPOINT ["/flockinit", "--no-lock", "/usr/bin/redis-server", "--dir", "/var/lib/redis"]
+ENTRYPOINT ["/flockinit", "--no-lock", "/usr/bin/redis-server", "/etc/redis/redis.conf", "--daemonize", "no"]

@@ -38,7 +38,11 @@ fn judge(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool,
         return Ok((false, "has a command line that we cannot read, so we cannot tell what it waits for".to_owned()));
     };
     let (Some(lock), awaited) = (plan.lock_path(), started::awaited(stage, plan)) else {
-        return Ok((false, "takes no lock, so nothing keeps it from running beside the old revision".to_owned()));
+        return Ok((
+            false,
+            "takes no lock, so nothing keeps it from running beside the old revision; give both the same LOCK"
+                .to_owned(),
+        ));
     };
     let (path, lock) = (lock, Awaited::Lock(lock));
     let place = wrapper.take_its_place();
@@ -47,7 +51,7 @@ fn judge(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool,
         Err(refusal) => Ok(format!("; cannot tell whether its start will work: {refusal}")),
     };
     let verdict = match awaited {
-        _ if wrapper.is_stopped => "is stopped, so it cannot take over".to_owned(),
+        _ if wrapper.is_stopped => "is stopped, so it cannot take over; send it CONT".to_owned(),
         // If the path names nothing, the wrapper will make a new file, which nobody holds.
         Some(Awaited::Lock(_)) if place.is_ok() && fs::metadata(path).is_ok_and(|file| !wrapper.has_open(&file)) => {
             format!(

@@ -57,7 +57,7 @@ pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
             let effect = if stray.record.is_some() {
                 "newcomers wait for it"
             } else {
-                "it keeps no record, so a newcomer would run beside it"
+                "it keeps no record, so a newcomer would run beside it; stop it before you start another"
             };
             message += &format!("; a deleted file of that name is still held by {stray}, {headline}; {effect}")
         }

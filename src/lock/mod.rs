@@ -113,7 +113,8 @@ fn lock_path(lock: &Lock, path: &Path, creation: Creation, waiter: &mut Waiter) 
             }
         }
     }
-    Err(lock_failure(path, Errno::ESTALE.into()).with_hint("the path never names the same file twice"))
+    Err(lock_failure(path, Errno::ESTALE.into())
+        .with_hint("the path leads to another file each time; put the lock on a local file system, such as /run"))
 }
 
 /// After `rm LOCK` we have a new file, whose lock does not keep us from running beside the old file's holder. That

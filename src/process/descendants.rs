@@ -246,7 +246,11 @@ fn warn_if_refused(signal: Signal, sent: nix::Result<()>) {
     match sent {
         // ESRCH means that they have ended by themselves.
         Ok(()) | Err(Errno::ESRCH) => {}
-        Err(Errno::EPERM) => warn!("a process may go on: unable to send {}; {NEEDS_CAP_KILL}", SignalName(signal)),
-        Err(errno) => Failure::system(format!("send {}", SignalName(signal)), errno).warn("a process may go on"),
+        Err(Errno::EPERM) => {
+            warn!("a process may still be running: unable to send {}; {NEEDS_CAP_KILL}", SignalName(signal))
+        }
+        Err(errno) => {
+            Failure::system(format!("send {}", SignalName(signal)), errno).warn("a process may still be running")
+        }
     }
 }

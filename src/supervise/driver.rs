@@ -267,7 +267,9 @@ fn announce(notice: Notice, policy: &Supervision) {
             debug!("asked to stop, and the command has already ended");
         }
         Notice::PumpUnfinished => {
-            warn!("the log pump did not finish in time, so the last lines may be lost");
+            warn!(
+                "the log pump did not finish in time, so the last lines may be lost; a longer --drain-timeout gives it more time"
+            );
         }
     }
 }

@@ -25,6 +25,21 @@ for name in etcd haproxy nginx redis; do
     -f "$root/deploy/examples/export.Dockerfile" "$root/deploy/examples"
   has_no_shell "$name"
 done
+
+# The README's own Dockerfile. Its base has haproxy installed already, so apt needs no network.
+mkdir "$work"/{readme,readme-lock}
+sed -n '/^    FROM debian/,/^    ENTRYPOINT/s/^    //p' "$root/README.md" >"$work/readme/Dockerfile"
+podman tag localhost/debian docker.io/library/debian:stable
+build_image -t localhost/exported-readme "$work/readme"
+has_no_shell readme
+serve readme readme --volume "$work/readme-lock:/run/flockinit"
+ask_haproxy() {
+  socat stdio "unix:/proc/$(field readme .State.Pid)/root/run/haproxy/admin.sock" <<<"show info"
+}
+wait_for 30 ask_haproxy
+expect "the README's haproxy starts with its stock configuration" "Name: HAProxy" "$(ask_haproxy | grep ^Name:)"
+podman stop --time 60 readme >/dev/null
+
 mkdir "$work"/{hello,haproxy-lock,etcd-data}
 musl-gcc -o "$work/hello/hello" "$root/tests/containers/hello.c"
 build_image -f "$root/tests/containers/hello.Dockerfile" -t localhost/exported-hello "$work/hello"
@@ -87,8 +102,8 @@ podman stop --time 60 rules >/dev/null
 echo "the builder's token" >"$work/token"
 messages=$(build_image --secret "id=token,src=$work/token" -t localhost/exported-secret -f "$root/tests/containers/secret.Dockerfile" \
   "$root/tests/containers" 2>&1)
-expect "a build's secrets draw a warning each" "/run/secrets /srv/app/.npmrc" \
-  "$(sed -n 's/.*leaving out \(.*\(secrets\|npmrc\)\), which the builder.*/\1/p' <<<"$messages" | xargs)"
+expect "one message names a build's secrets" "/run/secrets /srv/app/.npmrc" \
+  "$(grep 'leaving out' <<<"$messages" | grep -o '/run/secrets\|/srv/app/.npmrc' | xargs)"
 files=$(podman image mount localhost/exported-secret)
 expect "they stay out of the image, and their neighbour goes in" "$files/srv/app/index" "$(grep -rl "the builder's" "$files"/{run,srv})"
 podman image unmount localhost/exported-secret >/dev/null

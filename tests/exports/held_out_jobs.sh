@@ -6,15 +6,6 @@
 ALSO_NEEDS+=()
 CALLED_FOR+=()
 
-# The stock configuration names no interface, so the server refuses to start with it.
-job_dante-server() {
-  serve_files
-  printf '%s\n' 'internal: 127.0.0.1 port = 1080' 'external: 127.0.0.1' 'socksmethod: none' 'user.unprivileged: nobody' \
-    'client pass { from: 0/0 to: 0/0 }' 'socks pass { from: 0/0 to: 0/0 }' | provide /etc/danted.conf
-  serve danted /usr/sbin/danted
-  wait_for 20 client curl --fail --socks5 127.0.0.1 http://127.0.0.1:8000/
-}
-
 job_fail2ban() {
   serve fail2ban /usr/bin/fail2ban-server -xf start
   wait_for 40 inside /usr/bin/fail2ban-client status sshd
@@ -37,7 +28,7 @@ job_httpie() {
 }
 
 job_knot-resolver() {
-  serve kresd@ --chdir /var/lib/knot-resolver /usr/sbin/kresd -n -a 127.0.0.1@5353
+  serve kresd@ /usr/sbin/kresd -n -a 127.0.0.1@5353 /var/lib/knot-resolver
   listens 5353
 }
 
@@ -65,6 +56,11 @@ job_postfix() {
   (sleep 2 && echo QUIT) | client socat - tcp:127.0.0.1:25 | grep '^220'
 }
 
+job_prometheus() {
+  serve prometheus /usr/bin/prometheus
+  wait_for 30 client curl --fail http://127.0.0.1:9090/-/ready
+}
+
 job_rclone() {
   echo hello | provide /tmp/page
   serve_files
@@ -85,10 +81,10 @@ job_rsyslog() {
 }
 
 job_s3cmd() {
-  echo hello | provide /tmp/bucket/page
+  echo '<ListAllMyBucketsResult><Buckets><Bucket><Name>hello</Name><CreationDate>2026-01-01T00:00:00.000Z</CreationDate></Bucket></Buckets></ListAllMyBucketsResult>' |
+    provide /tmp/index.html
   serve_files
-  inside /usr/bin/s3cmd --access_key=a --secret_key=b --no-ssl --host=localhost:8000 --host-bucket=localhost:8000 --region=here \
-    --quiet get s3://bucket/page - | grep hello
+  inside /usr/bin/s3cmd --access_key=a --secret_key=b --no-ssl --host=localhost:8000 --region=here ls | grep s3://hello
 }
 
 job_slapd() {

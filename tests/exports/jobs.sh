@@ -5,7 +5,7 @@
 # The known misses, each with what makes it work.
 ALSO_NEEDS+=(
   [apache2]="/bin/sh --package coreutils" [bird2]="/bin/sh /usr/bin/getent --package coreutils"
-  [graphviz]=/usr/lib/x86_64-linux-gnu/graphviz [lighttpd]=/usr/bin/perl [mariadb-server]=/var/lib/mysql
+  [graphviz]=/usr/lib/x86_64-linux-gnu/graphviz [lighttpd]="/bin/sh --package perl-base" [mariadb-server]=/var/lib/mysql
   [nsd]=/etc/nsd [postgresql-17]=/bin/sh
 )
 # The only shells, su, apt and perl that may appear, because they were named or because all of a package's programs are scripts.

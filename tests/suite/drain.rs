@@ -97,5 +97,5 @@ fn a_term_that_cannot_be_sent_to_what_is_left_is_a_warning() {
     let sandbox = Sandbox::new();
     sandbox.link("dumb-init", binary());
     let outcome = sandbox.run("strace -o trace -e inject=kill:error=EPERM:when=1 ~/dumb-init puppet exit:3");
-    outcome.warns(3, "", &["a process may go on", "SIGTERM"]);
+    outcome.warns(3, "", &["a process may still be running", "SIGTERM"]);
 }

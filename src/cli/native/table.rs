@@ -96,7 +96,7 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::NoLock, &["--no-lock"], "", &[Run], "Take no lock"),
         row(Key::Close, &["-o", "--close"], "", &[Supervisor, Command, Lock], "Only the supervisor holds the lock"),
         row(Key::LockMode, &["--lock-mode"], "OCTAL", &[Lock], "Mode of a new lock file (default 0600)"),
-        row(Key::Holder, &["--holder"], "NAME", &[Supervisor, Lock, ExclusiveLock], "Tell waiters who we are, in LOCK.holder"),
+        row(Key::Holder, &["--holder"], "NAME", &[Supervisor, Lock, ExclusiveLock], "Record NAME in LOCK.holder, for waiters and --status"),
         row(Key::Revision, &["--revision"], "N", &[Supervisor, Command, Lock, ExclusiveLock], "Never run once a higher revision has passed its trial"),
         row(Key::Trial, &["--trial"], "DURATION", &[Revision], "How long a new revision must run to pass (default 10m)"),
     ]),
@@ -112,8 +112,8 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::Touch, &["--touch"], "PATH", &[Run], "Create a file if it is absent"),
         row(Key::Chmod, &["--chmod"], "MODE:PATH", &[Run], "Give a file an octal mode"),
         row(Key::Copy, &["--copy"], "SOURCE:DEST", &[Run], "Copy a file, atomically, or a directory"),
-        row(Key::CopyIfExists, &["--copy-if-exists"], "SOURCE:DEST", &[Run], "The same, but SOURCE may be absent"),
-        row(Key::CopyIfAbsent, &["--copy-if-absent"], "SOURCE:DEST", &[Run], "The same, but leave an existing DEST alone"),
+        row(Key::CopyIfExists, &["--copy-if-exists"], "SOURCE:DEST", &[Run], "Copy, unless SOURCE is absent"),
+        row(Key::CopyIfAbsent, &["--copy-if-absent"], "SOURCE:DEST", &[Run], "Copy, unless DEST exists"),
         row(Key::Remove, &["--remove"], "PATH", &[Run], "Remove a file, link or socket"),
         row(Key::RunBefore, &["--run-before"], "WORDS", &[Run], "Run 'PROGRAM ARG...' to its end"),
     ]),
@@ -121,24 +121,24 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::NoFork, &["-F", "--no-fork", "--exec"], "", &[Command], "Become the command instead of supervising it"),
         row(Key::SearchPath, &["--search-path"], "", &[Command], "Allow a bare or relative COMMAND"),
         row(Key::EnvFile, &["--env-file"], "PATH", &[Command], "Add variables from KEY=VALUE lines"),
-        row(Key::EnvFileIfExists, &["--env-file-if-exists"], "PATH", &[Command], "The same, but PATH may be absent"),
+        row(Key::EnvFileIfExists, &["--env-file-if-exists"], "PATH", &[Command], "Add variables, unless PATH is absent"),
         row(Key::EnvFromFile, &["--env-from-file"], "KEY=PATH", &[Command], "Set a variable to a file's content"),
-        row(Key::Umask, &["--umask"], "OCTAL", &[Command], "Set its umask"),
-        row(Key::Nice, &["--nice"], "N", &[Command], "Add N to its niceness"),
-        row(Key::Ionice, &["--ionice"], "CLASS[:LEVEL]", &[Command], "Set its I/O priority, as in best-effort:0"),
+        row(Key::Umask, &["--umask"], "OCTAL", &[Command], "Set the command's umask"),
+        row(Key::Nice, &["--nice"], "N", &[Command], "Add N to the command's niceness"),
+        row(Key::Ionice, &["--ionice"], "CLASS[:LEVEL]", &[Command], "Set the command's I/O priority, as in best-effort:0"),
     ]),
     ("Stopping", &[
         row(Key::StopSignal, &["--stop-signal"], "SIG", &[Run], "Take SIG as a stop request, like TERM and INT"),
-        row(Key::StopDelay, &["--stop-delay"], "DURATION", SUPERVISED, "Hold the first stop request back"),
-        row(Key::KillAfter, &["--kill-after"], "DURATION", SUPERVISED, "KILL this long after a stop request"),
+        row(Key::StopDelay, &["--stop-delay"], "DURATION", SUPERVISED, "Pass the first stop request on after this long"),
+        row(Key::KillAfter, &["--kill-after"], "DURATION", SUPERVISED, "Send KILL this long after a stop request"),
         row(Key::MaxRuntime, &["--max-runtime"], "DURATION", SUPERVISED, "Stop the command after this long; exit 124"),
-        row(Key::DrainTimeout, &["--drain-timeout"], "DURATION", SUPERVISED, "Time for what the command leaves (default 5s)"),
+        row(Key::DrainTimeout, &["--drain-timeout"], "DURATION", SUPERVISED, "Time for left-over processes to end (default 5s)"),
         row(Key::UnlockOnPortFree, &["--unlock-on-port-free"], "PORT", &[Supervisor, Command, Lock], "After a stop request, unlock once PORT is free"),
     ]),
     ("Supervising", &[
-        row(Key::SignalGroup, &["-g", "--signal-group"], "", SUPERVISED, "Give it a process group, and signal that"),
+        row(Key::SignalGroup, &["-g", "--signal-group"], "", SUPERVISED, "Give the command a process group, and signal that"),
         row(Key::Subreaper, &["--subreaper"], "", &[Supervisor], "Adopt and reap orphans when not PID 1"),
-        row(Key::ParentDeathSignal, &["--parent-death-signal"], "SIG", &[Supervisor], "Act as if sent SIG when our parent dies"),
+        row(Key::ParentDeathSignal, &["--parent-death-signal"], "SIG", &[Supervisor], "Act as if sent SIG when the parent process dies"),
         row(Key::Rewrite, &["--rewrite"], "FROM:TO", SUPERVISED, "Forward signal FROM as TO; 0 drops it"),
         row(Key::RemapExit, &["--remap-exit"], "CODE", SUPERVISED, "Exit 0 when the command's status is CODE"),
     ]),
@@ -150,7 +150,7 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::LogFileAge, &["--log-file-age"], "DURATION", PUMP, "Remove rotated logs older than this"),
         row(Key::LogFileCount, &["--log-file-count"], "N", PUMP, "Keep only the newest N rotated logs"),
     ]),
-    ("Our messages", &[
+    ("Messages", &[
         row(Key::Verbose, &["-v", "--verbose"], "", &[], "Print more messages"),
         row(Key::Quiet, &["-q", "--quiet"], "", &[], "Print errors only"),
         row(Key::LoggingFormat, &["--logging-format"], "FORMAT", &[], "text (default) or json"),
@@ -161,13 +161,13 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::NoCommand, &["--no-command"], "", &[Run], "Wait, lock, do the steps, and exit 0"),
         row(Key::DryRun, &["--dry-run"], "", &[Run], "Say whether this line would start, and change nothing"),
         row(Key::Check, &["--check"], "", &[Run], "Say whether COMMAND could start"),
-        row(Key::Started, &["--started"], "", &[Run], "Exit 1 while a wrapper in this container waits"),
+        row(Key::Started, &["--started"], "", &[Run], "Exit 1 while a flockinit in this container waits"),
         row(Key::Standby, &["--standby"], "", &[Run], "Exit 0 if the old revision may be stopped"),
         row(Key::Probe, &["--probe"], "WHAT", &[Run], "Try once what --wait-for would wait for"),
         row(Key::Status, &["--status"], "LOCK", &[Run], "Say who holds LOCK"),
         row(Key::Install, &["--install"], "PATH", &[Run], "Copy this program to PATH"),
         row(Key::Export, &["--export"], "DIR", &[Run], "Fill DIR with each PATH and all that it needs"),
-        row(Key::Package, &["--package"], "NAME", &[Run], "Export this dpkg or apk package too"),
+        row(Key::Package, &["--package"], "NAME", &[Run], "With --export, take this dpkg or apk package"),
         row(Key::ShortHelp, &["-h"], "", &[], "Print a summary"),
         row(Key::Help, &["--help"], "", &[], "Print every option, with examples and exit statuses"),
         row(Key::Version, &["-V", "--version"], "", &[], "Print the version"),
@@ -188,10 +188,10 @@ Main options:
   -w, --timeout <DURATION>     Give up waiting after this long
   -s, --shared                 Take a shared lock
   -F, --no-fork                Become the command instead of supervising it
-      --holder <NAME>          Tell waiters who we are
+      --holder <NAME>          Name this holder to waiters and --status
       --revision <N>           Never run once a higher revision has proved itself
       --wait-for <WHAT>        First wait for a file, a socket or a server
-      --kill-after <DURATION>  KILL this long after a stop request
+      --kill-after <DURATION>  Send KILL this long after a stop request
       --log-file <PATH>        Append the command's output to a file
       --dry-run                Say whether this line would start
 
