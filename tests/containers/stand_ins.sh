@@ -21,7 +21,7 @@ swap() {
 }
 
 swap_lines() {
-  sed -En "s|/sbin/tini|$1|; s/^    (COPY|RUN)/\1/p" "$root/docs/migrating.md"
+  sed -En "s|/sbin/tini|$1|; s/^    (COPY --from|RUN)/\1/p" "$root/docs/migrating.md"
 }
 
 serves_and_stops podman-init --init --init-path "$binary" --entrypoint /etcd localhost/etcd --data-dir=/shared/data

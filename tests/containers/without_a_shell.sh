@@ -5,7 +5,7 @@ health() {
   podman healthcheck run "$1" >/dev/null 2>&1 && echo healthy || echo unhealthy
 }
 
-sed -n '/^    FROM/,/^$/s/^    //p' "$root/docs/recipes.md" >"$work/Dockerfile"
+sed -n '/^    FROM/,/^$/s/^    //p' "$root/docs/migrating.md" >"$work/Dockerfile"
 build_image --format docker -f "$work/Dockerfile" -t localhost/healthy-etcd "$work/etcd"
 start healthy localhost/healthy-etcd
 wait_for 30 etcdctl endpoint health

@@ -3,8 +3,10 @@
 # the rule does for a package that nobody has tried. If the rule is changed for one of them, move it to jobs.sh.
 
 # The known misses, each with what makes it work.
-ALSO_NEEDS+=()
-CALLED_FOR+=()
+ALSO_NEEDS+=(
+  [pgbouncer]="--package postgresql-common" [postfix]="/bin/sh --package coreutils,findutils,grep,sed"
+  [varnish]="/bin/sh --package coreutils,gcc,binutils,libc6-dev,libgcc-14-dev,linux-libc-dev"
+)
 
 job_fail2ban() {
   serve fail2ban /usr/bin/fail2ban-server -xf start
@@ -87,7 +89,9 @@ job_s3cmd() {
   inside /usr/bin/s3cmd --access_key=a --secret_key=b --no-ssl --host=localhost:8000 --region=here ls | grep s3://hello
 }
 
+# Its unit makes this directory with a line of shell. The control gets that, and an export does not.
 job_slapd() {
+  [[ $layer != "$stage" ]] || mkdir -p "$scratch/root/run/slapd"
   serve slapd /usr/sbin/slapd -d 0 -h ldap://127.0.0.1:3389 -F /etc/ldap/slapd.d
   listens 3389
 }
@@ -108,7 +112,7 @@ job_vim() {
 }
 
 job_webp() {
-  printf 'P6 1 1 255\nabc' | provide /tmp/a.ppm
+  printf 'P6\n1 1\n255\nabc' | provide /tmp/a.ppm
   inside /usr/bin/cwebp -lossless /tmp/a.ppm -o /tmp/a.webp
   inside /usr/bin/dwebp /tmp/a.webp -o /tmp/a.png
   grep -a PNG "$scratch/root/tmp/a.png"

@@ -50,7 +50,20 @@ fn the_man_page_and_the_completions_have_every_option() {
 #[test]
 fn the_reference_pages_have_every_option() {
     assert_has_every_option("flockinit", "docs/reference.md", include_str!("../../docs/reference.md"));
-    assert_has_every_option("flock", "docs/flock.md", include_str!("../../docs/flock.md"));
+    assert_has_every_option("flock", "docs/migrating.md", include_str!("../../docs/migrating.md"));
+}
+
+#[test]
+fn the_references_examples_do_what_it_says() {
+    let sandbox = Sandbox::new();
+    let lines = include_str!("../../docs/reference.md").lines().filter_map(|line| line.strip_prefix("    "));
+    let examples: Vec<_> = lines.filter(|line| line.contains(" /tmp/")).map(|line| line.replace("/tmp/", "")).collect();
+    let [hello, logged, dry_run] = &examples[..] else { panic!("{examples:?}") };
+    sandbox.run(hello).is(0, "hello\n");
+    sandbox.run(logged).is(0, "");
+    assert_eq!(sandbox.read("app.log"), "hello\n");
+    let outcome = sandbox.run(dry_run);
+    assert_eq!((outcome.status, outcome.stderr.matches("unable to").count()), (66, 2), "{outcome:?}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Runs each recipe in docs/recipes.md beside its shell line, with their paths moved into the sandbox.
+//! Runs each recipe in docs/migrating.md beside its shell line, with their paths moved into the sandbox.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -29,7 +29,7 @@ fn fixture() -> Sandbox {
         ("etc/app/app.env", "export GREETING='hello'\n"),
         ("etc/app/password", "s3cret\n"),
         ("run/app/app.sock", ""),
-        ("run/app/lock", ""),
+        ("run/app/flockinit.lock", ""),
         ("run/app/backup.lock", ""),
     ] {
         sandbox.write(name, content, 0o644);
@@ -41,7 +41,7 @@ fn fixture() -> Sandbox {
 /// Each shell line, and ours.
 fn recipes() -> Vec<(&'static str, &'static str)> {
     let lines: Vec<_> =
-        include_str!("../../docs/recipes.md").lines().filter_map(|line| line.strip_prefix("    ")).collect();
+        include_str!("../../docs/migrating.md").lines().filter_map(|line| line.strip_prefix("    ")).collect();
     lines.windows(2).filter(|pair| pair[1].starts_with("flockinit ")).map(|pair| (pair[0], pair[1])).collect()
 }
 
@@ -63,7 +63,7 @@ fn each_recipe_does_what_its_shell_line_does() {
         assert_eq!(outcome.status, 0, "{line}: {}", outcome.stderr);
         (outcome.stdout, sandbox.snapshot())
     };
-    assert_eq!(recipes().len(), 13);
+    assert_eq!(recipes().len(), 8);
     for (original, ours) in recipes() {
         if ["curl", "ss"].iter().all(|tool| !original.contains(&format!("{tool} -")) || has_program(tool)) {
             assert_eq!(result_of(ours), result_of(original), "{ours}");
