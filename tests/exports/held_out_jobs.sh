@@ -2,11 +2,8 @@
 # Part of scripts/test-exports: 20 packages, drawn at random from a list of 61 after the rule was settled. They tell how
 # the rule does for a package that nobody has tried. If the rule is changed for one of them, move it to jobs.sh.
 
-# The known misses, each with what makes it work.
-ALSO_NEEDS+=(
-  [pgbouncer]="--package postgresql-common" [postfix]="/bin/sh --package coreutils,findutils,grep,sed"
-  [varnish]="/bin/sh --package coreutils,gcc,binutils,libc6-dev,libgcc-14-dev,linux-libc-dev"
-)
+# The known misses, each with what makes it work, if naming more is enough.
+ALSO_NEEDS+=([pgbouncer]="--package postgresql-common" [postfix]="" [slapd]="" [varnish]="")
 
 job_fail2ban() {
   serve fail2ban /usr/bin/fail2ban-server -xf start

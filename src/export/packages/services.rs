@@ -102,7 +102,7 @@ fn mode_from(digits: &[u8]) -> u32 {
 
 fn declared_in_unit(unit: &[u8], accounts: &Accounts) -> Vec<Declared> {
     let values = |key: String| unit.lines().filter_map(move |line| line.strip_prefix(format!("{key}=").as_bytes()));
-    let value = |key: String| values(key).last().unwrap_or_default().trim_ascii();
+    let value = |key: String| values(key).next_back().unwrap_or_default().trim_ascii();
     let owner = accounts.owner(value("User".into()), value("Group".into()));
     let mut declared = Vec::new();
     for (key, top) in UNIT_DIRECTORIES {
