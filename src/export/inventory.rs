@@ -8,10 +8,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use nix::errno::Errno;
 use tracing::warn;
 
 use super::gate::{Gate, Reach, Verdict};
 use super::omissions::{Cause, Omissions};
+use super::secrets;
 use crate::os::files::{self, bytes_of};
 use crate::os::text::{file_name, show};
 use crate::report::{self, Failure, Kind};
@@ -162,7 +164,8 @@ impl<'a> Inventory<'a> {
             if self.has(&real) && !lacks_content {
                 self.add_if_present(&link, Reach::Unasked, &format!("{} leads through it", show(&link)));
             } else if matches!(self.judge(&link, Reach::Asked), Ok((_, Offered::In(..)))) {
-                self.omissions.note(&real, Cause::LinkTarget, &real);
+                let cause = if secrets::is_in_key_directory(&real) { Cause::Key } else { Cause::LinkTarget };
+                self.omissions.note(&real, cause, &real);
             }
         }
     }
@@ -300,7 +303,7 @@ impl<'a> Inventory<'a> {
     pub fn note_withheld(&mut self, to_name: &Path, cause: Cause, reason: &str) {
         let advice =
             format!("unable to export {}, {cause}, though {reason}; name it if it is meant to go in", show(to_name));
-        self.faults.push(Failure::new(Kind::Open(nix::errno::Errno::EPERM.into()), advice).about_file(to_name));
+        self.faults.push(Failure::new(Kind::Open(Errno::EPERM.into()), advice).about_file(to_name));
     }
 
     fn note_unreadable(&mut self, path: &Path, error: io::Error) {

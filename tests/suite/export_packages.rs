@@ -252,6 +252,7 @@ fn what_installation_made_goes_in_though_another_package_lists_the_directory() {
     ];
     install(&sandbox, "dpkg", ["sshd", "openssh", ""], &own);
     install(&sandbox, "dpkg", ["init", "init", ""], &["etc/ssh/", "etc/ssh/d/", "etc/ssh/d/init", "etc/default/init"]);
+    sandbox.link("stage/bin", "usr/bin");
     install(&sandbox, "dpkg", ["zsh", "zsh", ""], &["usr/bin/zsh", "usr/share/zsh/functions"]);
     sandbox.write("stage/var/lib/ucf/registry", "sshd \t /etc/ssh/by-ucf\n", 0o644);
     sandbox.link("stage/etc/ssh/closed/on", "module");
@@ -259,7 +260,7 @@ fn what_installation_made_goes_in_though_another_package_lists_the_directory() {
     sandbox.chmod("stage/etc/ssh/closed", 0o750);
     export_from_stage(&sandbox, "--package sshd,zsh").is(0, "");
     assert_eq!(gone_in(&sandbox, &[&made[..], &["etc/ssh/d/init"]].concat()), made[..4]);
-    assert!(sandbox.exists("stage/out/usr/share/zsh/functions"));
+    assert!(sandbox.exists("stage/out/usr/share/zsh/functions") && sandbox.exists("stage/out/bin/zsh"));
 }
 
 #[test]

@@ -42,6 +42,12 @@ pub fn add<'a>(selection: &mut Selection<'a>, database: &'a Database, needs: &mu
             }
         }
     }
+    // With a merged /usr, scripts and users still write /bin/zsh for a package's /usr/bin/zsh.
+    for link in ["/bin", "/sbin"].map(Path::new) {
+        if fs::canonicalize(link).is_ok_and(|real| inventory.has(&real)) {
+            inventory.add_if_present(link, Reach::Unasked, "programs are known by this name too");
+        }
+    }
     Ok(())
 }
 
