@@ -1,4 +1,7 @@
-# Runs etcd under flockinit. docs/kubernetes.md explains each part.
+# Runs etcd under flockinit. docs/kubernetes.md has the procedure.
+#
+# This is a JSON patch, because a strategic merge of `command` would drop every flag. The lock is in /run/flockinit,
+# because any user could take it first in the world-writable /run/lock.
 #
 # Our words replace the first one, and kubeadm's flags follow them.
 - op: replace

@@ -1,4 +1,7 @@
-# Runs kube-scheduler under flockinit. docs/kubernetes.md explains each part.
+# Runs kube-scheduler under flockinit. docs/kubernetes.md has the procedure.
+#
+# This is a JSON patch, because a strategic merge of `command` would drop every flag. The lock is in /run/flockinit,
+# because any user could take it first in the world-writable /run/lock.
 #
 # kubeadm needs command[0] to stay "kube-scheduler", so flockinit is mounted under that name, first on
 # the image's PATH. Our words go in after it, and kubeadm's flags follow them.
