@@ -1,5 +1,6 @@
 """The procedures of docs/kubernetes.md, on one node. The tests run by name, and each builds on the one before."""
 
+import fcntl
 import json
 import shutil
 import subprocess
@@ -40,7 +41,9 @@ class NodeTest(unittest.TestCase):
 
             wait_until(f"{name} is Ready, and flockinit runs {wanted}", is_settled)
             if under_flockinit:
-                self.assertEqual(subprocess.call(["flock", "-n", f"/run/flockinit/{name}.lock", "true"]), 1)
+                # flock(1) opens with O_CREAT, which fs.protected_regular refuses for a rootless component's lock.
+                with open(f"/run/flockinit/{name}.lock") as lock, self.assertRaises(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         wait_until("the API server is ready", api_is_ready)
         self.assertEqual(sorted(path.stem for path in MANIFESTS.glob("*.yaml")), COMPONENTS)
         self.assertEqual(json.loads(kubectl("get", "--raw", "/version"))["gitVersion"][:7], f"v{version}")
