@@ -1,6 +1,7 @@
 //! Recognises what a builder has mounted into its step, and private keys.
 
 use std::collections::BTreeSet;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -71,9 +72,11 @@ fn is_host_key(path: &Path) -> bool {
 
 /// Looks for the first line of a key in PEM form, also within a JSON string, in the first 64 KiB.
 pub fn holds_key(path: &Path) -> bool {
-    // A file that cannot be read cannot be copied either.
+    const SEARCHED: usize = 64 * 1024;
+    let mut start = Vec::with_capacity(SEARCHED);
     let file = files::open_at_once(path, OFlag::O_RDONLY, 0);
-    let start = file.and_then(|file| files::read_up_to(&file, 64 * 1024)).unwrap_or_default();
+    // A file that cannot be read cannot be copied either, and that is reported.
+    let _ = file.and_then(|file| file.take(SEARCHED as u64).read_to_end(&mut start));
     let begins_key = |text: &[u8]| {
         text.split_once_str("-----").is_some_and(|(label, rest)| {
             label.contains_str("PRIVATE KEY") && matches!(rest, [b'\n' | b'\r', ..] | [b'\\', b'n', ..])

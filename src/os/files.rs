@@ -131,8 +131,7 @@ fn open_plainly(directory: BorrowedFd, path: &Path, flags: OFlag, mode: u32) -> 
 
 /// Reads to the end, or until there is more than `limit`.
 pub fn read_up_to(file: &File, limit: usize) -> io::Result<Vec<u8>> {
-    // An empty buffer would be filled in many small reads.
-    let mut content = Vec::with_capacity(limit.min(8 * 1024) + 1);
+    let mut content = Vec::new();
     file.take(limit as u64 + 1).read_to_end(&mut content)?;
     Ok(content)
 }
