@@ -116,7 +116,9 @@ class TakingOverTheApiServer(ClusterTest):
         def assert_clean_shutdown():
             trace = tracer.communicate(timeout=120)[1]
             self.assertEqual(trace.count("--- SIGTERM"), 1, trace)
-            self.assertIn("exited with 0", trace.splitlines()[-1])
+            # strace may still report a thread that it was attaching when the server exited.
+            ends = [line for line in trace.splitlines() if "+++" in line]
+            self.assertIn("exited with 0", ends[-1])
 
         return assert_clean_shutdown
 

@@ -135,7 +135,8 @@ fn a_helper_that_hangs_is_announced_and_killed_with_its_children() {
     };
     for (timeout, status) in [("1h", 143), ("1200ms", 1)] {
         let mut process = sandbox.start(&line(timeout));
-        eventually("the helper has its child", || proc::descendants(process.pid()).len() == 2);
+        // The third is our own process, which watches over the try.
+        eventually("the helper has its child", || proc::descendants(process.pid()).len() == 3);
         let helpers = proc::descendants(process.pid());
         if status == 143 {
             process.signal(SIGTERM);
