@@ -116,9 +116,7 @@ class TakingOverTheApiServer(ClusterTest):
         def assert_clean_shutdown():
             trace = tracer.communicate(timeout=120)[1]
             self.assertEqual(trace.count("--- SIGTERM"), 1, trace)
-            # strace may still report a thread that it was attaching when the server exited.
-            ends = [line for line in trace.splitlines() if "+++" in line]
-            self.assertIn("exited with 0", ends[-1])
+            self.assertIn("exited with 0", trace.splitlines()[-1])
 
         return assert_clean_shutdown
 
