@@ -119,6 +119,8 @@ pub fn is_root() -> bool {
 pub fn free_port() -> u16 {
     static GIVEN: AtomicU16 = AtomicU16::new(0);
     let next = || 12_000 + (std::process::id() % 300) as u16 * 60 + GIVEN.fetch_add(1, Ordering::Relaxed);
+    // A child that another test is forking would keep our trial socket open, and so the port in use.
+    let _no_forks = FORKING.write().unwrap();
     std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
@@ -345,7 +347,8 @@ fn describe(directory: &Path, prefix: &str) -> Vec<String> {
     for entry in fs::read_dir(directory).unwrap().map(Result::unwrap) {
         let (name, file) = (format!("{prefix}/{}", entry.file_name().display()), entry.metadata().unwrap());
         lines.push(format!("{name} {:o} {:?}", file.permissions().mode(), fs::read_to_string(entry.path()).ok()));
-        if file.is_dir() {
+        // cp can copy a tree into itself until the path is too long to open.
+        if file.is_dir() && name.len() < 1000 {
             lines.extend(describe(&entry.path(), &name));
         }
     }
