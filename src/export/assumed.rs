@@ -58,9 +58,7 @@ pub fn add(inventory: &mut Inventory) {
         inventory.add_made(openssl_bundle, Content::Link(DEBIAN_BUNDLE.into()), REASON);
     }
     // `posix` repeats the zones, and `right` repeats them with leap seconds.
-    if let Some(zones) = inventory.add_if_present(Path::new(TIME_ZONES), Reach::Unasked, REASON) {
-        inventory.add_tree(&zones, &["posix", "right"], Reach::Unasked);
-    }
+    add_directory(inventory, TIME_ZONES, &["posix", "right"], REASON);
     inventory.add_made(Path::new("/tmp"), Content::Directory { mode: 0o1777, owner: None }, REASON);
 }
 
@@ -71,9 +69,13 @@ pub fn add_for_libraries(libraries: &BTreeSet<PathBuf>, inventory: &mut Inventor
         };
         let reason = format!("{} assumes it", show(library));
         for directory in directories {
-            if let Some(real) = inventory.add_if_present(Path::new(directory), Reach::Unasked, &reason) {
-                inventory.add_tree(&real, &[], Reach::Unasked);
-            }
+            add_directory(inventory, directory, &[], &reason);
         }
+    }
+}
+
+fn add_directory(inventory: &mut Inventory, directory: &str, skipped: &[&str], reason: &str) {
+    if let Some(real) = inventory.add_if_present(Path::new(directory), Reach::Unasked, reason) {
+        inventory.add_tree(&real, skipped, Reach::Unasked);
     }
 }

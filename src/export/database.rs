@@ -137,9 +137,11 @@ impl Database {
         let mut names = if_present(files::names_in(Path::new(SEPARATE_RECORDS)))?.unwrap_or_default();
         names.retain(|name| !name.as_bytes().ends_with(b".md5sums"));
         names.sort_unstable();
-        for path in names.iter().map(|name| Path::new(SEPARATE_RECORDS).join(name)) {
-            packages
-                .extend(debian_package(files::read(&path)?.trim_ascii(), Some(path.with_added_extension("md5sums")))?);
+        for name in names {
+            let path = Path::new(SEPARATE_RECORDS).join(&name);
+            let package = debian_package(files::read(&path)?.trim_ascii(), Some(path.with_added_extension("md5sums")))?;
+            // An export gives each record its package's full name, and only a foreign one's has an architecture.
+            packages.extend(package.map(|package| Package { is_foreign: name.as_bytes().contains(&b':'), ..package }));
             sources.push(path);
         }
         let apk_path = APK_DATABASES.into_iter().map(Path::new).find(|path| path.exists());

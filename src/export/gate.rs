@@ -26,8 +26,10 @@ pub enum Reach {
     Unasked,
 }
 
+/// What becomes of a file that is offered to the export.
 pub enum Verdict {
-    In,
+    /// With its real path.
+    In(PathBuf, Metadata),
     /// With the path that a user would name to bring it in.
     Out(Cause, PathBuf),
     /// Naming it would not help.
@@ -73,26 +75,26 @@ impl<'a> Gate<'a> {
     }
 
     /// `path` has no symlink before its last name, and its directories have been judged already.
-    pub fn judge(&mut self, path: &Path, file: &Metadata, reach: Reach) -> Verdict {
+    pub fn judge(&mut self, path: &Path, file: Metadata, reach: Reach) -> Verdict {
         if file.is_dir() {
             self.mounts.note_directory(path);
         }
-        if self.is_never_exported(path, file) {
+        if self.is_never_exported(path, &file) {
             Verdict::Never
         } else if self.named.contains(path) || self.links_to_named.contains(path) {
-            Verdict::In
+            Verdict::In(path.into(), file)
         } else if let Some(mount) = self.unnamed_mount_around(path)
             && !(file.is_dir() && (mount == path || reach == Reach::OnTheWay))
         {
             Verdict::Out(Cause::Mount, mount.into())
         } else if reach == Reach::OnTheWay {
-            Verdict::In
-        } else if self.is_unnamed_key(path, file) {
+            Verdict::In(path.into(), file)
+        } else if self.is_unnamed_key(path, &file) {
             Verdict::Out(Cause::Key, path.into())
-        } else if reach == Reach::Unasked && !self.of_named_packages.contains(path) && !is_public(path, file) {
+        } else if reach == Reach::Unasked && !self.of_named_packages.contains(path) && !is_public(path, &file) {
             Verdict::Out(Cause::Private, path.into())
         } else {
-            Verdict::In
+            Verdict::In(path.into(), file)
         }
     }
 

@@ -64,15 +64,6 @@ pub enum Origin {
     Named,
 }
 
-/// What has become of a file that was offered.
-pub enum Offered {
-    /// With its real path.
-    In(PathBuf, Metadata),
-    /// With the path that a user would name to bring it in.
-    Out(Cause, PathBuf),
-    Never,
-}
-
 pub struct Inventory<'a> {
     /// No path has a symlink before its last name. In this order, a directory comes just before its content.
     pub entries: BTreeMap<PathBuf, Entry>,
@@ -101,8 +92,8 @@ impl<'a> Inventory<'a> {
 
     pub fn add_named(&mut self, path: &Path) {
         match self.offer(path, Reach::Asked, "it was named") {
-            Ok(Offered::In(real, file)) if file.is_dir() => self.add_tree(&real, &[], Reach::Asked),
-            Ok(Offered::In(real, _)) => self.runnables.push_back(Runnable { path: real, origin: Origin::Named }),
+            Ok(Verdict::In(real, file)) if file.is_dir() => self.add_tree(&real, &[], Reach::Asked),
+            Ok(Verdict::In(real, _)) => self.runnables.push_back(Runnable { path: real, origin: Origin::Named }),
             Ok(_) => {
                 warn!(path = %show(path), "leaving out {}: an export has no device, kernel file, shadow file or network setting, and not itself", show(path))
             }
@@ -123,14 +114,14 @@ impl<'a> Inventory<'a> {
     /// For a file that the export can do without. Returns its real path if it goes in. A directory goes in empty.
     pub fn add_if_present(&mut self, path: &Path, reach: Reach, reason: &str) -> Option<PathBuf> {
         match self.offer(path, reach, reason) {
-            Ok(Offered::In(real, _)) => Some(real),
+            Ok(Verdict::In(real, _)) => Some(real),
             _ => None,
         }
     }
 
     /// Adds a package's file, with what it leads to if it is a symlink. A directory goes in empty.
-    pub fn add_from_package(&mut self, path: &Path, origin: Origin, reason: &str) -> Option<Offered> {
-        let offered = if path.exists() {
+    pub fn add_from_package(&mut self, path: &Path, origin: Origin, reason: &str) -> Option<Verdict> {
+        let verdict = if path.exists() {
             self.offer(path, Reach::Unasked, reason)
         } else if path.is_symlink() {
             self.offer_link(path, Reach::Unasked, reason)
@@ -138,17 +129,17 @@ impl<'a> Inventory<'a> {
             // A slim stage lacks some of what its packages list.
             return None;
         };
-        let offered = offered.map_err(|error| self.note_unreadable(path, error)).ok()?;
-        if let Offered::In(real, file) = &offered {
+        let verdict = verdict.map_err(|error| self.note_unreadable(path, error)).ok()?;
+        if let Verdict::In(real, file) = &verdict {
             self.note_if_runnable(real, file, origin);
         }
-        Some(offered)
+        Some(verdict)
     }
 
     /// Adds a symlink, and not its target. If that does not go in by another way, the message names it.
     pub fn add_bare_link(&mut self, path: &Path, reach: Reach, reason: &str) {
         match self.offer_link(path, reach, reason) {
-            Ok(Offered::In(link, _)) => self.bare_links.push(link),
+            Ok(Verdict::In(link, _)) => self.bare_links.push(link),
             Ok(_) => {}
             Err(error) => self.note_unreadable(path, error),
         }
@@ -163,7 +154,7 @@ impl<'a> Inventory<'a> {
             let lacks_content = !has_content && files::names_in(&real).is_ok_and(|names| !names.is_empty());
             if self.has(&real) && !lacks_content {
                 self.add_if_present(&link, Reach::Unasked, &format!("{} leads through it", show(&link)));
-            } else if matches!(self.judge(&link, Reach::Asked), Ok((_, Offered::In(..)))) {
+            } else if self.would_admit(&link) {
                 let cause = if secrets::is_in_key_directory(&real) { Cause::Key } else { Cause::LinkTarget };
                 self.omissions.note(&real, cause, &real);
             }
@@ -182,22 +173,22 @@ impl<'a> Inventory<'a> {
         self.entries.insert(path, Entry { content, reason: reason.to_owned() });
     }
 
-    /// Whether the content of this file may go into one of our own making.
-    pub fn may_quote(&mut self, path: &Path) -> bool {
-        matches!(self.judge(path, Reach::Asked), Ok((_, Offered::In(..))))
+    /// Whether this file could go in. If so, its content may go into a file of our own making.
+    pub fn would_admit(&mut self, path: &Path) -> bool {
+        matches!(self.judge(path, Reach::Asked), Ok((_, Verdict::In(..))))
     }
 
     /// Adds a file with each name on the way to it, or else none of them.
-    pub fn offer(&mut self, path: &Path, reach: Reach, reason: &str) -> io::Result<Offered> {
-        let (names, offered) = self.judge(path, reach)?;
-        if matches!(offered, Offered::In(..)) {
+    pub fn offer(&mut self, path: &Path, reach: Reach, reason: &str) -> io::Result<Verdict> {
+        let (names, verdict) = self.judge(path, reach)?;
+        if matches!(verdict, Verdict::In(..)) {
             names.into_iter().for_each(|(name, file)| self.insert(name, file, reason));
         }
-        Ok(offered)
+        Ok(verdict)
     }
 
     /// Asks the gate about each name on the way to a file. Returns those that are new, and the outcome for the file.
-    fn judge(&mut self, path: &Path, reach: Reach) -> io::Result<(Vec<(PathBuf, Metadata)>, Offered)> {
+    fn judge(&mut self, path: &Path, reach: Reach) -> io::Result<(Vec<(PathBuf, Metadata)>, Verdict)> {
         // The kernel finds a loop or a gap first, so that no link is added that leads nowhere.
         let target = fs::metadata(path)?;
         let mut names = Vec::new();
@@ -210,40 +201,36 @@ impl<'a> Inventory<'a> {
         let mut admitted = Vec::new();
         for name in names {
             match self.judge_one(&name, if name == real { reach } else { Reach::OnTheWay })? {
-                Offered::In(name, file) => admitted.push((name, file)),
+                Verdict::In(name, file) => admitted.push((name, file)),
                 refusal => return Ok((Vec::new(), refusal)),
             }
         }
-        Ok((admitted, Offered::In(real, target)))
+        Ok((admitted, Verdict::In(real, target)))
     }
 
-    fn judge_one(&mut self, path: &Path, reach: Reach) -> io::Result<Offered> {
-        let file = fs::symlink_metadata(path)?;
-        Ok(match self.gate.judge(path, &file, reach) {
-            Verdict::In => Offered::In(path.into(), file),
-            Verdict::Never => Offered::Never,
-            Verdict::Out(cause, to_name) => {
-                self.omissions.note(path, cause, &to_name);
-                Offered::Out(cause, to_name)
-            }
-        })
+    fn judge_one(&mut self, path: &Path, reach: Reach) -> io::Result<Verdict> {
+        let verdict = self.gate.judge(path, fs::symlink_metadata(path)?, reach);
+        if let Verdict::Out(cause, to_name) = &verdict {
+            self.omissions.note(path, *cause, to_name);
+        }
+        Ok(verdict)
     }
 
     /// Adds one name in a directory that is in already, and follows no symlink.
-    fn offer_one(&mut self, path: &Path, reach: Reach, reason: &str) -> io::Result<Offered> {
+    fn offer_one(&mut self, path: &Path, reach: Reach, reason: &str) -> io::Result<Verdict> {
         if let Some(Entry { content: Content::Copy(file), .. }) = self.entries.get(path) {
-            return Ok(Offered::In(path.into(), file.clone()));
+            return Ok(Verdict::In(path.into(), file.clone()));
         }
-        let offered = self.judge_one(path, reach)?;
-        if let Offered::In(path, file) = &offered {
+        let verdict = self.judge_one(path, reach)?;
+        if let Verdict::In(path, file) = &verdict {
             self.insert(path.clone(), file.clone(), reason);
         }
-        Ok(offered)
+        Ok(verdict)
     }
 
-    fn offer_link(&mut self, path: &Path, reach: Reach, reason: &str) -> io::Result<Offered> {
+    fn offer_link(&mut self, path: &Path, reach: Reach, reason: &str) -> io::Result<Verdict> {
         match self.offer(files::directory_of(path), Reach::OnTheWay, reason)? {
-            Offered::In(real, _) => self.offer_one(&real.join(path.file_name().unwrap_or_default()), reach, reason),
+            Verdict::In(real, _) => self.offer_one(&real.join(path.file_name().unwrap_or_default()), reach, reason),
             refusal => Ok(refusal),
         }
     }
@@ -269,8 +256,8 @@ impl<'a> Inventory<'a> {
             names.sort_unstable();
             for path in names.iter().map(|name| directory.join(name)) {
                 match self.offer_from_tree(&path, reach, &reason) {
-                    Ok(Offered::In(path, file)) if file.is_dir() => directories.push(path),
-                    Ok(Offered::In(path, file)) => self.note_if_runnable(&path, &file, Origin::Directory),
+                    Ok(Verdict::In(path, file)) if file.is_dir() => directories.push(path),
+                    Ok(Verdict::In(path, file)) => self.note_if_runnable(&path, &file, Origin::Directory),
                     Ok(_) => {}
                     Err(error) => self.note_unreadable(&path, error),
                 }
@@ -278,17 +265,17 @@ impl<'a> Inventory<'a> {
         }
     }
 
-    fn offer_from_tree(&mut self, path: &Path, reach: Reach, reason: &str) -> io::Result<Offered> {
-        let offered = self.offer_one(path, reach, reason)?;
-        if !matches!(&offered, Offered::In(_, file) if file.is_symlink()) {
-            return Ok(offered);
+    fn offer_from_tree(&mut self, path: &Path, reach: Reach, reason: &str) -> io::Result<Verdict> {
+        let verdict = self.offer_one(path, reach, reason)?;
+        if !matches!(&verdict, Verdict::In(_, file) if file.is_symlink()) {
+            return Ok(verdict);
         }
         // A link that leads nowhere goes in as it is.
-        let Ok(real) = fs::canonicalize(path) else { return Ok(offered) };
+        let Ok(real) = fs::canonicalize(path) else { return Ok(verdict) };
         // One to a directory above it, or at the top, would bring in everything.
         if real.is_dir() && (path.starts_with(&real) || real.components().count() <= 2) {
             self.bare_links.push(path.into());
-            return Ok(offered);
+            return Ok(verdict);
         }
         self.offer(path, reach, &format!("{} leads to it", show(path)))
     }

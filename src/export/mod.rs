@@ -174,6 +174,11 @@ fn summarise(export: &Export, Written { inventory, size, remarks }: &Written) ->
         for (path, entry) in files() {
             print(format!("{}: {}", show(path), entry.reason), &[("path", show(path).to_string().into())])?;
         }
+        for (cause, paths) in inventory.omissions.by_cause() {
+            for path in paths.into_iter().map(show) {
+                print(format!("left out {path}, {cause}"), &[("left_out", path.to_string().into())])?;
+            }
+        }
     }
     if enabled!(Level::INFO) {
         remarks.iter().try_for_each(|remark| print(remark.clone(), &[]))?;

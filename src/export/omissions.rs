@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use tracing::{Level, enabled, warn};
+use tracing::warn;
 
 use crate::os::text::show;
 
-/// The message lists this many paths for each cause, unless `-v` is given.
+/// The warning lists this many paths for each cause, since a message has a limited length.
 const MOST_LISTED: usize = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,15 +46,20 @@ impl Omissions {
         self.0.remove(file);
     }
 
-    pub fn warn(&self) {
+    /// The paths that a user would name to bring it all in.
+    pub fn by_cause(&self) -> BTreeMap<Cause, BTreeSet<&Path>> {
         let mut by_cause = BTreeMap::<Cause, BTreeSet<&Path>>::new();
         for (cause, path) in self.0.values() {
             by_cause.entry(*cause).or_default().insert(path);
         }
-        let most = if enabled!(Level::DEBUG) { usize::MAX } else { MOST_LISTED };
+        by_cause
+    }
+
+    pub fn warn(&self) {
+        let by_cause = self.by_cause();
         let describe = |(cause, paths): (&Cause, &BTreeSet<&Path>)| {
-            let listed = Vec::from_iter(paths.iter().take(most).map(|path| show(path).to_string())).join(" ");
-            match paths.len().saturating_sub(most) {
+            let listed = Vec::from_iter(paths.iter().take(MOST_LISTED).map(|path| show(path).to_string())).join(" ");
+            match paths.len().saturating_sub(MOST_LISTED) {
                 0 => format!("{listed}, {cause}"),
                 more => format!("{listed} and {more} more that -v lists, {cause}"),
             }

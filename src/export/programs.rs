@@ -11,8 +11,8 @@ use bstr::ByteSlice;
 use nix::errno::Errno;
 use tracing::warn;
 
-use super::gate::Reach;
-use super::inventory::{Inventory, Offered, Origin, Runnable};
+use super::gate::{Reach, Verdict};
+use super::inventory::{Inventory, Origin, Runnable};
 use super::omissions::Cause;
 use super::scripts::Scripts;
 use crate::os::environment::Environment;
@@ -197,7 +197,7 @@ impl<'a> Needs<'a> {
             let path = &library.path;
             if self.libraries.insert(path.clone()) {
                 let unreadable = |error| report::path::failure(Kind::Open, path, error).during(show(path));
-                if let Offered::Out(cause, place) =
+                if let Verdict::Out(cause, place) =
                     self.inventory.offer(path, Reach::Asked, &reason).map_err(unreadable)?
                 {
                     self.inventory.note_withheld(&place, cause, &format!("{} needs {}", show(&file.path), show(path)));
@@ -212,8 +212,8 @@ impl<'a> Needs<'a> {
                 None => vec!["/etc/ld.so.cache".to_owned(), "/etc/ld.so.preload".to_owned()],
             };
             for path in settings {
-                let offered = self.inventory.offer(Path::new(&path), Reach::Asked, "the loader reads it");
-                if let Ok(Offered::Out(cause, place)) = offered {
+                let verdict = self.inventory.offer(Path::new(&path), Reach::Asked, "the loader reads it");
+                if let Ok(Verdict::Out(cause, place)) = verdict {
                     self.withheld_settings.push((loader.into(), cause, place));
                 }
             }

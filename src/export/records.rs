@@ -18,7 +18,7 @@ const COMMON_LICENCES: &str = "/usr/share/common-licenses/";
 
 /// `directory` is the one that we fill. It may have an earlier export's records.
 pub fn add(database: &Database, inventory: &mut Inventory, directory: &Path) -> io::Result<()> {
-    if !database.files.iter().all(|file| inventory.may_quote(file)) {
+    if !database.files.iter().all(|file| inventory.would_admit(file)) {
         return Ok(());
     }
     let is_file = |content: &Content| matches!(content, Content::Copy(file) if file.is_file());
@@ -77,7 +77,7 @@ fn add_debian_record(package: &Package, sums: &Path, reason: &str, inventory: &m
     let place = Path::new(SEPARATE_RECORDS).join(package.full_name());
     inventory.add_made(&place, Content::Text([&package.record[..], b"\n"].concat()), reason);
     // From these a scanner knows that a file is Debian's patched build, and not the upstream version.
-    if inventory.may_quote(sums) {
+    if inventory.would_admit(sums) {
         inventory.add_made(&place.with_added_extension("md5sums"), Content::Text(files::read(sums)?), reason);
     }
     // Debian's copyright files refer to the common licences, and do not repeat them.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use tracing::warn;
 
-use super::gate::Reach;
-use super::inventory::{Inventory, Offered, Origin, Runnable};
+use super::gate::{Reach, Verdict};
+use super::inventory::{Inventory, Origin, Runnable};
 use crate::os::environment::{Candidates, Environment};
 use crate::os::executable::{self, Shebang};
 use crate::os::files::{bytes_of, path_of};
@@ -47,12 +47,12 @@ impl Scripts {
         let reason = format!("{} is run by it", show(&script.path));
         for path in &needed {
             let real = match inventory.offer(path, Reach::Asked, &reason) {
-                Ok(Offered::In(real, _)) => real,
-                Ok(Offered::Out(cause, place)) => {
+                Ok(Verdict::In(real, _)) => real,
+                Ok(Verdict::Out(cause, place)) => {
                     inventory.note_withheld(&place, cause, &reason);
                     continue;
                 }
-                Ok(Offered::Never) | Err(_) => continue,
+                Ok(Verdict::Never) | Err(_) => continue,
             };
             // env(1) only finds the interpreter.
             if Some(path) == needed.last() && !inventory.gate.named.contains(&real) {

@@ -315,6 +315,20 @@ fn a_name_means_one_installed_package_of_the_stages_own_architecture() {
     assert!(sandbox.read("stage/out/var/lib/dpkg/status.d/web").contains("amd64"));
     assert!(sandbox.read("stage/out/var/lib/dpkg/status.d/web:i386").contains("i386"));
     run_inside(&sandbox, "stage", "--export /out /etc/shared -q").is(0, "");
+
+    // An export is a stage too, and its records still tell the two apart.
+    run_inside(&sandbox, "stage/out", "--export /again /etc/shared -q").is(0, "");
+    assert!(sandbox.read("stage/out/again/var/lib/dpkg/status.d/web").contains("amd64"));
+    assert!(sandbox.read("stage/out/again/var/lib/dpkg/status.d/web:i386").contains("i386"));
+}
+
+#[test]
+fn a_record_without_a_version_matches_no_version() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    bare_stage(&sandbox, &[]);
+    sandbox.write("stage/var/lib/dpkg/status", "Package: web\nArchitecture: all\n", 0o644);
+    export_from_stage(&sandbox, "--package web=1.26").fails(66, &["not installed"]);
 }
 
 #[test]

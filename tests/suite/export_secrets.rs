@@ -84,6 +84,20 @@ fn what_the_builder_has_put_into_the_step_goes_in_only_by_its_own_name() {
 }
 
 #[test]
+fn verbose_lists_all_that_stays_out_however_much_that_is() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    bare_stage(&sandbox, &[]);
+    let keys = Vec::from_iter((0..200).map(|number| format!("/srv/deep/a-key-with-a-long-name-{number}.pem")));
+    keys.iter().for_each(|key| _ = sandbox.write(&format!("stage{key}"), KEY, 0o644));
+    let outcome = run_inside(&sandbox, "stage", "--export /out /srv -v");
+    assert!(outcome.stderr.contains("and 188 more that -v lists"), "{outcome:?}");
+    for key in keys {
+        assert!(outcome.stdout.contains(&format!("left out {key}, where there are private keys\n")), "{outcome:?}");
+    }
+}
+
+#[test]
 fn without_proc_another_file_system_still_stays_out() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();

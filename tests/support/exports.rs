@@ -74,7 +74,7 @@ pub fn install(sandbox: &Sandbox, manager: &str, [name, source, depends]: [&str;
     let (database, record) = if manager == "dpkg" {
         let list: String = names.iter().map(|name| format!("/{}\n", name.trim_end_matches('/'))).collect();
         sandbox.write(&format!("stage/var/lib/dpkg/info/{name}:amd64.list"), list, 0o644);
-        let fields = format!("Architecture: amd64\nSource: {source} (1.0)\nDepends: {depends}");
+        let fields = format!("Architecture: amd64\nVersion: 2.90-4\nSource: {source} (1.0)\nDepends: {depends}");
         ("stage/var/lib/dpkg/status", format!("Package: {name}\nStatus: install ok installed\n{fields}\n"))
     } else {
         let entry = |name: &&str| match name.rsplit_once('/').unwrap() {

@@ -17,8 +17,8 @@ pub use self::selection::Selection;
 use self::selection::is_among;
 use self::services::Accounts;
 use super::database::{Database, Package, without_usr};
-use super::gate::Reach;
-use super::inventory::{Content, Inventory, Offered, Origin};
+use super::gate::{Reach, Verdict};
+use super::inventory::{Content, Inventory, Origin};
 use super::programs::Needs;
 use crate::os::files::{self, path_of};
 use crate::os::text::show;
@@ -65,7 +65,7 @@ fn add_listed<'a>(package: &'a Package, selection: &Selection<'a>, inventory: &m
             }
         }
         let origin = if is_scripted && is_program(path) { Origin::Directory } else { Origin::Package };
-        if let Some(Offered::Out(cause, place)) = inventory.add_from_package(path, origin, &reason)
+        if let Some(Verdict::Out(cause, place)) = inventory.add_from_package(path, origin, &reason)
             && is_whole
             && is_program(path)
         {

@@ -62,7 +62,7 @@ fn has_version(package: &Package, constraint: &str) -> bool {
     } else if constraint.trim_start_matches('=').starts_with('~') {
         package.version.strip_prefix(wanted).is_some_and(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))
     } else {
-        constraint.is_empty() || package.version.is_empty() || package.version == wanted
+        constraint.is_empty() || package.version == wanted
     }
 }
 
