@@ -46,7 +46,7 @@ debian_root() {
 }
 
 debian_with_servers() {
-  debian_root trixie servers ca-certificates etcd-server haproxy musl nginx redis-server \
+  debian_root trixie servers ca-certificates etcd-server haproxy musl nginx redis-server strace \
     conntrack ebtables ipset iptables kmod netbase nftables
 }
 

@@ -26,12 +26,28 @@ for name in etcd haproxy nginx redis; do
   has_no_shell "$name"
 done
 
-# The README's own Dockerfile. Its base has haproxy installed already, so apt needs no network.
-mkdir "$work"/{readme,readme-lock}
-sed -n '/^    FROM debian/,/^    ENTRYPOINT/s/^    //p' "$root/README.md" >"$work/readme/Dockerfile"
+# build_from_page PAGE NAME [SED_ARG...]: the base has the page's packages installed already, so apt needs no network.
+build_from_page() {
+  mkdir "$work/$2"
+  sed -n "${@:3}" -e '/^    FROM debian/,/^    ENTRYPOINT/s/^    //p' "$root/$1" >"$work/$2/Dockerfile"
+  build_image -t "localhost/exported-$2" "$work/$2"
+  has_no_shell "$2"
+}
+
 podman tag localhost/debian docker.io/library/debian:stable
-build_image -t localhost/exported-readme "$work/readme"
-has_no_shell readme
+build_from_page docs/export.md manual
+serve manual manual
+wait_for 30 get http://127.0.0.1/
+expect "the manual's nginx serves its page" "$(<"$debian/var/www/html/index.nginx-debian.html")" "$(get http://127.0.0.1/)"
+podman stop --time 60 manual >/dev/null
+
+build_from_page docs/export.md traced -e 's|"/var/www"|"--package", "strace"|'
+read -ra tracing < <(sed -n 's|^    docker run \(.*\) IMAGE \(.*\) PROGRAM ARG...|\1 localhost/exported-traced \2|p' "$root/docs/export.md")
+expect "the manual's strace line shows a missing file" 1 \
+  "$(podman run --network none "${tracing[@]}" /usr/sbin/nginx -c /nope.conf 2>&1 | grep -c 'openat.*/nope.conf.*ENOENT')"
+
+mkdir "$work/readme-lock"
+build_from_page README.md readme
 serve readme readme --volume "$work/readme-lock:/run/flockinit"
 ask_haproxy() {
   socat stdio "unix:/proc/$(field readme .State.Pid)/root/run/haproxy/admin.sock" <<<"show info"
