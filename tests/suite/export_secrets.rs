@@ -89,7 +89,7 @@ fn verbose_lists_all_that_stays_out_however_much_that_is() {
     let sandbox = Sandbox::new();
     bare_stage(&sandbox, &[]);
     let keys = Vec::from_iter((0..200).map(|number| format!("/srv/deep/a-key-with-a-long-name-{number}.pem")));
-    keys.iter().for_each(|key| _ = sandbox.write(&format!("stage{key}"), KEY, 0o644));
+    keys.iter().for_each(|key| sandbox.write(&format!("stage{key}"), KEY, 0o644));
     let outcome = run_inside(&sandbox, "stage", "--export /out /srv -v");
     assert!(outcome.stderr.contains("and 188 more that -v lists"), "{outcome:?}");
     for key in keys {
