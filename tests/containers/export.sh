@@ -42,7 +42,7 @@ expect "the manual's nginx serves its page" "$(<"$debian/var/www/html/index.ngin
 podman stop --time 60 manual >/dev/null
 
 build_from_page docs/export.md traced -e 's|"/var/www"|"--package", "strace"|'
-read -ra tracing < <(sed -n 's|^    docker run \(.*\) IMAGE \(.*\) PROGRAM ARG...|\1 localhost/exported-traced \2|p' "$root/docs/export.md")
+read -ra tracing < <(sed -n 's|^ *docker run \(.*\) IMAGE \(.*\) PROGRAM ARG...|\1 localhost/exported-traced \2|p' "$root/docs/export.md")
 expect "the manual's strace line shows a missing file" 1 \
   "$(podman run --network none "${tracing[@]}" /usr/sbin/nginx -c /nope.conf 2>&1 | grep -c 'openat.*/nope.conf.*ENOENT')"
 
