@@ -84,13 +84,17 @@ impl Scripts {
                 failing.push(script);
             }
         }
-        if let Some(first) = failing.iter().min().map(show) {
-            let absence = |name: &Path| if name.exists() { "" } else { " (not installed)" };
+        let Some(first) = failing.iter().min().map(show) else { return };
+        let describe = |name: &Path| format!("{}{}", show(name), if name.exists() { "" } else { " (not installed)" });
+        if failing.len() == 1 {
+            let names: Vec<_> = counts.keys().map(|name| describe(name)).collect();
+            warn!(path = %first, "the script {first} will not run; if it is needed, name its interpreter: {}", names.join(", "));
+        } else {
             let names: Vec<_> =
-                counts.iter().map(|(name, count)| format!("{} for {count}{}", show(name), absence(name))).collect();
+                counts.iter().map(|(name, count)| format!("{} for {count} of them", describe(name))).collect();
             warn!(
                 path = %first,
-                "{} of the scripts will not run, such as {first}; if one is needed, name its interpreter: {}",
+                "{} scripts, such as {first}, will not run; if one is needed, name its interpreter: {}",
                 failing.len(),
                 names.join(", ")
             );

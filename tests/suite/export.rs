@@ -214,7 +214,7 @@ fn each_interpreter_draws_one_warning_with_a_count() {
     export_quietly(&sandbox, "data")
         .after(&format!("2 scripts, such as {}, bring the interpreter /bin/cat", sandbox.path("data/c").display()))
         .after("bring the shell /bin/sh")
-        .warns(0, "", &["1 of the scripts will not run", "/absent for 1"]);
+        .warns(0, "", &["data/e will not run; if it is needed, name its interpreter: /absent (not installed)\n"]);
 }
 
 #[test]

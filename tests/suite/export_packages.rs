@@ -118,14 +118,14 @@ fn a_packages_scripts_bring_no_interpreter_and_its_strays_are_no_fault() {
     let others = ["usr/share/tools/slimmed", "usr/bin/compiled", "usr/bin/template", "usr/bin/unbuffered"];
     install(&sandbox, "dpkg", ["tools", "tools", ""], &[&scripts[..], &others].concat());
     std::fs::remove_file(sandbox.path("stage/usr/share/tools/slimmed")).unwrap();
-    let warning = "3 of the scripts will not run, such as /usr/bin/apply; if one is needed, name its interpreter: ";
+    let warning = "3 scripts, such as /usr/bin/apply, will not run; if one is needed, name its interpreter: ";
     export_from_stage(&sandbox, "--package tools").warns(
         0,
         "",
-        &[&format!("{warning}/bin/sh for 2, /usr/bin/perl for 1 (not installed)\n")],
+        &[&format!("{warning}/bin/sh for 2 of them, /usr/bin/perl (not installed) for 1 of them\n")],
     );
     assert_eq!(gone_in(&sandbox, &[&scripts[..], &["bin/sh"]].concat()), scripts);
-    export_from_stage(&sandbox, "/bin/sh --package tools").warns(0, "", &["1 of the scripts will not run"]);
+    export_from_stage(&sandbox, "/bin/sh --package tools").warns(0, "", &["the script /usr/bin/report will not run"]);
     run_inside(&sandbox, "stage/out", "--no-lock /usr/bin/apply").is(0, "");
 }
 
