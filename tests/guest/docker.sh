@@ -12,6 +12,9 @@ for buildkit in 0 1; do
   docker cp "run-$buildkit:/flockinit" "/share/flockinit-$buildkit"
 done
 
+(cd /share/with-dist && bash /share/readme-line)
+docker cp "$(docker create localhost/flockinit):/flockinit" /share/flockinit-from-dist
+
 # Docker's own init is replaced as docs/migrating.md says.
 cp /share/flockinit-1 "$(realpath "$(command -v docker-init)")"
 docker version --format '{{range .Server.Components}}{{.Name}} {{.Version}}{{println}}{{end}}' >/share/components
