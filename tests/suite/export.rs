@@ -16,7 +16,7 @@ fn listing(sandbox: &Sandbox, directory: &str) -> String {
 fn a_program_runs_in_its_export_with_glibc_and_with_musl() {
     for compiler in ["cc", "musl-gcc"] {
         require!(has_namespaces() && has_program(compiler), compiler);
-        let sandbox = Sandbox::new();
+        let Some(sandbox) = Sandbox::outside_mounts() else { return skip(UNMOUNTED_DIRECTORY) };
         build_dynamic_program(&sandbox, compiler);
         sandbox.link("alternative", "app");
         sandbox.link("name", sandbox.path("alternative"));

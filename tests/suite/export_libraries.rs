@@ -8,7 +8,7 @@ use crate::support::*;
 #[test]
 fn a_plug_in_brings_its_libraries_and_each_processor_gets_its_build() {
     require!(has_program("cc"), "cc");
-    let sandbox = Sandbox::new();
+    let Some(sandbox) = Sandbox::outside_mounts() else { return skip(UNMOUNTED_DIRECTORY) };
     build_dynamic_program(&sandbox, "cc");
     sandbox.write("plug.c", "void greet(void), of_host(void); void go(void) { greet(); of_host(); }", 0o644);
     sandbox.run("cc -shared -fPIC -o plug.so plug.c -Llib -lgreet -Wl,-rpath,$ORIGIN/lib").is(0, "");
@@ -26,7 +26,7 @@ fn a_library_outside_the_default_path_is_found_in_the_export_too() {
         "musl-gcc and ldconfig"
     );
     for compiler in ["cc", "musl-gcc"] {
-        let sandbox = Sandbox::new();
+        let Some(sandbox) = Sandbox::outside_mounts() else { return skip(UNMOUNTED_DIRECTORY) };
         build_dynamic_program(&sandbox, compiler);
         sandbox.run(&format!("{compiler} -o plain app.c -Llib -lgreet")).is(0, "");
         let outcome = sandbox.run("LD_LIBRARY_PATH=~/lib flockinit -q --export stage plain /sbin/ldconfig");
@@ -65,7 +65,7 @@ fn build_plug_in(sandbox: &Sandbox, compiler: &str) {
 fn a_library_that_the_export_has_counts_as_found_for_a_plug_in_in_any_order() {
     require!(has_program("cc") && has_program("musl-gcc"), "cc and musl-gcc");
     for (compiler, other) in [("cc", "musl-gcc"), ("musl-gcc", "cc")] {
-        let sandbox = Sandbox::new();
+        let Some(sandbox) = Sandbox::outside_mounts() else { return skip(UNMOUNTED_DIRECTORY) };
         build_plug_in(&sandbox, compiler);
         sandbox.write("other.c", "int main(void) { return 0; }", 0o644);
         sandbox.run(&format!("{other} -o other other.c")).is(0, "");
@@ -83,7 +83,7 @@ fn a_library_that_the_export_has_counts_as_found_for_a_plug_in_in_any_order() {
 #[test]
 fn one_missing_library_drops_no_other() {
     require!(has_program("cc"), "cc");
-    let sandbox = Sandbox::new();
+    let Some(sandbox) = Sandbox::outside_mounts() else { return skip(UNMOUNTED_DIRECTORY) };
     build_plug_in(&sandbox, "cc");
     export_quietly(&sandbox, "plugs").warns(0, "", &["plug.so goes in, but will not work", "missing: libhost.so;"]);
     assert!(exported(&sandbox, "lib/libgreet.so").exists());

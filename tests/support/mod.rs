@@ -86,6 +86,8 @@ pub fn skip(missing: &str) {
 
 pub const NAMESPACES: &str = "root or unprivileged user namespaces";
 
+pub const UNMOUNTED_DIRECTORY: &str = "a temporary directory on the root file system";
+
 pub const AS_IF_UID_1234: &str = "strace -o trace -e inject=geteuid:retval=1234";
 
 pub fn has_namespaces() -> bool {
@@ -168,6 +170,16 @@ impl Sandbox {
         let usual = std::env::temp_dir();
         let parents = [&usual, Path::new("/var/tmp"), Path::new(env!("CARGO_TARGET_TMPDIR"))];
         parents.into_iter().filter(is_on_disk).find_map(Self::within).expect("no directory on a disk can be written")
+    }
+
+    /// An export takes no library from a mount, and the usual directory may be one.
+    pub fn outside_mounts() -> Option<Self> {
+        let table = fs::read_to_string("/proc/self/mountinfo").unwrap();
+        let points = || table.lines().filter_map(|line| line.split(' ').nth(4));
+        let is_mounted =
+            |parent: &Path| points().any(|point| !["/", "/var"].contains(&point) && parent.starts_with(point));
+        let usual = std::env::temp_dir();
+        [&usual, Path::new("/var/tmp")].into_iter().filter(|parent| !is_mounted(parent)).find_map(Self::within)
     }
 
     fn within(parent: &Path) -> Option<Self> {
