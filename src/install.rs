@@ -6,7 +6,6 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use tracing::{debug, warn};
 
@@ -44,7 +43,7 @@ fn install(target: &Path, signals: &SignalGate) -> Result<()> {
     })?;
     if fs::metadata(target).is_ok_and(|file| !file.is_file()) {
         let reason = format!("{} is not a regular file; choose another path", show(target));
-        return Err(Failure::new(Kind::Write(Errno::EINVAL.into()), reason));
+        return Err(Failure::new(Kind::RefusedWrite, reason));
     }
     let unwritable = |error| report::path::failure(Kind::Write, target, error);
     let directory = files::open(files::directory_of(target), OFlag::O_PATH, 0).map_err(unwritable)?;

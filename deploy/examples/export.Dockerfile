@@ -2,12 +2,12 @@
 ARG BASE=docker.io/library/debian:stable
 FROM ${BASE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends etcd-server haproxy nginx redis-server
-COPY --from=localhost/flockinit /flockinit /flockinit
+COPY --from=localhost/flockinit-export /flockinit /flockinit-export /
 COPY haproxy.cfg /etc/haproxy/haproxy.cfg
-RUN ["/flockinit", "--export", "/out/etcd", "/usr/bin/etcd"]
-RUN ["/flockinit", "--export", "/out/haproxy", "--package", "haproxy"]
-RUN ["/flockinit", "--export", "/out/nginx", "--package", "nginx", "/var/www"]
-RUN ["/flockinit", "--export", "/out/redis", "--package", "redis-server"]
+RUN ["/flockinit-export", "/out/etcd", "/usr/bin/etcd"]
+RUN ["/flockinit-export", "/out/haproxy", "--package", "haproxy"]
+RUN ["/flockinit-export", "/out/nginx", "--package", "nginx", "/var/www"]
+RUN ["/flockinit-export", "/out/redis", "--package", "redis-server"]
 
 # Mount /var/lib/etcd. A second container with that volume waits for the first.
 FROM scratch AS etcd

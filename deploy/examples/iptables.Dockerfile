@@ -6,8 +6,8 @@ FROM ${BASE} AS build
 ARG BACK_END=nft
 RUN apt-get update && apt-get install -y --no-install-recommends conntrack ebtables ipset iptables kmod netbase nftables
 RUN for tool in iptables ip6tables ebtables; do update-alternatives --set $tool /usr/sbin/$tool-$BACK_END || exit; done
-COPY --from=localhost/flockinit /flockinit /flockinit
-RUN ["/flockinit", "--export", "/out", "--package", "conntrack,ebtables,ipset,iptables,kmod,nftables"]
+COPY --from=localhost/flockinit-export /flockinit /flockinit-export /
+RUN ["/flockinit-export", "/out", "--package", "conntrack,ebtables,ipset,iptables,kmod,nftables"]
 
 FROM scratch
 COPY --from=build /out /

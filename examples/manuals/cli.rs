@@ -1,8 +1,10 @@
-//! The program's own table, under the module path that it expects.
+//! The programs' own tables, under the module path that they expect.
 
 #![allow(dead_code)]
 
+#[path = "../../src/export/table.rs"]
+pub mod export;
 #[path = "../../src/cli/grammar.rs"]
 pub mod grammar;
 #[path = "../../src/cli/native/table.rs"]
-pub mod table;
+pub mod init;

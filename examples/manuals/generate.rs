@@ -1,34 +1,41 @@
-//! Turns the native command line's clap definition into a man page and completions.
+//! Turns each program's clap definition into a man page and completions.
 
 use std::io::{Result, Write};
 
 use clap::{Arg, Command, ValueHint};
-use clap_complete::Shell;
+use clap_complete::{Generator, Shell};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use crate::cli::grammar::OPERANDS;
-use crate::cli::table::{SECTIONS, TABLE};
+use crate::cli::grammar::{OPERANDS, Table};
+use crate::cli::{export, init};
 
 /// Each file's name and content.
-pub fn manuals() -> Result<Vec<(&'static str, Vec<u8>)>> {
-    let mut files = vec![("flockinit.1", man_page()?)];
-    for (name, shell) in [("flockinit.bash", Shell::Bash), ("_flockinit", Shell::Zsh), ("flockinit.fish", Shell::Fish)]
-    {
+type Files = Vec<(String, Vec<u8>)>;
+
+pub fn manuals() -> Result<Files> {
+    let mut files = manuals_of(&init::TABLE, &init::SECTIONS, "LOCK, then COMMAND and its arguments")?;
+    files.extend(manuals_of(&export::TABLE, &export::SECTIONS, "DIR, then each PATH")?);
+    Ok(files)
+}
+
+fn manuals_of<Key>(table: &Table<Key>, sections: &[(&str, &str)], operands: &'static str) -> Result<Files> {
+    let (name, command) = (table.name, described_command(table, operands));
+    let mut files = vec![(format!("{name}.1"), man_page(command.clone(), table.usage, sections)?)];
+    for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut described_command(), TABLE.name, &mut script);
-        files.push((name, script));
+        clap_complete::generate(shell, &mut command.clone(), name, &mut script);
+        files.push((shell.file_name(name), script));
     }
     Ok(files)
 }
 
 /// The parser's own definition, with the texts that parsing has no use for.
-fn described_command() -> Command {
-    let operands =
-        |arg: Arg| arg.hide(false).value_hint(ValueHint::AnyPath).help("LOCK, then COMMAND and its arguments");
-    let command = TABLE.to_command().mut_arg(OPERANDS, operands);
-    let command = command.about(TABLE.about).version(env!("CARGO_PKG_VERSION")).disable_version_flag(true);
-    TABLE.rows().fold(command, |command, row| {
+fn described_command<Key>(table: &Table<Key>, operands: &'static str) -> Command {
+    let command =
+        table.to_command().mut_arg(OPERANDS, |arg| arg.hide(false).value_hint(ValueHint::AnyPath).help(operands));
+    let command = command.about(table.about).version(env!("CARGO_PKG_VERSION")).disable_version_flag(true);
+    table.rows().fold(command, |command, row| {
         command.mut_arg(row.name(), |arg| match row.value {
             "" => row.describe(arg),
             "PATH" | "LOCK" => row.describe(arg).value_hint(ValueHint::AnyPath),
@@ -45,14 +52,14 @@ fn with_aliases_in_help(arg: Arg) -> Arg {
     arg.help(help)
 }
 
-fn man_page() -> Result<Vec<u8>> {
-    let man = Man::new(described_command().mut_args(with_aliases_in_help));
+fn man_page(command: Command, usage: &str, sections: &[(&str, &str)]) -> Result<Vec<u8>> {
+    let man = Man::new(command.mut_args(with_aliases_in_help));
     let mut page = Vec::new();
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
-    write_section("Synopsis", TABLE.usage, &mut page)?;
+    write_section("Synopsis", usage, &mut page)?;
     man.render_options_section(&mut page)?;
-    for (heading, lines) in SECTIONS {
+    for (heading, lines) in sections {
         write_section(heading, lines, &mut page)?;
     }
     Ok(page)

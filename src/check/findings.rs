@@ -135,8 +135,9 @@ impl Findings {
             file.check_writable()?;
         }
         let judgement = if standing == Standing::Retired { Judgement::Fault } else { Judgement::Unknown };
-        let obstacle =
-            revision::obstacle(revision, found).filter(|_| file.revision_on_trial() != Some(revision.number));
+        let obstacle = found
+            .and_then(|found| revision::obstacle(revision, standing, found))
+            .filter(|_| file.revision_on_trial() != Some(revision.number));
         Ok(obstacle.and_then(|obstacle| self.push(Failure::new(Kind::Status(1), obstacle), judgement)))
     }
 
@@ -178,7 +179,9 @@ impl Findings {
             let reads_source =
                 matches!(&step.action, StepAction::Copy(copy) if copy.condition != CopyCondition::DestinationIsAbsent);
             match steps::check(step, lock).map_err(|failure| steps::blame(step, failure)) {
-                Err(failure) if reads_source && matches!(failure.kind(), Kind::Open(_)) => self.judge(failure),
+                Err(failure) if reads_source && matches!(failure.kind(), Kind::Open(_) | Kind::NoInput) => {
+                    self.judge(failure)
+                }
                 checked => self.check(output, || checked),
             }
         };
@@ -237,7 +240,7 @@ impl Findings {
         let failure = match program.inspect(environment) {
             Ok((_, Binary { loader: None, .. })) => return Ok(None),
             Ok((path, Binary { path: file, loader: Some(loader) })) => {
-                let cannot_run = |cause| program.failure(path, Errno::ENOENT, cause);
+                let cannot_run = |cause| program.failure(path, Kind::MissingPart, cause);
                 match Libraries::checked(&file, path_of(&loader), environment, signals) {
                     Err(failure) if failure.is_stop_request() => return Err(failure),
                     Err(failure) => {
@@ -313,8 +316,7 @@ impl Findings {
         };
         let is_input = matches!((failure.kind(), failure.subject()), (Kind::Open(_), Subject::File(_)));
         let may_come = (is_input && self.has_dependency_ahead) || self.awaited.iter().any(is_beside);
-        (self.anything_may_change && !is_read_only())
-            || (matches!(failure.kind().errno(), Some(Errno::ENOENT | Errno::EACCES)) && may_come)
+        (self.anything_may_change && !is_read_only()) || (failure.kind().lacks_file() && may_come)
     }
 
     /// Whether the plan waits for the very file that this is about.

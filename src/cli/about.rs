@@ -5,10 +5,10 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const LICENCES: &str = include_str!("licences.txt");
 
 /// scripts/release names the commit that it builds.
-pub fn version() -> String {
+pub fn version(program: &str) -> String {
     match option_env!("FLOCKINIT_COMMIT") {
-        Some(commit) => format!("flockinit {VERSION} (commit {commit})\n"),
-        None => format!("flockinit {VERSION}\n"),
+        Some(commit) => format!("{program} {VERSION} (commit {commit})\n"),
+        None => format!("{program} {VERSION}\n"),
     }
 }
 

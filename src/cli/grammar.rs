@@ -1,6 +1,9 @@
 //! The shape of a command line's table, and its clap definition. The tables also feed the man page and
 //! the completions, so they and this file use nothing else from the crate.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
 use clap::builder::ValueParser;
 use clap::{Arg, ArgAction, Command};
 
@@ -31,6 +34,8 @@ pub struct Row<Key> {
     /// What the option would have no effect without. One that needs nothing goes with every form.
     pub needs: &'static [Need],
     pub help: &'static str,
+    /// Any part of such a value may be a secret. We cannot tell which in one that did not parse, so none is shown.
+    pub may_hold_secret: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +58,7 @@ pub const fn row<Key>(
     needs: &'static [Need],
     help: &'static str,
 ) -> Row<Key> {
-    Row { key, spellings, value, needs, help }
+    Row { key, spellings, value, needs, help, may_hold_secret: false }
 }
 
 impl<Key> Table<Key> {
@@ -65,19 +70,27 @@ impl<Key> Table<Key> {
         self.rows().find(|row| row.spellings.iter().any(|known| known.as_bytes() == spelling))
     }
 
-    /// The first operand ends the options.
     pub fn to_command(&self) -> Command {
-        let operands = Arg::new(OPERANDS).value_parser(ValueParser::os_string()).action(ArgAction::Append);
-        Command::new(self.name)
+        self.to_command_with(|_| true)
+    }
+
+    /// Leaves out the options that these words cannot name. Each costs clap memory that a supervisor would keep.
+    pub fn to_command_for(&self, words: &[OsString]) -> Command {
+        self.to_command_with(|row| words.iter().any(|word| row.may_be_named_by(word.as_bytes())))
+    }
+
+    /// The first operand ends the options.
+    fn to_command_with(&self, is_wanted: impl Fn(&Row<Key>) -> bool) -> Command {
+        let mut command = Command::new(self.name)
             .no_binary_name(true)
             .disable_help_flag(true)
-            .infer_long_args(self.allows_abbreviations)
-            .args(
-                self.groups
-                    .iter()
-                    .flat_map(|(heading, rows)| rows.iter().map(|row| row.to_arg().help_heading(*heading))),
-            )
-            .arg(operands.num_args(1..).trailing_var_arg(true).hide(true))
+            .infer_long_args(self.allows_abbreviations);
+        for (heading, rows) in self.groups {
+            command =
+                command.args(rows.iter().filter(|row| is_wanted(row)).map(|row| row.to_arg().help_heading(heading)));
+        }
+        let operands = Arg::new(OPERANDS).value_parser(ValueParser::os_string()).action(ArgAction::Append);
+        command.arg(operands.num_args(1..).trailing_var_arg(true).hide(true))
     }
 
     pub fn help(&self) -> String {
@@ -85,9 +98,31 @@ impl<Key> Table<Key> {
             self.rows().fold(self.to_command(), |command, row| command.mut_arg(row.name(), |arg| row.describe(arg)));
         described.about(self.about).override_usage(self.usage.replace('\n', "\n       ")).render_help().to_string()
     }
+
+    /// The help, followed by sections that each have a heading and some lines.
+    pub fn help_with(&self, sections: &[(&str, &str)]) -> String {
+        let indented = |(heading, lines): &(&str, &str)| format!("\n{heading}:\n  {}\n", lines.replace('\n', "\n  "));
+        self.help() + &String::from_iter(sections.iter().map(indented))
+    }
 }
 
 impl<Key> Row<Key> {
+    pub const fn with_secret_value(mut self) -> Self {
+        self.may_hold_secret = true;
+        self
+    }
+
+    /// In full, abbreviated, or as a letter in a bundle such as `-nw5`.
+    fn may_be_named_by(&self, word: &[u8]) -> bool {
+        let name = word.split(|&byte| byte == b'=').next().unwrap_or(word);
+        self.spellings.iter().any(|spelling| match (word, spelling.as_bytes()) {
+            (b"--", _) => false,
+            ([b'-', b'-', ..], spelling) => spelling.starts_with(name),
+            ([b'-', letters @ ..], [_, letter]) => letters.contains(letter),
+            _ => false,
+        })
+    }
+
     /// The spelling for messages, which is the first long one.
     pub fn name(&self) -> &'static str {
         self.spellings.iter().find(|spelling| spelling.starts_with("--")).unwrap_or(&self.spellings[0])

@@ -2,13 +2,13 @@
 //!
 //! Parsing prints nothing and changes nothing.
 
-mod about;
+pub mod about;
 mod flock;
-mod grammar;
+pub mod grammar;
 mod native;
-mod reader;
+pub mod reader;
 mod stand_ins;
-mod values;
+pub mod values;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -19,7 +19,6 @@ use stand_ins::{catatonit, dumb_init, go_runner, tini};
 use crate::os::environment::Environment;
 use crate::os::text::file_name;
 
-pub use about::LICENCES;
 pub use reader::Invocation;
 
 /// The file name selects the command line.

@@ -8,11 +8,11 @@ use clap::error::ErrorKind;
 
 use super::grammar::{OPERANDS, Row, Table};
 use super::values::{self, Parsed};
-use crate::plan::{Plan, Redacted, Request};
+use crate::plan::{self, Plan, Redacted, Request};
 use crate::report::{self, Failure, Reporting, Subject};
 
 /// All that a command line comes to.
-pub struct Invocation {
+pub struct Invocation<Request = plan::Request> {
     /// This is known even if the command line is wrong, so that the error is reported as was asked.
     pub reporting: Reporting,
     /// About a command line that works, but is unlikely to mean what was meant.
@@ -20,11 +20,13 @@ pub struct Invocation {
     pub request: report::Result<Request>,
 }
 
-impl Invocation {
+impl<Request> Invocation<Request> {
     pub fn new(reporting: Reporting, request: report::Result<Request>) -> Self {
         Self { reporting, warnings: Vec::new(), request }
     }
+}
 
+impl Invocation {
     pub fn plan(&self) -> Option<&Plan> {
         if let Ok(Request::Run(plan) | Request::DryRun(plan)) = &self.request { Some(plan) } else { None }
     }
@@ -43,7 +45,20 @@ impl<Key> Given<Key> {
 
     /// Reads the value, and names the option if that fails.
     pub fn read<T>(&self, parse: impl Fn(&[u8]) -> Parsed<T>) -> report::Result<T> {
-        parse(&self.value).map_err(|expected| values::invalid(self.name(), &self.value, expected))
+        parse(&self.value).map_err(|expected| self.invalid(expected))
+    }
+
+    pub fn invalid(&self, expected: &str) -> Failure {
+        if self.row.may_hold_secret {
+            Failure::usage(format!("invalid value for {}: {expected}", self.name()))
+        } else {
+            values::invalid(self.name(), &self.value, expected)
+        }
+    }
+
+    /// An option that lacks its value takes the next word for it.
+    pub fn check_is_no_option(&self) -> Parsed<()> {
+        if self.value.starts_with(b"--") { Err("that is an option, so the value is missing") } else { Ok(()) }
     }
 }
 
@@ -80,17 +95,20 @@ impl Rejection {
 }
 
 impl<Key: PartialEq> Reading<Key> {
-    pub fn of(table: &Table<Key>, words: &[OsString]) -> Self {
-        Self::by(table, table.to_command(), words)
+    pub fn of(table: &Table<Key>, typed: &[OsString]) -> Self {
+        let words = with_second_dashes(table, typed);
+        Self::by(table, table.to_command_for(&words), &words, typed)
     }
 
     /// Takes options from among the operands too, as glibc's getopt does.
-    pub fn permuted(table: &Table<Key>, words: &[OsString]) -> Self {
-        Self::by(table, table.to_command().mut_arg(OPERANDS, |operands| operands.trailing_var_arg(false)), words)
+    pub fn permuted(table: &Table<Key>, typed: &[OsString]) -> Self {
+        let words = with_second_dashes(table, typed);
+        let definition = table.to_command_for(&words).mut_arg(OPERANDS, |operands| operands.trailing_var_arg(false));
+        Self::by(table, definition, &words, typed)
     }
 
-    fn by(table: &Table<Key>, mut definition: clap::Command, typed: &[OsString]) -> Self {
-        let words = with_second_dashes(table, typed);
+    /// `words` is what was `typed`, as clap needs it.
+    fn by(table: &Table<Key>, mut definition: clap::Command, words: &[OsString], typed: &[OsString]) -> Self {
         let mut parse_first = |count: usize| definition.try_get_matches_from_mut(&words[..count]);
         let kind = match parse_first(words.len()) {
             Ok(matches) => {
@@ -159,4 +177,36 @@ fn takes_next_word<Key>(table: &Table<Key>, word: &[u8]) -> bool {
 
 pub fn is_option(word: &OsStr) -> bool {
     matches!(word.as_bytes(), [b'-', _, ..]) && word != "--"
+}
+
+#[test]
+fn leaving_out_the_options_that_a_line_cannot_name_changes_no_reading() {
+    use super::grammar::{BOOL, row};
+    const ROWS: &[Row<u8>] = &[
+        row(0, &["-n", "--nonblock", "--nb"], "", &[], ""),
+        row(1, &["--no-fork", "-F"], "", &[], ""),
+        row(2, &["-w", "--wait"], "TIME", &[], ""),
+        row(3, &["--also"], BOOL, &[], ""),
+    ];
+    const WORDS: &str =
+        "-n -Fn -nw -w5 -x -xn --n --no --non --nb --nb=1 --wait --wait=-n --w --also --also=x --= -- - a";
+    let summary = |reading: Reading<u8>| {
+        let options = Vec::from_iter(reading.options.into_iter().map(|given| (given.row.key, given.value)));
+        (options, reading.operands.map_err(|rejection| (rejection.kind, rejection.rest)))
+    };
+    let (words, mut random) = (Vec::from_iter(WORDS.split(' ')), fastrand::Rng::with_seed(1));
+    for round in 0..2000 {
+        let allows_abbreviations = round % 2 == 0;
+        let table = Table {
+            name: "",
+            about: "",
+            usage: "",
+            allows_abbreviations,
+            one_dash_prefixes: &[],
+            groups: &[("", ROWS)],
+        };
+        let line = Vec::from_iter((0..random.usize(..5)).map(|_| OsString::from(words[random.usize(..words.len())])));
+        let with_all = Reading::by(&table, table.to_command(), &line, &line);
+        assert_eq!(summary(Reading::of(&table, &line)), summary(with_all), "{line:?}");
+    }
 }

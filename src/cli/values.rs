@@ -18,13 +18,7 @@ pub type Parsed<T> = Result<T, &'static str>;
 const COMMA: &str = "a comma is ambiguous; write a fraction with a point, as in 1.5, and no thousands separator";
 
 pub fn invalid(name: &str, value: &[u8], expected: &str) -> Failure {
-    Failure::usage(match name {
-        // Any part of these may be a secret, and we cannot tell which in a value that did not parse.
-        "--run-before" | "--wait-for" | "--probe" | "--env-from-file" => {
-            format!("invalid value for {name}: {expected}")
-        }
-        _ => format!("invalid value '{}' for {name}: {expected}", Redacted::word(value)),
-    })
+    Failure::usage(format!("invalid value '{}' for {name}: {expected}", Redacted::word(value)))
 }
 
 /// The meaning of a word in any case. Each entry lists its spellings.
@@ -219,13 +213,6 @@ pub fn forwarded_signal(text: &[u8]) -> Parsed<Signal> {
 pub fn rewrite(text: &[u8]) -> Parsed<(Signal, Signal)> {
     let (from, to) = text.split_once_str(":").ok_or("give two signals, as in TERM:QUIT, or TERM:0 to drop one")?;
     Ok((forwarded_signal(from)?, signal_names::parse(to).ok_or(UNKNOWN_SIGNAL)?))
-}
-
-/// No package's name has a comma or a space, so those can only make a list.
-pub fn package_names(list: &[u8]) -> Parsed<Vec<Vec<u8>>> {
-    let names = list.fields_with(|letter| letter == ',' || letter.is_whitespace());
-    let names: Vec<_> = names.map(<[u8]>::to_vec).collect();
-    if names.is_empty() { Err("give the name of a package") } else { Ok(names) }
 }
 
 #[cfg(test)]

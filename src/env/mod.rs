@@ -9,7 +9,6 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::resource::{Resource, getrlimit, rlim_t};
 use nix::unistd::{SysconfVar, sysconf};
@@ -128,7 +127,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     let failure = |error| report::path::failure(Kind::Open, path, error);
     // A FIFO with no writer yet would read as an empty file.
     if fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo()) {
-        return Err(Failure::new(Kind::Open(Errno::EINVAL.into()), "it is a pipe; give the path of a file"));
+        return Err(Failure::new(Kind::NoInput, "it is a pipe; give the path of a file"));
     }
     let content = files::open(path, OFlag::O_RDONLY, 0)
         .and_then(|file| files::read_up_to(&file, LARGEST_FILE))

@@ -1,6 +1,6 @@
 //! The packages that dpkg or apk has installed in this stage.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -94,7 +94,7 @@ type Diversion<'a> = [&'a [u8]; 3];
 
 /// With a merged /usr, a package may list a file under either of its names. This set takes them for one.
 #[derive(Clone)]
-pub struct FileSet<'a>(BTreeSet<&'a [u8]>);
+pub struct FileSet<'a>(HashSet<&'a [u8]>);
 
 impl FileSet<'_> {
     pub fn remove(&mut self, path: &Path) {
@@ -151,6 +151,10 @@ impl Database {
         sources.extend(apk_path.map(PathBuf::from));
         sources.retain(|path| path.exists());
         Ok(Self { packages, apk_path, files: sources })
+    }
+
+    pub fn all_paths(&self) -> FileSet<'_> {
+        self.packages.iter().flat_map(Package::paths).collect()
     }
 
     /// The packages of this name, one for each architecture, or else those that provide the name.

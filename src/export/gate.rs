@@ -42,16 +42,24 @@ pub struct Gate<'a> {
     links_to_named: BTreeSet<PathBuf>,
     /// The files of the packages that were named, and of those that they stand for.
     of_named_packages: FileSet<'a>,
-    /// The files of any package, except for the configuration that a user may have edited.
-    shipped: FileSet<'a>,
+    /// The files of any package.
+    listed: &'a FileSet<'a>,
+    /// Those among them that a user may have edited.
+    configuration: FileSet<'a>,
     database: &'a Database,
     mounts: BuildersMounts,
-    /// The directory that we fill.
-    target: Metadata,
+    /// The directory that we fill, and this program.
+    own: [Metadata; 2],
 }
 
 impl<'a> Gate<'a> {
-    pub fn new(target: Metadata, paths: &[PathBuf], packages: &[&'a Package], database: &'a Database) -> Self {
+    pub fn new(
+        own: [Metadata; 2],
+        paths: &[PathBuf],
+        packages: &[&'a Package],
+        database: &'a Database,
+        listed: &'a FileSet<'a>,
+    ) -> Self {
         let mut links_to_named = BTreeSet::new();
         for path in paths {
             files::walk(path, |name| {
@@ -59,18 +67,16 @@ impl<'a> Gate<'a> {
                 true
             });
         }
-        let mut shipped: FileSet = database.packages.iter().flat_map(Package::paths).collect();
-        for (path, _) in database.packages.iter().flat_map(|package| &package.configuration) {
-            shipped.remove(path);
-        }
+        let configuration = database.packages.iter().flat_map(|package| &package.configuration);
         Self {
             named: paths.iter().filter_map(|path| fs::canonicalize(path).ok()).collect(),
             links_to_named,
             of_named_packages: packages.iter().flat_map(|package| package.paths()).collect(),
-            shipped,
+            listed,
+            configuration: configuration.map(|(path, _)| path).collect(),
             database,
             mounts: BuildersMounts::find(),
-            target,
+            own,
         }
     }
 
@@ -99,8 +105,10 @@ impl<'a> Gate<'a> {
     }
 
     fn is_never_exported(&self, path: &Path, file: &Metadata) -> bool {
-        if file.is_dir() {
-            files::is_same(file, &self.target) || is_kernels(path)
+        if self.own.iter().any(|own| files::is_same(file, own)) {
+            true
+        } else if file.is_dir() {
+            is_kernels(path)
         } else {
             !(file.is_file() || file.is_symlink()) || NEVER.iter().any(|never| bytes_of(path) == never.as_bytes())
         }
@@ -115,7 +123,7 @@ impl<'a> Gate<'a> {
 
     fn is_unnamed_key(&self, path: &Path, file: &Metadata) -> bool {
         // A symlink holds no key, and its target is judged by itself.
-        if file.is_symlink() || self.shipped.contains(path) {
+        if file.is_symlink() || (self.listed.contains(path) && !self.configuration.contains(path)) {
             return false;
         }
         if file.is_dir() {

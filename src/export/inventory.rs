@@ -8,7 +8,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use nix::errno::Errno;
 use tracing::warn;
 
 use super::gate::{Gate, Reach, Verdict};
@@ -28,7 +27,8 @@ pub enum Content {
     },
     Text(Vec<u8>),
     Link(PathBuf),
-    Ourselves,
+    /// flockinit, from this path.
+    Init(PathBuf),
 }
 
 pub struct Entry {
@@ -290,7 +290,7 @@ impl<'a> Inventory<'a> {
     pub fn note_withheld(&mut self, to_name: &Path, cause: Cause, reason: &str) {
         let advice =
             format!("unable to export {}, {cause}, though {reason}; name it if it is meant to go in", show(to_name));
-        self.faults.push(Failure::new(Kind::Open(Errno::EPERM.into()), advice).about_file(to_name));
+        self.faults.push(Failure::new(Kind::NoInput, advice).about_file(to_name));
     }
 
     fn note_unreadable(&mut self, path: &Path, error: io::Error) {

@@ -1,44 +1,62 @@
-//! `--export`: fills a directory with a root in which some programs run. It first finds all that goes in, so that
-//! nothing is written if anything is missing.
+//! The program `flockinit-export`: fills a directory with a root in which some programs run. It first finds all that
+//! goes in, so that nothing is written if anything is missing.
 
 mod assumed;
+mod command_line;
 mod database;
 mod gate;
 mod inventory;
 mod omissions;
+mod own_files;
 mod packages;
 mod programs;
 mod records;
 mod scripts;
 mod secrets;
+mod table;
 mod writer;
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag};
 use serde_json::Value;
 use tracing::{Level, enabled};
 
-use self::database::{Database, Package, bare_name};
+use self::command_line::{Export, Request};
+use self::database::{Database, FileSet, Package, bare_name};
 use self::gate::Gate;
 use self::inventory::{Content, Inventory};
+use self::own_files::OwnFiles;
 use self::packages::Selection;
 use self::programs::Needs;
-use crate::cli;
+use crate::cli::about;
+use crate::entry;
 use crate::os::text::{Shown, show};
 use crate::os::{executable, files, temp_file};
-use crate::plan::Export;
 use crate::process::SignalGate;
 use crate::report::{self, Failure, Kind, MessageFormat, Result};
 
+/// Returns the exit status.
+pub fn main(words: &[OsString]) -> u8 {
+    entry::run(words, command_line::parse, |request, signals| {
+        let signals = SignalGate::with_usual_endings(signals)?;
+        match request {
+            Request::Export(export) => fill(&export, &signals),
+            Request::Print(text) => report::print(&text).map(|()| 0),
+        }
+    })
+}
+
 /// Returns 0, or the status of the first fault.
-pub fn fill(export: &Export, signals: &SignalGate) -> Result<u8> {
+fn fill(export: &Export, signals: &SignalGate) -> Result<u8> {
+    let own = OwnFiles::find()?;
     let directory = files::walk(&export.directory, |_| true);
     let first_made = directory.ancestors().take_while(|path| files::is_absent(path)).last();
     let database = Database::read().map_err(unreadable_database)?;
-    let outcome = find_and_write(export, &database, signals);
+    let listed = database.all_paths();
+    let outcome = find_and_write(export, own, &database, &listed, signals);
     if let Some(made) = first_made
         && !matches!(outcome, Ok(Ok(_)))
     {
@@ -68,7 +86,9 @@ fn unreadable_database(error: std::io::Error) -> Failure {
 /// Returns what has been written, or else all that is missing.
 fn find_and_write<'a>(
     export: &Export,
+    own: OwnFiles,
     database: &'a Database,
+    listed: &'a FileSet<'a>,
     signals: &'a SignalGate,
 ) -> Result<std::result::Result<Written<'a>, Vec<Failure>>> {
     let directory = &export.directory;
@@ -79,7 +99,8 @@ fn find_and_write<'a>(
     let named_packages = find_packages(export, database, &mut faults, &mut remarks);
     let mut selection = Selection::of(&named_packages, database);
 
-    let mut inventory = Inventory::new(Gate::new(target, &export.paths, &selection.whole, database));
+    let mut inventory =
+        Inventory::new(Gate::new([target, own.tool], &export.paths, &selection.whole, database, listed));
     for path in &export.paths {
         match mistaken_for_path(path, database) {
             Some(fault) => inventory.faults.push(fault),
@@ -90,7 +111,7 @@ fn find_and_write<'a>(
     assumed::add(&mut inventory);
     let mut needs = Needs::new(inventory, signals);
     if !named_packages.is_empty() {
-        packages::add(&mut selection, database, &mut needs)?;
+        packages::add(&mut selection, database, listed, &mut needs)?;
     }
     let libraries = needs.add()?;
     let mut inventory = needs.finish()?;
@@ -103,10 +124,10 @@ fn find_and_write<'a>(
     let named_programs: Vec<PathBuf> =
         inventory.gate.named.iter().filter(|path| executable::looks_executable(path)).cloned().collect();
     packages::warn_of_unexported_data(&named_programs, database, &inventory);
-    records::warn_of_unrecorded(&libraries, database);
+    records::warn_of_unrecorded(&libraries, listed);
     records::add(database, &mut inventory, directory).map_err(unreadable_database)?;
-    inventory.add_made(Path::new("/flockinit"), Content::Ourselves, "it is the init");
-    let notices = Content::Text(cli::LICENCES.into());
+    inventory.add_made(Path::new("/flockinit"), Content::Init(own.init), "it is the init");
+    let notices = Content::Text(about::LICENCES.into());
     inventory.add_made(Path::new("/licenses/flockinit/NOTICES.txt"), notices, "flockinit's notices");
     let size = writer::write(&inventory, &root, directory).map_err(blame)?;
     inventory.omissions.warn();
@@ -149,7 +170,7 @@ fn mistaken_for_path(path: &Path, database: &Database) -> Option<Failure> {
     let cause = format!(
         "unable to export {name}: there is no such file; if you mean the package, give --package {name}, or join the names with a comma"
     );
-    Some(Failure::new(Kind::Open(Errno::ENOENT.into()), cause))
+    Some(Failure::new(Kind::NoInput, cause))
 }
 
 fn open_root(directory: &Path) -> Result<File> {
@@ -165,7 +186,7 @@ fn open_root(directory: &Path) -> Result<File> {
 fn summarise(export: &Export, Written { inventory, size, remarks }: &Written) -> Result<()> {
     let print = |message: String, members: &[(&str, Value)]| {
         report::print(&match export.format {
-            MessageFormat::Text => report::text_line("flockinit", &message),
+            MessageFormat::Text => report::text_line(table::TABLE.name, &message),
             MessageFormat::Json => report::json_line(&[&[("msg", message.into())], members].concat()),
         })
     };

@@ -8,7 +8,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use nix::errno::Errno;
 use tracing::warn;
 
 use super::gate::{Reach, Verdict};
@@ -52,8 +51,8 @@ struct Gap {
     missing: Vec<String>,
 }
 
-fn cannot_run(errno: Errno, cause: impl Display) -> Failure {
-    Failure::new(Kind::Exec(errno.into()), cause)
+fn missing_part(cause: impl Display) -> Failure {
+    Failure::new(Kind::MissingPart, cause)
 }
 
 impl<'a> Needs<'a> {
@@ -136,7 +135,8 @@ impl<'a> Needs<'a> {
         match executable::format_of(path).map_err(|error| report::path::failure(Kind::Open, path, error))? {
             FileFormat::Script(line) => self.scripts.add(file, &line, &self.environment, &mut self.inventory),
             FileFormat::Elf { architecture, loader, is_plug_in } => {
-                program::check_architecture(architecture).map_err(|fault| cannot_run(fault.errno, fault.text))?;
+                program::check_architecture(architecture)
+                    .map_err(|fault| Failure::new(Kind::NotRunnable, fault.text))?;
                 if let Some(loader) = loader.as_deref().map(path_of) {
                     let libraries = self.ask(path, loader)?;
                     return self.add_found(file, false, loader, libraries);
@@ -148,7 +148,7 @@ impl<'a> Needs<'a> {
             FileFormat::BrokenElf | FileFormat::TruncatedElf
                 if file.origin == Origin::Named && executable::looks_executable(path) =>
             {
-                Err(cannot_run(Errno::ENOEXEC, "it is an ELF file, but truncated, damaged or not a program"))
+                Err(Failure::new(Kind::NotRunnable, "it is an ELF file, but truncated, damaged or not a program"))
             }
             FileFormat::BrokenElf | FileFormat::TruncatedElf | FileFormat::Unknown { .. } => Ok(()),
         }
@@ -177,7 +177,7 @@ impl<'a> Needs<'a> {
         }
         match first_answer {
             Some((loader, answer)) => self.add_found(file, true, &loader, answer?),
-            None => Err(cannot_run(Errno::ENOENT, "it needs libraries, and this stage has no loader to find them")),
+            None => Err(missing_part("it needs libraries, and this stage has no loader to find them")),
         }
     }
 
@@ -187,7 +187,7 @@ impl<'a> Needs<'a> {
             Ok(listed) if !listed.missing.is_empty() => listed.completed(file, loader, &self.environment, self.signals),
             answer => answer,
         };
-        answer.map_err(|failure| if failure.is_stop_request() { failure } else { cannot_run(Errno::ENOENT, failure) })
+        answer.map_err(|failure| if failure.is_stop_request() { failure } else { missing_part(failure) })
     }
 
     fn add_found(&mut self, file: &Runnable, is_plug_in: bool, loader: &Path, libraries: Libraries) -> Result<()> {
@@ -221,7 +221,7 @@ impl<'a> Needs<'a> {
         if !libraries.missing.is_empty() {
             self.gaps.push(Gap { file: file.clone(), is_plug_in, missing: libraries.missing });
         } else if let Some(problem) = libraries.problem {
-            return Err(cannot_run(Errno::ENOENT, format!("its loader {} cannot load it: {problem}", show(loader))));
+            return Err(missing_part(format!("its loader {} cannot load it: {problem}", show(loader))));
         }
         Ok(())
     }
@@ -237,7 +237,7 @@ impl<'a> Needs<'a> {
             if !names.is_empty() {
                 let cause =
                     format!("these shared libraries are missing: {}; install them in this stage", names.join(" "));
-                self.note_outcome(&file, Err(cannot_run(Errno::ENOENT, cause)))?;
+                self.note_outcome(&file, Err(missing_part(cause)))?;
             } else if !is_plug_in {
                 let (path, names) = (show(&file.path), missing.join(" "));
                 warn!(%path, "the loader of {path} does not find {names}, though that goes in; set LD_LIBRARY_PATH in the image");

@@ -98,10 +98,8 @@ fn add_debian_record(package: &Package, sums: &Path, reason: &str, inventory: &m
 }
 
 /// `libraries` are the real paths of those that a loader has listed.
-pub fn warn_of_unrecorded(libraries: &BTreeSet<PathBuf>, database: &Database) {
-    let mut unrecorded: FileSet = libraries.iter().collect();
-    database.packages.iter().flat_map(Package::paths).for_each(|path| unrecorded.remove(path));
-    let unrecorded: Vec<_> = libraries.iter().filter(|path| unrecorded.contains(path)).collect();
+pub fn warn_of_unrecorded(libraries: &BTreeSet<PathBuf>, listed: &FileSet) {
+    let unrecorded: Vec<_> = libraries.iter().filter(|path| !listed.contains(path)).collect();
     if let Some(first) = unrecorded.first() {
         warn!(
             path = %show(first),

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use nix::errno::Errno;
 use tracing::warn;
 
 use super::gate::{Reach, Verdict};
@@ -36,7 +35,7 @@ impl Scripts {
         match (script.origin, missing) {
             (Origin::Named, Some(name)) => {
                 let cause = format!("its #! interpreter {} is missing", show(name));
-                return Err(Failure::new(Kind::Exec(Errno::ENOENT.into()), cause));
+                return Err(Failure::new(Kind::MissingPart, cause));
             }
             (Origin::Package, _) | (Origin::Directory, Some(_)) => {
                 self.stranded.push((script.path.clone(), needed));

@@ -16,12 +16,12 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, fchownat, linkat, symlinkat, unlinkat};
 
 use super::inventory::{Content, Entry, Inventory};
+use crate::os::attributes;
 use crate::os::clock::since_epoch;
 use crate::os::descriptors;
 use crate::os::errors::SystemError;
 use crate::os::files::{self, bytes_of, path_of};
 use crate::os::text::{file_name, show};
-use crate::os::{attributes, processes};
 use crate::report::{self, Failure, Kind, Result};
 
 struct Writer<'a> {
@@ -59,7 +59,7 @@ impl<'a> Writer<'a> {
     fn write(&mut self, path: &'a Path, entry: &'a Entry, unwritable: impl Fn(io::Error) -> Failure) -> Result<()> {
         let source = match &entry.content {
             _ if entry.is_directory() => return self.enter(path, &entry.content).map_err(unwritable)?,
-            Content::Ourselves => Some(processes::open_own_file()),
+            Content::Init(init) => Some(files::open_at_once(init, OFlag::O_RDONLY, 0)),
             Content::Copy(file) if file.is_file() => {
                 Some(files::open_at_once(path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0))
             }
@@ -75,7 +75,7 @@ impl<'a> Writer<'a> {
 
     /// The inner error is our own refusal.
     fn enter(&mut self, path: &'a Path, content: &'a Content) -> io::Result<Result<()>> {
-        let refuse = |reason| Ok(Err(Failure::new(Kind::Write(Errno::EPERM.into()), reason).about_file(path)));
+        let refuse = |reason| Ok(Err(Failure::new(Kind::RefusedWrite, reason).about_file(path)));
         let name = path_of(file_name(bytes_of(path)));
         match mkdirat(self.parent(), name, Mode::S_IRWXU) {
             Ok(()) | Err(Errno::EEXIST) => {}
@@ -161,7 +161,7 @@ fn set_details(file: &File, content: &Content) -> io::Result<()> {
             (*mode, UNIX_EPOCH)
         }
         Content::Text(_) | Content::Link(_) => (0o644, UNIX_EPOCH),
-        Content::Ourselves => (0o755, UNIX_EPOCH),
+        Content::Init(_) => (0o755, UNIX_EPOCH),
     };
     file.set_permissions(Permissions::from_mode(mode))?;
     file.set_modified(time)

@@ -11,10 +11,12 @@ use nix::fcntl::OFlag;
 use nix::sys::statfs::{NFS_SUPER_MAGIC, fstatfs};
 
 use super::own_record::OwnRecord;
+use super::record::End;
 use crate::os::errors::SystemError;
 use crate::os::files;
 use crate::os::text::show;
 use crate::report::{Failure, Kind, Result, Subject};
+use crate::sys::process::Ending;
 
 pub struct Held {
     /// This is dropped before the lock, so that a successor never finds the record still claimed.
@@ -45,7 +47,15 @@ impl Held {
             "the lock file has been removed or replaced, so another process may hold {} by now; never delete a lock file",
             show(path)
         );
-        Err(Failure::new(Kind::Lock(Errno::ESTALE.into()), cause).about(Subject::Lock(path.clone())))
+        Err(Failure::new(Kind::LockReplaced, cause).about(Subject::Lock(path.clone())))
+    }
+
+    /// Notes in the holder record, if there is one, that this has ended the run.
+    pub fn record_failure(&self, failure: &Failure) {
+        if let Some(record) = &self.record {
+            let ending = Ending::Exited(failure.kind().status());
+            record.note_end(End { ending, was_requested: failure.is_stop_request() });
+        }
     }
 
     /// Releases the lock for the command too, which shares it with us.

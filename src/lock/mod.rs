@@ -113,8 +113,9 @@ fn lock_path(lock: &Lock, path: &Path, creation: Creation, waiter: &mut Waiter) 
             }
         }
     }
-    Err(lock_failure(path, Errno::ESTALE.into())
-        .with_hint("the path leads to another file each time; put the lock on a local file system, such as /run"))
+    let cause = "the path leads to another file each time; put the lock on a local file system, such as /run";
+    let failure = Failure::new(Kind::LockReplaced, cause).during(format!("unable to lock {}", show(path)));
+    Err(failure.about(Subject::Lock(path.into())))
 }
 
 /// After `rm LOCK` we have a new file, whose lock does not keep us from running beside the old file's holder. That
@@ -258,5 +259,5 @@ fn open_or_create_exactly(open: Opener, path: &Path, access: OFlag, mode: u32) -
             created => return created,
         }
     }
-    Err(Errno::ESTALE.into())
+    Err(Errno::ENOENT.into())
 }

@@ -5,7 +5,6 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
 use tracing::{info, warn};
 
 use super::held::Held;
@@ -47,9 +46,9 @@ pub fn judge(Revision { number, trial }: Revision, found: Option<Revisions>) -> 
 }
 
 /// Why a revision does not run when it gets the lock, and what to do about it. `None` if it does run.
-pub fn obstacle(revision: Revision, found: Option<Revisions>) -> Option<String> {
-    let (Revisions { current, tried }, number) = (found?, revision.number);
-    match judge(revision, found).0 {
+pub fn obstacle(revision: Revision, standing: Standing, Revisions { current, tried }: Revisions) -> Option<String> {
+    let number = revision.number;
+    match standing {
         Standing::Current | Standing::New => None,
         Standing::Retired => Some(format!(
             "revision {number} is retired and will never run, since revision {current} is current; remove the manifest of revision {number}, or give it a number above {tried} to go back to it"
@@ -79,22 +78,30 @@ pub fn await_turn(
 ) -> Result<(Held, Option<Trial>)> {
     RevisionFile::check_place(path)?;
     let awaited = Awaited::Turn(revision.number, path);
-    'queue: loop {
-        let (held, file) = (acquire(waiter)?, RevisionFile::beside(path)?);
-        let mut found = file.read()?;
-        if let (Standing::Failed, Some(obstacle)) = (judge(revision, found).0, obstacle(revision, found)) {
-            if !stand_back(&held, HEAD_START.min(revision.trial), awaited, &obstacle, waiter)? {
-                continue 'queue;
+    let (mut held, mut has_stood_back) = (acquire(waiter)?, false);
+    // Another may have the lock between two of our looks, so the file is read again after each wait.
+    loop {
+        let file = RevisionFile::beside(path)?;
+        let found = file.read()?;
+        let (standing, wanted) = judge(revision, found);
+        match (standing, found.and_then(|found| obstacle(revision, standing, found))) {
+            (Standing::Retired, Some(obstacle)) => {
+                drop((held, file));
+                return Err(waiter.wait_in_vain(awaited, &obstacle));
             }
-            // Another may have had the lock between two of our looks.
-            found = file.read()?;
+            (Standing::Failed, Some(obstacle)) if !has_stood_back => {
+                has_stood_back = stand_back(&held, HEAD_START.min(revision.trial), awaited, &obstacle, waiter)?;
+                if !has_stood_back {
+                    drop(held);
+                    held = acquire(waiter)?;
+                }
+            }
+            _ => {
+                let begin = || begin(revision, standing, found, wanted, file, &held);
+                let trial = waiter.signals.while_deferring_endings(begin)?;
+                return Ok((held, trial));
+            }
         }
-        if let (Standing::Retired, Some(obstacle)) = (judge(revision, found).0, obstacle(revision, found)) {
-            drop((held, file));
-            return Err(waiter.wait_in_vain(awaited, &obstacle));
-        }
-        let trial = waiter.signals.while_deferring_endings(|| begin(revision, found, file, &held))?;
-        return Ok((held, trial));
     }
 }
 
@@ -120,8 +127,15 @@ fn stand_back(held: &Held, length: Duration, awaited: Awaited, obstacle: &str, w
     }
 }
 
-fn begin(revision: Revision, found: Option<Revisions>, file: RevisionFile, held: &Held) -> Result<Option<Trial>> {
-    let (number, (standing, wanted)) = (revision.number, judge(revision, found));
+fn begin(
+    revision: Revision,
+    standing: Standing,
+    found: Option<Revisions>,
+    wanted: Revisions,
+    file: RevisionFile,
+    held: &Held,
+) -> Result<Option<Trial>> {
+    let number = revision.number;
     if found == Some(wanted) {
         // Its writer may have been killed before this last act. A current revision must start on a broken disk too.
         let _ = file.sync_directory();
@@ -164,7 +178,7 @@ impl Trial {
     /// Makes it the current revision.
     pub fn pass(&self) -> Result<()> {
         if !self.file.is_beside(&self.locked) {
-            return Err(Failure::new(Kind::Lock(Errno::ESTALE.into()), "the lock file has been removed or replaced"));
+            return Err(Failure::new(Kind::LockReplaced, "the lock file has been removed or replaced"));
         }
         let (standing, wanted) = judge(Revision { trial: Duration::ZERO, ..self.revision }, self.file.read()?);
         if standing != Standing::Retired {

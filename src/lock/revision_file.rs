@@ -22,6 +22,7 @@ use crate::report::{self, Failure, Kind, Result};
 use crate::sys::fd;
 
 const VERSION_LINE: &str = "flockinit-revision 1\n";
+const SUFFIX: &str = ".revision";
 const RAMFS_MAGIC: FsType = FsType(0x8584_58f6_u32 as _);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,11 +51,12 @@ pub struct RevisionFile {
 impl RevisionFile {
     /// It lies beside the real lock, so that every symlink to that leads to the same one.
     pub fn path_for(lock: &Path) -> PathBuf {
-        files::with_suffix(&files::link_target(lock.components().as_path()), ".revision")
+        files::with_suffix(&files::link_target(lock.components().as_path()), SUFFIX)
     }
 
     pub fn beside(lock: &Path) -> Result<Self> {
-        let (path, real_lock) = (Self::path_for(lock), files::link_target(lock.components().as_path()));
+        let real_lock = files::link_target(lock.components().as_path());
+        let path = files::with_suffix(&real_lock, SUFFIX);
         let lock_name = real_lock.iter().next_back().unwrap_or_default().into();
         let directory = files::open_at_once(files::directory_of(&path), OFlag::O_PATH, 0);
         Ok(Self { directory: directory.map_err(|error| failure(Kind::Open, "read", &path, error))?, lock_name, path })

@@ -1,11 +1,13 @@
 //! Reads the start of a program as the kernel would: an ELF header, or a `#!` line.
 
+use std::cell::RefCell;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use bstr::ByteSlice;
 use elf::abi::{DT_NEEDED, EI_NIDENT, ELFMAGIC, ET_DYN, ET_EXEC, PT_DYNAMIC, PT_INTERP, PT_LOAD};
@@ -24,7 +26,7 @@ const HEAD_SIZE: usize = 256;
 /// The kernel's own limit on the program header table. We read no more of any other part.
 const LARGEST_PART: u64 = 65_536;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum FileFormat {
     Elf {
         architecture: Architecture,
@@ -43,7 +45,7 @@ pub enum FileFormat {
 }
 
 /// What follows the `#!` on a script's first line.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Shebang(pub Vec<u8>);
 
 impl Shebang {
@@ -98,6 +100,22 @@ pub fn format_of(path: &Path) -> io::Result<FileFormat> {
     } else {
         FileFormat::Unknown { has_byte_order_mark: head.starts_with(b"\xef\xbb\xbf") }
     })
+}
+
+/// The formats that have been read so far. Its clones share them.
+#[derive(Clone, Default)]
+pub struct FormatCache(Rc<RefCell<Vec<(Metadata, FileFormat)>>>);
+
+impl FormatCache {
+    /// Reads the file only if it is new to us, or has changed.
+    pub fn format_of(&self, path: &Path) -> io::Result<FileFormat> {
+        let version = |file: &Metadata| (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+        let (file, mut known) = (fs::metadata(path)?, self.0.borrow_mut());
+        if let Some((_, format)) = known.iter().find(|(earlier, _)| version(earlier) == version(&file)) {
+            return Ok(format.clone());
+        }
+        format_of(path).inspect(|format| known.push((file, format.clone())))
+    }
 }
 
 /// The loaders of glibc and musl that this root has, sorted.

@@ -33,16 +33,7 @@ pub enum Request {
     /// Say who holds this lock.
     Status(PathBuf, MessageFormat),
     Install(PathBuf),
-    Export(Export),
     Print(String),
-}
-
-/// Fill a directory with a root in which these files work.
-pub struct Export {
-    pub directory: PathBuf,
-    pub paths: Vec<PathBuf>,
-    pub packages: Vec<Vec<u8>>,
-    pub format: MessageFormat,
 }
 
 /// The default one has no wait, no lock and nothing to do.

@@ -11,7 +11,7 @@ use nix::unistd::AccessFlags;
 use super::capabilities;
 use crate::os::environment::{Candidates, Environment};
 use crate::os::errors::{SystemError, if_present};
-use crate::os::executable::{self, Architecture, FileFormat};
+use crate::os::executable::{self, Architecture, FileFormat, FormatCache};
 use crate::os::files::{self, path_of};
 use crate::os::text::{Shown, split_while};
 use crate::report::path::{obstacle, ownership, with_detail};
@@ -95,14 +95,14 @@ pub fn advice_on_command_line(line: &[u8]) -> &'static str {
 }
 
 /// The thorough check, which follows interpreters and loaders.
-pub fn inspect(path: &Path) -> Result<Binary, Fault> {
-    inspect_nested(path, 0)
+pub fn inspect(path: &Path, formats: &FormatCache) -> Result<Binary, Fault> {
+    inspect_nested(path, formats, 0)
 }
 
-fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
+fn inspect_nested(path: &Path, formats: &FormatCache, depth: u32) -> Result<Binary, Fault> {
     check_access(path)?;
     let not_a_program = |text: &str| Err(Fault::likely(Errno::ENOEXEC, text.to_owned()));
-    let loader = match executable::format_of(path).ok() {
+    let loader = match formats.format_of(path).ok() {
         // We may execute it but not read it, or a file server holds a lease on it.
         None => None,
         Some(FileFormat::Elf { architecture, loader, .. }) => {
@@ -129,14 +129,13 @@ fn inspect_nested(path: &Path, depth: u32) -> Result<Binary, Fault> {
                 _ if depth == DEEPEST_NESTING => {
                     Err(Fault::certain(Errno::ELOOP, "its #! lines are nested too deeply".to_owned()))
                 }
-                name => inspect_nested(path_of(name), depth + 1)
+                name => inspect_nested(path_of(name), formats, depth + 1)
                     .map_err(|fault| blame(fault, "#! interpreter", name, "add it to the image")),
             };
         }
     };
     if let Some(loader) = &loader {
-        let remedy =
-            "link the program statically, or add the loader and libraries to the image with flockinit --export";
+        let remedy = "link the program statically, or add the loader and libraries to the image with flockinit-export";
         check_access(path_of(loader)).map_err(|fault| blame(fault, "ELF loader", loader, remedy))?;
     }
     if let Some(reason) = capabilities::reason_for_refusal(path) {
@@ -182,7 +181,7 @@ pub fn is_executable(path: &Path) -> bool {
 
 /// The loader that a dynamically linked program needs.
 pub fn loader_of(path: &Path) -> Option<Vec<u8>> {
-    inspect(path).ok()?.loader
+    inspect(path, &FormatCache::default()).ok()?.loader
 }
 
 /// Each path that decides whether this name starts, present or not: its places in PATH, its interpreters and its loader.
@@ -203,8 +202,8 @@ pub fn files_behind(name: &Path, environment: &Environment) -> Vec<PathBuf> {
 }
 
 /// These faults show only once the interpreter runs, so they play no part in the search of PATH.
-pub fn check_script(path: &Path, environment: &Environment) -> Result<(), Fault> {
-    let Ok(FileFormat::Script(line)) = executable::format_of(path) else { return Ok(()) };
+pub fn check_script(path: &Path, environment: &Environment, formats: &FormatCache) -> Result<(), Fault> {
+    let Ok(FileFormat::Script(line)) = formats.format_of(path) else { return Ok(()) };
     let is_missing = |name: &&[u8]| !Candidates::find(path_of(name), environment).paths().any(is_executable);
     let text = match line.program_behind_env().filter(is_missing) {
         Some([.., b'\r']) => HAS_CRLF.to_owned(),

@@ -80,7 +80,7 @@ impl Libraries {
         if !self.missing.is_empty() {
             let names = self.missing.join(" ");
             return Some(format!(
-                "these shared libraries are missing: {names}; add them to the image with flockinit --export, or link it statically"
+                "these shared libraries are missing: {names}; add them to the image with flockinit-export, or link it statically"
             ));
         }
         let symbols = &self.undefined_symbols[..self.undefined_symbols.len().min(MOST_NAMED)];

@@ -1,7 +1,6 @@
 //! Finds the file that a command names, and says why it will not start or did not start.
 
 use std::ffi::OsString;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +11,7 @@ use super::capabilities;
 use super::inspection::{self, Binary, Fault, is_executable};
 use crate::os::environment::{Candidates, Environment, ExecError};
 use crate::os::errors::SystemError;
-use crate::os::executable::{self, FileFormat, Shebang};
+use crate::os::executable::{FileFormat, FormatCache, Shebang};
 use crate::os::text::{Shown, file_name, show, words_of};
 use crate::plan::Command;
 use crate::report::path::with_detail;
@@ -24,6 +23,7 @@ pub struct Program {
     pub name: PathBuf,
     pub candidates: Candidates,
     after_lock: Option<PathBuf>,
+    formats: FormatCache,
 }
 
 /// A failure that we expect without having tried.
@@ -35,7 +35,17 @@ pub struct Refusal {
 impl Program {
     pub fn find(command: &Command, environment: &Environment) -> Self {
         let candidates = Candidates::find(command.name(), environment);
-        Self { name: command.name().into(), candidates, after_lock: command.after_lock.clone() }
+        Self {
+            name: command.name().into(),
+            candidates,
+            after_lock: command.after_lock.clone(),
+            formats: FormatCache::default(),
+        }
+    }
+
+    /// Shares what other looks at the command have read, so that its file is read again only if it has changed.
+    pub fn with_cache(self, formats: &FormatCache) -> Self {
+        Self { formats: formats.clone(), ..self }
     }
 
     /// The first candidate that we may execute.
@@ -54,28 +64,29 @@ impl Program {
     /// Returns the file that would be started, and the binary that would run in the end.
     pub fn inspect(&self, environment: &Environment) -> std::result::Result<(&Path, Binary), Refusal> {
         let refuse = |path: &Path, Fault { errno, text, is_certain }| Refusal {
-            failure: self.failure(path, errno, text),
+            failure: self.failure(path, Kind::Exec(errno.into()), text),
             is_certain,
         };
         let (path, binary) = match self.first_sound() {
             Ok(found) => found,
             Err(refusal) => match self.candidates.paths().nth(refusal.index) {
-                Some(path) => (path, inspection::inspect(path).map_err(|fault| refuse(path, fault))?),
+                Some(path) => (path, inspection::inspect(path, &self.formats).map_err(|fault| refuse(path, fault))?),
                 None => return Err(Refusal { failure: self.explain(refusal), is_certain: true }),
             },
         };
-        inspection::check_script(path, environment).map_err(|fault| refuse(path, fault))?;
+        inspection::check_script(path, environment, &self.formats).map_err(|fault| refuse(path, fault))?;
         Ok((path, binary))
     }
 
     fn first_sound(&self) -> std::result::Result<(&Path, Binary), ExecError> {
-        self.candidates.first_that_runs(|path| inspection::inspect(path).map_err(|fault| fault.errno.into()))
+        self.candidates
+            .first_that_runs(|path| inspection::inspect(path, &self.formats).map_err(|fault| fault.errno.into()))
     }
 
     /// The kernel starts such a file, and a crash is then all that the user would see.
     pub fn warn_if_truncated(&self) {
         if let Some(file) =
-            self.file().filter(|file| matches!(executable::format_of(file), Ok(FileFormat::TruncatedElf)))
+            self.file().filter(|file| matches!(self.formats.format_of(file), Ok(FileFormat::TruncatedElf)))
         {
             warn!(command = %show(&self.name), "{} is truncated, as by a failed download, and is likely to crash; copy it again", show(file));
         }
@@ -95,7 +106,9 @@ impl Program {
     /// `own_words` is our command line up to the command.
     pub fn check_is_not_us_again(&self, own_words: &[OsString]) -> Result<()> {
         // A command that cannot be read is no script that the kernel could have started us for.
-        let Some(Ok(FileFormat::Script(Shebang(line)))) = self.file().map(executable::format_of) else { return Ok(()) };
+        let Some(Ok(FileFormat::Script(Shebang(line)))) = self.file().map(|file| self.formats.format_of(file)) else {
+            return Ok(());
+        };
         // The kernel passes the line's arguments as one word, and `env -S` as several.
         let ours: Vec<_> = own_words.iter().flat_map(|word| words_of(word.as_bytes())).collect();
         let theirs: Vec<_> = words_of(&line).collect();
@@ -121,15 +134,16 @@ impl Program {
             Errno::EACCES | Errno::EPERM => Some("check the SELinux, AppArmor or seccomp policy"),
             _ => None,
         };
-        let specific =
-            path.and_then(|path| inspection::inspect(path).err()).filter(|fault| fault.errno == error.errno());
+        let specific = path
+            .and_then(|path| inspection::inspect(path, &self.formats).err())
+            .filter(|fault| fault.errno == error.errno());
         let cause = specific.map_or_else(|| with_detail(&error, detail.map(str::to_owned)), |fault| fault.text);
-        self.failure(path.unwrap_or(&self.name), error, cause)
+        self.failure(path.unwrap_or(&self.name), Kind::Exec(error), cause)
     }
 
     /// `path` is the candidate that cannot run.
-    pub fn failure(&self, path: &Path, error: impl Into<io::Error>, cause: String) -> Failure {
-        let failure = Failure::new(Kind::Exec(error.into()), cause).during(format!("unable to run {}", show(path)));
+    pub fn failure(&self, path: &Path, kind: Kind, cause: String) -> Failure {
+        let failure = Failure::new(kind, cause).during(format!("unable to run {}", show(path)));
         let failure =
             if self.after_lock.is_some() && is_second_lock(&self.name) { failure.with_hint(ONE_LOCK) } else { failure };
         suspect_forgotten_lock(failure.about(Subject::Command(self.name.clone())), self.after_lock.as_deref())

@@ -55,10 +55,23 @@ pub enum Kind {
     Timeout(u8, Duration),
     /// This signal ended the start. That was asked for, so it gets no message.
     Stopped(Signal),
+    /// This and the next three carry a system call's answer, or the one that it would give.
     Lock(io::Error),
     Open(io::Error),
     Write(io::Error),
     Exec(io::Error),
+    /// The lock's path no longer names the file that we locked.
+    LockReplaced,
+    /// An input is absent, or is one that we do not take.
+    NoInput,
+    /// A write might succeed, but would not do what was asked.
+    RefusedWrite,
+    /// A copy of several files has no directory to go to.
+    NoDirectory,
+    /// A program lacks its loader, a library or its interpreter.
+    MissingPart,
+    /// A program is damaged, or is for another architecture.
+    NotRunnable,
     /// A file's content is not what it should be.
     BadData,
     System,
@@ -71,14 +84,24 @@ impl Kind {
         if let Self::Open(error) | Self::Write(error) | Self::Exec(error) = self { Some(error.errno()) } else { None }
     }
 
+    /// Whether a file that comes later, or that becomes readable, could put this right.
+    pub fn lacks_file(&self) -> bool {
+        matches!(self, Self::MissingPart | Self::NoDirectory)
+            || matches!(self.errno(), Some(Errno::ENOENT | Errno::EACCES))
+    }
+
     pub fn status(&self) -> u8 {
         use Errno::*;
         match self {
             Self::Conflict(status) | Self::Timeout(status, _) | Self::Status(status) => *status,
             Self::Stopped(signal) => Ending::Killed(*signal).status(),
             Self::Usage => 64,
-            Self::BadData => 65,
+            Self::BadData | Self::LockReplaced => 65,
+            Self::NoInput => 66,
             Self::System => 71,
+            Self::RefusedWrite | Self::NoDirectory => 73,
+            Self::NotRunnable => 126,
+            Self::MissingPart => 127,
             Self::Lock(error) if matches!(error.errno(), ENOLCK | ENOMEM) => 71,
             Self::Lock(_) => 65,
             Self::Open(error) | Self::Write(error) | Self::Exec(error)

@@ -38,7 +38,7 @@ impl StepError {
     pub fn explain(self, path: &Path) -> Failure {
         match self {
             Self::System(error) => report::path::failure(Kind::Write, path, error),
-            Self::Refused(reason) => Failure::new(Kind::Write(Errno::EPERM.into()), reason).about_file(path),
+            Self::Refused(reason) => Failure::new(Kind::RefusedWrite, reason).about_file(path),
             Self::Explained(failure) => failure,
         }
     }

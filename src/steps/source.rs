@@ -9,7 +9,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag};
 
 use super::place::is_trusted_owner;
@@ -115,7 +114,5 @@ pub fn unreadable(path: &Path, error: io::Error) -> Failure {
 }
 
 fn unsuitable(path: &Path, reason: &str) -> Failure {
-    Failure::new(Kind::Open(Errno::EINVAL.into()), reason)
-        .during(format!("unable to read {}", show(path)))
-        .about_file(path)
+    Failure::new(Kind::NoInput, reason).during(format!("unable to read {}", show(path))).about_file(path)
 }

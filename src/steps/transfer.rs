@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use nix::errno::Errno;
 use nix::fcntl::AT_FDCWD;
 
 use super::place::StepError;
@@ -66,9 +65,9 @@ impl<'a> Transfer<'a> {
             error => error.explain(source),
         })?;
         if sources.len() > 1 && !destination.is_dir() && files::descriptor_named_by(destination).is_none() {
-            let errno = if files::is_absent(destination) { Errno::ENOENT } else { Errno::ENOTDIR };
+            let kind = if files::is_absent(destination) { Kind::NoDirectory } else { Kind::RefusedWrite };
             let reason = format!("{} files match, so {} must be a directory", sources.len(), show(destination));
-            return Err(Failure::new(Kind::Write(errno.into()), reason).about_file(destination));
+            return Err(Failure::new(kind, reason).about_file(destination));
         }
         let transfer = |path: PathBuf| {
             let kind = CopyKind::of(&path, step);

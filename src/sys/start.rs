@@ -15,23 +15,29 @@ unsafe extern "C" {
 ///
 /// We avoid Rust's own start-up. That would ignore SIGPIPE, which the command would inherit, and it
 /// aborts when a standard stream is closed and there is no /dev/null.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! entry_point {
-    ($run:path, on_allocation_failure: $on_failure:path) => {
-        #[cfg_attr(not(test), global_allocator)]
-        #[cfg_attr(test, allow(dead_code))]
-        static ALLOCATOR: $crate::sys::start::Allocator = $crate::sys::start::Allocator { on_failure: $on_failure };
+    ($run:path) => {
+        #[global_allocator]
+        static ALLOCATOR: $crate::start::Allocator =
+            $crate::start::Allocator { on_failure: $crate::on_allocation_failure };
 
         #[allow(unsafe_code)]
-        #[cfg_attr(not(test), unsafe(no_mangle))]
-        #[cfg_attr(test, allow(dead_code))]
+        #[unsafe(no_mangle)]
         extern "C" fn main(_count: std::ffi::c_int, arguments: *const *const std::ffi::c_char) -> std::ffi::c_int {
             // SAFETY: the C library passes the kernel's argument list.
-            let arguments = unsafe { $crate::sys::start::strings(arguments) };
-            $crate::sys::process::exit($run(&arguments))
+            unsafe { $crate::start::enter(arguments, $run) }
         }
     };
 }
-pub(crate) use entry_point;
+
+/// # Safety
+/// `arguments` is a null-terminated array of C strings.
+pub unsafe fn enter(arguments: *const *const c_char, run: fn(&[OsString]) -> u8) -> ! {
+    // SAFETY: the caller's promise.
+    super::process::exit(run(&unsafe { strings(arguments) }))
+}
 
 /// The environment exactly as it was given, including entries without `=`.
 pub fn environment() -> Vec<OsString> {
@@ -47,7 +53,7 @@ pub fn executed_path() -> Option<PathBuf> {
 
 /// # Safety
 /// `list` is a null-terminated array of C strings.
-pub unsafe fn strings(list: *const *const c_char) -> Vec<OsString> {
+unsafe fn strings(list: *const *const c_char) -> Vec<OsString> {
     // SAFETY: the caller's promise covers every entry up to the null, where the walk ends.
     (0..).map_while(|index| unsafe { string(*list.add(index)) }).collect()
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Part of scripts/test-containers: Debian's servers go to scratch with --export, and serve there.
+# Part of scripts/test-containers: Debian's servers go to scratch with flockinit-export, and serve there.
 
 # serve NAME IMAGE [PODMAN_ARG...]
 serve() {

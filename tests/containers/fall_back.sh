@@ -118,7 +118,7 @@ for round in 1 2 3; do
 done
 
 # etcd 3.4 cannot start on the data once 3.5 has had it.
-"$binary" -q --export "$work/etcd-3.5" "$(newer_etcd)"
+"$binary-export" -q "$work/etcd-3.5" "$(newer_etcd)"
 printf 'FROM scratch\nCOPY . /\nCOPY %s /etcd\nUSER 65532:65532\n' "$(newer_etcd)" >"$work/Dockerfile"
 build_image -f "$work/Dockerfile" -t localhost/etcd-3.5 "$work/etcd-3.5"
 trial=0 image=localhost/etcd-3.5 roll_out next upgraded -- $data

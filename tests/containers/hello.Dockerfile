@@ -1,8 +1,8 @@
 # A program that is linked against musl.
 FROM localhost/debian AS build
-COPY --from=localhost/flockinit /flockinit /flockinit
+COPY --from=localhost/flockinit-export /flockinit /flockinit-export /
 COPY hello /usr/local/bin/
-RUN ["/flockinit", "--export", "/out", "/usr/local/bin/hello"]
+RUN ["/flockinit-export", "/out", "/usr/local/bin/hello"]
 
 FROM scratch
 COPY --from=build /out /

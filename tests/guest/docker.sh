@@ -13,7 +13,7 @@ for buildkit in 0 1; do
 done
 
 (cd /share/with-dist && bash /share/readme-line)
-docker cp "$(docker create localhost/flockinit):/flockinit" /share/flockinit-from-dist
+docker cp "$(docker create localhost/flockinit-export):/flockinit" /share/flockinit-from-dist
 
 # Docker's own init is replaced as docs/migrating.md says.
 cp /share/flockinit-1 "$(realpath "$(command -v docker-init)")"

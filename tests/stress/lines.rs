@@ -39,8 +39,7 @@ const FOR_A_SUPERVISED_LOCK: &[&str] =
 #[rustfmt::skip]
 const OTHERS: &[&str] = &[
     "--no-fork", "--no-lock", "--shared", "--nonblock", "--timeout", "--wait-for", "--wait-port-free", "--run-before", "--verbose",
-    "--quiet", "--pause", "--no-command", "--dry-run", "--check", "--started", "--standby", "--probe", "--status", "--install", "--export",
-    "--package",
+    "--quiet", "--pause", "--no-command", "--dry-run", "--check", "--started", "--standby", "--probe", "--status", "--install",
     "--help", "--version", "--licenses",
 ];
 

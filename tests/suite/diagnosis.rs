@@ -220,3 +220,18 @@ fn a_program_that_was_cut_short_is_named_as_that() {
         assert!(outcome.status != 0 && outcome.stderr.contains("app is truncated"), "{wrapper}: {outcome:?}");
     }
 }
+
+#[test]
+fn the_commands_file_is_read_once_and_again_only_if_it_has_changed() {
+    require!(has_strace(), "strace");
+    let (sandbox, program) = (Sandbox::new(), std::fs::read("/bin/true").unwrap());
+    sandbox.write("app", &program, 0o755);
+    sandbox.run("puppet no-new-privileges exec strace -o trace -e trace=/^open flockinit lock ~/app").is(0, "");
+    assert_eq!(sandbox.read("trace").matches("/app\"").count(), 1);
+
+    let held = sandbox.hold("lock");
+    let waiter = sandbox.waiting("flockinit lock ~/app");
+    sandbox.write("app", &program[..4096], 0o755);
+    drop(held);
+    assert!(waiter.finish().stderr.contains("is truncated"));
+}

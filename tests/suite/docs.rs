@@ -28,7 +28,7 @@ fn options_in(help: &str) -> Vec<&str> {
 fn assert_has_every_option(program: &str, name: &str, manual: &str) {
     let help = Sandbox::new().run(&format!("{program} --help")).stdout;
     let spellings = options_in(&help);
-    assert!(spellings.len() > 20);
+    assert!(spellings.contains(&"--help"));
     for spelling in spellings {
         assert!(words(manual).any(|word| word == spelling), "{name} lacks {spelling}");
     }
@@ -37,19 +37,20 @@ fn assert_has_every_option(program: &str, name: &str, manual: &str) {
 #[test]
 fn the_man_page_and_the_completions_have_every_option() {
     let manuals = generate::manuals().unwrap();
-    assert_eq!(manuals.len(), 4);
+    assert!(["flockinit.1", "flockinit-export.1"].iter().all(|page| manuals.iter().any(|(name, _)| name == page)));
     for (name, content) in manuals {
         // Undoes roff's escapes and fish's way of naming options.
         let replacements = [("\\-", "-"), ("\\fB", " "), ("\\fR", " "), (" -l ", " --"), (" -s ", " -s -")];
         let text =
             replacements.iter().fold(String::from_utf8(content).unwrap(), |text, (from, to)| text.replace(from, to));
-        assert_has_every_option("flockinit", name, &text);
+        assert_has_every_option(if name.contains("export") { "flockinit-export" } else { "flockinit" }, &name, &text);
     }
 }
 
 #[test]
 fn the_reference_pages_have_every_option() {
     assert_has_every_option("flockinit", "docs/reference.md", include_str!("../../docs/reference.md"));
+    assert_has_every_option("flockinit-export", "docs/export.md", include_str!("../../docs/export.md"));
     assert_has_every_option("flock", "docs/migrating.md", include_str!("../../docs/migrating.md"));
 }
 
@@ -58,11 +59,11 @@ fn the_references_examples_do_what_it_says() {
     let sandbox = Sandbox::new();
     let lines = include_str!("../../docs/reference.md").lines().filter_map(|line| line.strip_prefix("    "));
     let examples: Vec<_> = lines.filter(|line| line.contains(" /tmp/")).map(|line| line.replace("/tmp/", "")).collect();
-    let [hello, logged, dry_run] = &examples[..] else { panic!("{examples:?}") };
-    sandbox.run(hello).is(0, "hello\n");
-    sandbox.run(logged).is(0, "");
+    let run = |option: &str| sandbox.run(examples.iter().find(|line| line.contains(option)).expect(option));
+    run("--timeout").is(0, "hello\n");
+    run("--log-file-size").is(0, "");
     assert_eq!(sandbox.read("app.log"), "hello\n");
-    let outcome = sandbox.run(dry_run);
+    let outcome = run("--dry-run");
     assert_eq!((outcome.status, outcome.stderr.matches("unable to").count()), (66, 2), "{outcome:?}");
 }
 

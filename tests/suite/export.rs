@@ -1,4 +1,4 @@
-//! `--export` fills a directory with a root in which programs run.
+//! flockinit-export fills a directory with a root in which programs run.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -25,7 +25,7 @@ fn a_program_runs_in_its_export_with_glibc_and_with_musl() {
         assert!(exported(&sandbox, "name").is_symlink() && exported(&sandbox, "alternative").is_symlink());
         assert!(!exported(&sandbox, "lib/empty.so").exists() && !sandbox.path("out/bin/sh").exists());
         std::fs::remove_file(exported(&sandbox, "lib/libgreet.so")).unwrap();
-        run_inside(&sandbox, "out", "--check ~/name").fails(127, &["libgreet.so", "flockinit --export"]);
+        run_inside(&sandbox, "out", "--check ~/name").fails(127, &["libgreet.so", "flockinit-export"]);
     }
 }
 
@@ -109,11 +109,11 @@ fn details_are_kept_and_two_exports_are_identical() {
 fn a_user_who_is_not_root_can_export_twice_and_lends_no_rights() {
     require!(is_root(), "root");
     let sandbox = Sandbox::new();
-    sandbox.write("init", std::fs::read(binary()).unwrap(), 0o755);
+    bare_stage(&sandbox, &[]);
     sandbox.write("data/tool", "", 0o4755);
     sandbox.chmod("data", 0o555);
     for _ in 0..2 {
-        sandbox.run("puppet unprivileged exec ~/init -q --export out data /usr/bin/id").is(0, "");
+        sandbox.run("puppet unprivileged exec ~/stage/flockinit-export -q out data /usr/bin/id").is(0, "");
     }
     assert_eq!(
         ["data", "data/tool"].map(|name| exported(&sandbox, name).metadata().unwrap().mode() & 0o7777),
@@ -142,14 +142,13 @@ fn the_root_is_refused_under_any_name() {
     stage(&sandbox);
     sandbox.link("stage/link", "/");
     for directory in ["/", "/tmp/..", "/link"] {
-        run_inside(&sandbox, "stage", &format!("--export {directory} /usr/bin/id")).fails(64, &["that is the root"]);
+        export_inside(&sandbox, "stage", &format!("{directory} /usr/bin/id")).fails(64, &["that is the root"]);
     }
     sandbox.mkdir("stage/out/usr", 0o755);
-    let outcome = sandbox.run(
-        "puppet private-mounts bind:stage/usr,stage/out/usr chroot:stage exec /flockinit --export /out /usr/bin/id",
-    );
+    let outcome = sandbox
+        .run("puppet private-mounts bind:stage/usr,stage/out/usr chroot:stage exec /flockinit-export /out /usr/bin/id");
     outcome.fails(73, &["own directory is mounted"]);
-    sandbox.run("flockinit --export out").fails(64, &["missing PATH"]);
+    sandbox.run("flockinit-export out").fails(64, &["missing PATH"]);
 }
 
 #[test]
@@ -185,7 +184,7 @@ fn a_full_disk_is_named() {
     let sandbox = Sandbox::new();
     sandbox.mkdir("out", 0o755);
     sandbox
-        .run("puppet private-mounts tmpfs:out,size=64k exec flockinit --export out /usr/bin/id")
+        .run("puppet private-mounts tmpfs:out,size=64k exec flockinit-export out /usr/bin/id")
         .fails(73, &["No space left", "free some"]);
 }
 
@@ -194,11 +193,11 @@ fn a_failed_export_removes_the_directories_that_it_made_and_no_other() {
     let sandbox = Sandbox::new();
     sandbox.mkdir("there", 0o755);
     for directory in ["there", "there/made/too"] {
-        sandbox.run(&format!("flockinit --export {directory} absent")).fails(66, &["absent"]);
+        sandbox.run(&format!("flockinit-export {directory} absent")).fails(66, &["absent"]);
         assert_eq!(sandbox.list("there"), [""; 0]);
     }
     sandbox
-        .run("puppet ignore:XFSZ limit-file-size:9 exec flockinit -q --export there/made /usr/bin/id")
+        .run("puppet ignore:XFSZ limit-file-size:9 exec flockinit-export -q there/made /usr/bin/id")
         .fails(73, &["File too large"]);
     assert_eq!(sandbox.list("there"), [""; 0]);
 }
@@ -242,4 +241,51 @@ fn what_any_program_assumes_goes_in_where_the_stage_has_it() {
     assert_eq!((target_of("var/run"), sandbox.list("stage/out/run").len()), ("/run".into(), 0));
     // This stage is as Debian 11, whose OpenSSL looks there and finds nothing.
     assert_eq!(target_of("usr/lib/ssl/cert.pem"), Path::new("/etc/ssl/certs/ca-certificates.crt"));
+}
+
+#[test]
+fn the_init_only_names_the_program_that_exports() {
+    let sandbox = Sandbox::new();
+    for line in ["--export out /bin/true", "-q --export=out --package bash", "--package bash --export out"] {
+        sandbox.run(&format!("flockinit {line}")).fails(64, &["run flockinit-export DIR"]);
+    }
+    assert!(!sandbox.exists("out"));
+}
+
+#[test]
+fn the_init_beside_the_tools_real_path_goes_in_and_the_tool_does_not() {
+    let sandbox = Sandbox::new();
+    add_export_tool(&sandbox, "tools");
+    sandbox.link("link", "tools/flockinit-export");
+    sandbox.write("flockinit", "beside the link", 0o755);
+    let init = sandbox.path("tools/flockinit").display().to_string();
+    sandbox.run("~/link made/out tools").fails(66, &[&init, "No such file"]);
+    sandbox.mkdir("tools/flockinit", 0o755);
+    sandbox.run("~/link made/out tools").fails(66, &[&init, "not a regular file"]);
+    assert!(!sandbox.exists("made"));
+
+    std::fs::remove_dir(&init).unwrap();
+    sandbox.write("tools/flockinit", "beside the tool", 0o700);
+    sandbox.run("~/link -q out tools").is(0, "");
+    assert_eq!((sandbox.read("out/flockinit").as_str(), sandbox.mode("out/flockinit")), ("beside the tool", 0o755));
+    assert!(exported(&sandbox, "tools/flockinit").exists() && !exported(&sandbox, "tools/flockinit-export").exists());
+}
+
+#[test]
+fn the_tool_has_a_command_line_of_its_own() {
+    let sandbox = Sandbox::new();
+    let printed = |line| sandbox.run(line).stdout;
+    assert_eq!(printed("flockinit-export -V"), printed("flockinit -V").replace("flockinit", "flockinit-export"));
+    assert_eq!(printed("flockinit-export --licenses"), printed("flockinit --licenses"));
+    for (line, cause) in [
+        ("", "missing DIR"),
+        ("out", "missing PATH"),
+        ("out --package", "missing value"),
+        ("out --package --quiet", "the value is missing"),
+        ("out --no-lock /bin/true", "unknown option '--no-lock'"),
+        ("--logging-format=xml out /bin/true", "give text or json"),
+    ] {
+        sandbox.run(&format!("flockinit-export {line}")).fails(64, &["flockinit-export: ", cause]);
+    }
+    assert!(json_objects(&printed("flockinit-export out /bin/true --logging-format json"))[0]["files"].is_u64());
 }

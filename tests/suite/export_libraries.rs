@@ -29,11 +29,11 @@ fn a_library_outside_the_default_path_is_found_in_the_export_too() {
         let Some(sandbox) = Sandbox::outside_mounts() else { return skip(UNMOUNTED_DIRECTORY) };
         build_dynamic_program(&sandbox, compiler);
         sandbox.run(&format!("{compiler} -o plain app.c -Llib -lgreet")).is(0, "");
-        let outcome = sandbox.run("LD_LIBRARY_PATH=~/lib flockinit -q --export stage plain /sbin/ldconfig");
+        let outcome = sandbox.run("LD_LIBRARY_PATH=~/lib flockinit-export -q stage plain /sbin/ldconfig");
         assert_eq!(outcome.status, 0);
         assert!(
             sandbox
-                .run("LD_LIBRARY_PATH=~/lib flockinit --export other plain")
+                .run("LD_LIBRARY_PATH=~/lib flockinit-export other plain")
                 .stderr
                 .contains("through LD_LIBRARY_PATH")
         );
@@ -43,7 +43,7 @@ fn a_library_outside_the_default_path_is_found_in_the_export_too() {
         if compiler == "cc" {
             sandbox.run("/sbin/ldconfig -r stage").is(0, "");
         }
-        run_inside(&sandbox, "stage", "-q --export /out ~/plain").is(0, "");
+        export_inside(&sandbox, "stage", "-q /out ~/plain").is(0, "");
         run_inside(&sandbox, "stage/out", "--no-lock ~/plain").is(0, "hello\n");
     }
 }

@@ -147,7 +147,6 @@ fn a_package_that_cannot_be_exported_gets_a_clear_error() {
     }
     assert!(!sandbox.exists("stage/out"));
     export_from_stage(&sandbox, "--package ' '").fails(64, &["--package"]);
-    sandbox.run("flockinit --package wall lock /bin/true").fails(64, &["--export"]);
 }
 
 #[test]
@@ -160,7 +159,7 @@ fn a_package_stands_for_a_dependency_from_its_source_though_it_has_tools_of_its_
     install(&sandbox, "dpkg", ["db-server", "db", "db-core, adduser"], &all[..1]);
     install(&sandbox, "dpkg", ["db-core", "db", ""], &all[1..2]);
     install(&sandbox, "dpkg", ["adduser", "adduser", ""], &all[2..3]);
-    let outcome = run_inside(&sandbox, "stage", "--export /out --package db-server");
+    let outcome = export_inside(&sandbox, "stage", "/out --package db-server");
     assert!(outcome.stdout.contains("the programs of these dependencies stay out: adduser;"), "{outcome:?}");
     assert_eq!(gone_in(&sandbox, &all), all[..2]);
 }
@@ -223,7 +222,7 @@ fn a_servers_directories_go_in_empty_with_their_owners_and_its_state_is_named() 
     sandbox.run("chown -R 70:71 stage/var/lib/store").is(0, "");
     sandbox.run("chown 80:80 stage/var/lib/other").is(0, "");
     install(&sandbox, "dpkg", ["db", "db", ""], &["usr/sbin/dbd", unit, table]);
-    let outcome = sandbox.run("puppet chroot:stage exec /flockinit --export /out --package db");
+    let outcome = sandbox.run("puppet chroot:stage exec /flockinit-export /out --package db");
     assert!(
         outcome.stderr.contains("leaving out /var/lib/store, which installation or a later step wrote;"),
         "{outcome:?}"
@@ -305,7 +304,7 @@ fn a_name_means_one_installed_package_of_the_stages_own_architecture() {
     for name in ["web", "web:amd64=1.26-3", "'web=1.2*'", "web:any", "web/stable", "web,lite:amd64"] {
         export_from_stage(&sandbox, &format!("--package {name}")).is(0, "");
     }
-    let summary = run_inside(&sandbox, "stage", "--export /out --package httpd-cgi").stdout;
+    let summary = export_inside(&sandbox, "stage", "/out --package httpd-cgi").stdout;
     assert!(summary.contains("httpd-cgi stands for the package web"), "{summary}");
     assert_eq!(
         (gone_in(&sandbox, &files), sandbox.list("stage/out/var/lib/dpkg/status.d")),
@@ -314,10 +313,10 @@ fn a_name_means_one_installed_package_of_the_stages_own_architecture() {
     export_from_stage(&sandbox, "--package web,web:i386").is(0, "");
     assert!(sandbox.read("stage/out/var/lib/dpkg/status.d/web").contains("amd64"));
     assert!(sandbox.read("stage/out/var/lib/dpkg/status.d/web:i386").contains("i386"));
-    run_inside(&sandbox, "stage", "--export /out /etc/shared -q").is(0, "");
+    export_inside(&sandbox, "stage", "/out /etc/shared -q").is(0, "");
 
     // An export is a stage too, and its records still tell the two apart.
-    run_inside(&sandbox, "stage/out", "--export /again /etc/shared -q").is(0, "");
+    export_inside(&sandbox, "stage/out", "/again /etc/shared -q").is(0, "");
     assert!(sandbox.read("stage/out/again/var/lib/dpkg/status.d/web").contains("amd64"));
     assert!(sandbox.read("stage/out/again/var/lib/dpkg/status.d/web:i386").contains("i386"));
 }
@@ -379,7 +378,7 @@ fn alpines_and_distroless_records_are_kept_and_a_second_export_adds_to_them() {
         .iter()
         .for_each(|name| sandbox.write(&format!("stage/usr/{name}"), "", 0o755));
     for name in ["c", "a"] {
-        run_inside(&sandbox, "stage", &format!("-q --export /out /usr/bin/{name}")).is(0, "");
+        export_inside(&sandbox, "stage", &format!("-q /out /usr/bin/{name}")).is(0, "");
     }
     assert_eq!(sandbox.read("stage/out/lib/apk/db/installed"), ["a", "c"].map(record).concat());
     assert_eq!(sandbox.read("stage/out/var/lib/dpkg/status.d/base"), "Package: base\nVersion: 1\n");
@@ -387,7 +386,6 @@ fn alpines_and_distroless_records_are_kept_and_a_second_export_adds_to_them() {
         sandbox.exists("stage/out/usr/share/licenses/a/COPYING")
             && sandbox.read("stage/out/etc/passwd").starts_with("root:")
     );
-    let summary =
-        &json_objects(&run_inside(&sandbox, "stage", "--logging-format=json --export /out /usr/bin/b").stdout)[0];
+    let summary = &json_objects(&export_inside(&sandbox, "stage", "--logging-format=json /out /usr/bin/b").stdout)[0];
     assert!(summary["files"].is_u64() && summary["bytes"].as_u64().unwrap() > binary().metadata().unwrap().len());
 }

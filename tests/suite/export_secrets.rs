@@ -7,7 +7,7 @@ const KEY: &str = "-----BEGIN EC PRIVATE KEY-----\n";
 
 fn export_with_mounts(sandbox: &Sandbox, mounts: &str, paths: &str) -> Outcome {
     let proc = "mkdir:stage/proc bind:/proc,stage/proc";
-    sandbox.run(&format!("puppet pid-1 {proc} {mounts} chroot:stage exec /flockinit --export /out {paths}"))
+    sandbox.run(&format!("puppet pid-1 {proc} {mounts} chroot:stage exec /flockinit-export /out {paths}"))
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn secrets_devices_and_the_export_itself_stay_out_of_a_directory() {
     ] {
         sandbox.link(&format!("stage/etc/app/{name}"), target);
     }
-    let outcome = run_inside(&sandbox, "stage", "--export /etc/out /etc /etc/app /proc /etc/shadow");
+    let outcome = export_inside(&sandbox, "stage", "/etc/out /etc /etc/app /proc /etc/shadow");
     let keys = "/etc/ssh/ssh_host_rsa_key /etc/ssl/private /keys/far.pem, where there are private keys";
     assert!(outcome.stderr.contains(keys), "{outcome:?}");
     assert_eq!((outcome.status, outcome.stderr.matches("leaving out").count()), (0, 3), "{outcome:?}");
@@ -59,7 +59,7 @@ fn secrets_devices_and_the_export_itself_stay_out_of_a_directory() {
         assert!(!out(name), "{name}");
     }
     assert!(["etc/app/own.pem", "etc/app/key", "etc/app/gone", "opt/conf/far.conf"].into_iter().all(out));
-    let outcome = run_inside(&sandbox, "stage", "--export /etc/out /etc/ssl/private/snakeoil.key /keys/far.pem");
+    let outcome = export_inside(&sandbox, "stage", "/etc/out /etc/ssl/private/snakeoil.key /keys/far.pem");
     assert_eq!(outcome.stderr, "");
     assert!(out("etc/ssl/private/snakeoil.key") && out("keys/far.pem"));
 }
@@ -90,7 +90,7 @@ fn verbose_lists_all_that_stays_out_however_much_that_is() {
     bare_stage(&sandbox, &[]);
     let keys = Vec::from_iter((0..200).map(|number| format!("/srv/deep/a-key-with-a-long-name-{number}.pem")));
     keys.iter().for_each(|key| sandbox.write(&format!("stage{key}"), KEY, 0o644));
-    let outcome = run_inside(&sandbox, "stage", "--export /out /srv -v");
+    let outcome = export_inside(&sandbox, "stage", "/out /srv -v");
     assert!(outcome.stderr.contains("and 188 more that -v lists"), "{outcome:?}");
     for key in keys {
         assert!(outcome.stdout.contains(&format!("left out {key}, where there are private keys\n")), "{outcome:?}");
@@ -102,7 +102,7 @@ fn without_proc_another_file_system_still_stays_out() {
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     bare_stage(&sandbox, &["srv/keys/token", "srv/index"]);
-    let line = "puppet pid-1 tmpfs:stage/srv/keys write:stage/srv/keys/token=secret chroot:stage exec /flockinit --export /out /srv";
+    let line = "puppet pid-1 tmpfs:stage/srv/keys write:stage/srv/keys/token=secret chroot:stage exec /flockinit-export /out /srv";
     assert!(sandbox.run(line).stderr.contains("leaving out /srv/keys"));
     assert_eq!(gone_in(&sandbox, &["srv/keys/token", "srv/index"]), ["srv/index"]);
 }

@@ -45,7 +45,6 @@ const CASES: &[(&str, i32, &str, &str)] = &[
     ("flock --exclusive --timeout=30 free echo ran", 0, "ran\n", ""),
     ("flock -w 100 --wait .01 held echo ran", 1, "", ""),
     ("flock -w1e-2 --conf=3 held echo ran", 3, "", ""),
-    ("flock -w 0x0.1 held echo ran", 1, "", ""),
     ("flock -w 100 -n held echo ran", 1, "", ""),
     ("flock -w 0.000001 free echo ran", 0, "ran\n", ""),
     ("flock -w 1e18 free echo ran", 0, "ran\n", ""),

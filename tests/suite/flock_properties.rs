@@ -37,7 +37,7 @@ fn option() -> impl Strategy<Value = String> {
     prop_oneof![
         6 => "-[sxeunoF]{1,3}",
         6 => long(&["shared", "exclusive", "unlock", "nb", "nonblocking", "close", "no-fork", "verbose", "fcntl"]),
-        4 => with_value(&["-w", "-sw"], &["wait", "timeout"], &["0", ".002", "1e-3", "0x.01", "+0.001", " 0.", "1e-9", "-0"], &["", "x", "1s", "1,5", "=1", "1e", "0x", ".", "1 ", "1e9999"]),
+        4 => with_value(&["-w", "-sw"], &["wait", "timeout"], &["0", ".002", "1e-3", "+0.001", " 0.", "1e-9", "-0"], &["", "x", "1s", "1,5", "=1", "1e", "0x", ".", "1 "]),
         3 => with_value(&["-E", "-nE"], &["conflict-exit-code"], &["0", "7", "255", "010", "+3", " 4"], &["256", "-1", "0x1", "", "1.0"]),
         3 => with_value(&[], &["start", "length"], &["0", "1", "1K", "1kb", "2KiB", "1.5k", "0x7ff", "04000", "1M", "8E"], &["-1", "08", "1B", "1Ki", "1.5", "16E", ""]),
         1 => select(&["-Z", "--bogus", "-c", "--shared=1", "-v", "-1"][..]).prop_map(String::from),

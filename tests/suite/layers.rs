@@ -6,12 +6,14 @@ use std::path::Path;
 
 use syn::visit::{self, Visit};
 
-/// From the top. `plan` is above `report` because a request can name a format.
+/// From the top, so nothing of the init may use `export`. `plan` is above `report` because a request can name a format.
 #[rustfmt::skip]
-const LAYERS: [&str; 18] = [
-    "run", "install", "export", "inspect", "check", "cli", "supervise", "steps", "env", "log", "lock", "wait", "program",
-    "process", "plan", "report", "os", "sys",
+const LAYERS: [&str; 20] = [
+    "export", "init", "entry", "run", "install", "inspect", "check", "cli", "supervise", "steps", "env", "log", "lock", "wait",
+    "program", "process", "plan", "report", "os", "sys",
 ];
+/// The export uses these too, besides `program` and what is below that.
+const SHARED_WITH_THE_EXPORT: [&str; 3] = ["export", "entry", "cli"];
 
 /// A module's path from the crate's root.
 type Module = Vec<String>;
@@ -46,8 +48,10 @@ fn read_sources(directory: &Path, module: &Module, sources: &mut BTreeMap<Module
     for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap();
         let inner =
-            if ["mod", "main"].contains(&name) { module.clone() } else { [&module[..], &[name.into()]].concat() };
-        if path.is_dir() {
+            if ["mod", "lib"].contains(&name) { module.clone() } else { [&module[..], &[name.into()]].concat() };
+        if ["main", "bin"].contains(&name) {
+            continue;
+        } else if path.is_dir() {
             read_sources(&path, &inner, sources);
         } else if path.extension().is_some_and(|extension| extension == "rs") {
             sources.insert(inner, fs::read_to_string(path).unwrap());
@@ -87,10 +91,20 @@ fn imports() -> BTreeMap<Module, BTreeSet<Module>> {
 fn each_module_uses_only_those_below_it() {
     let depth = |module: &Module| module.first().map(|top| LAYERS.iter().position(|layer| layer == top).unwrap());
     let imports = imports();
-    assert!(imports.values().map(BTreeSet::len).sum::<usize>() > 300);
+    assert!(imports[&vec!["init".to_owned()]].contains(&vec!["run".to_owned()]), "the imports are not being read");
     for (module, used) in &imports {
         for used in used {
             assert!(depth(used) >= depth(module), "{} uses {}", module.join("::"), used.join("::"));
+        }
+    }
+}
+
+#[test]
+fn the_export_uses_no_part_of_a_run() {
+    let lower = &LAYERS[LAYERS.iter().position(|&layer| layer == "program").unwrap()..];
+    for (module, used) in imports().iter().filter(|(module, _)| module.first().is_some_and(|top| top == "export")) {
+        for top in used.iter().map(|used| used[0].as_str()) {
+            assert!(lower.contains(&top) || SHARED_WITH_THE_EXPORT.contains(&top), "{} uses {top}", module.join("::"));
         }
     }
 }

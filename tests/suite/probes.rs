@@ -159,7 +159,9 @@ fn a_host_name_is_looked_up_afresh_in_an_empty_root() {
         sandbox.waiting(&format!("puppet {setup} exec /init --wait-for tcp:etcd:2379 /lock /app --puppet say:ran"));
     sandbox.write("root/etc/hosts", "127.0.0.3 etcd\n", 0o644);
     process.stdout.expect("ran");
-    sandbox.run(&format!("puppet {setup} exec /init -w 20 --probe tcp:unknown:2379")).fails(1, &["unknown: "]);
+    // With no name server, musl would wait ten seconds for one.
+    let line = "puppet private-network zone:/dev/null chroot:root exec /init -w 20 --probe tcp:unknown:2379";
+    sandbox.run(line).fails(1, &["unknown: "]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Outcome, Sandbox, binary};
+use super::{Outcome, Sandbox, binary, export_binary};
 
 /// The place in `out` of a file in the sandbox.
 pub fn exported(sandbox: &Sandbox, name: &str) -> PathBuf {
@@ -11,7 +11,7 @@ pub fn exported(sandbox: &Sandbox, name: &str) -> PathBuf {
 
 /// cargo's own LD_LIBRARY_PATH is no part of a stage.
 pub fn export(sandbox: &Sandbox, rest: &str) -> Outcome {
-    sandbox.run(&format!("LD_LIBRARY_PATH= flockinit --export out {rest}"))
+    sandbox.run(&format!("LD_LIBRARY_PATH= flockinit-export out {rest}"))
 }
 
 /// Without the summary, and without the warning that a test's own libraries are in no package.
@@ -19,27 +19,46 @@ pub fn export_quietly(sandbox: &Sandbox, rest: &str) -> Outcome {
     let outcome = export(sandbox, rest);
     assert!(
         outcome.status != 0
-            || (outcome.stdout.starts_with("flockinit: exported ") && outcome.stdout.lines().count() == 1),
+            || (outcome.stdout.starts_with("flockinit-export: exported ") && outcome.stdout.lines().count() == 1),
         "{outcome:?}"
     );
     let stderr = outcome.stderr.split_inclusive('\n').filter(|line| !line.contains("scanners will not see")).collect();
     Outcome { stdout: String::new(), stderr, ..outcome }
 }
 
-pub fn run_inside(sandbox: &Sandbox, root: &str, line: &str) -> Outcome {
+fn enter(sandbox: &Sandbox, root: &str, line: &str) -> Outcome {
     sandbox.run(&format!(
-        "LD_LIBRARY_PATH= puppet pid-1 mkdir:{root}/proc bind:/proc,{root}/proc chroot:{root} exec /flockinit {line}"
+        "LD_LIBRARY_PATH= puppet pid-1 mkdir:{root}/proc bind:/proc,{root}/proc chroot:{root} exec {line}"
     ))
+}
+
+/// Runs the root's own flockinit.
+pub fn run_inside(sandbox: &Sandbox, root: &str, line: &str) -> Outcome {
+    enter(sandbox, root, &format!("/flockinit {line}"))
+}
+
+/// Runs flockinit-export in a root, and first puts it there if it is absent.
+pub fn export_inside(sandbox: &Sandbox, root: &str, line: &str) -> Outcome {
+    if !sandbox.exists(&format!("{root}/flockinit-export")) {
+        add_export_tool(sandbox, root);
+    }
+    enter(sandbox, root, &format!("/flockinit-export {line}"))
+}
+
+pub fn add_export_tool(sandbox: &Sandbox, directory: &str) {
+    sandbox.write(&format!("{directory}/flockinit-export"), std::fs::read(export_binary()).unwrap(), 0o755);
 }
 
 /// A stage of its own, whose files the test can change: an export of this machine's `id` and `sh`.
 pub fn stage(sandbox: &Sandbox) {
-    assert_eq!(sandbox.run("LD_LIBRARY_PATH= flockinit --export stage /usr/bin/id /bin/sh /usr/bin/env").status, 0);
+    assert_eq!(sandbox.run("LD_LIBRARY_PATH= flockinit-export stage /usr/bin/id /bin/sh /usr/bin/env").status, 0);
+    add_export_tool(sandbox, "stage");
 }
 
-/// A stage with nothing but flockinit and these files.
+/// A stage with nothing but our two programs and these files.
 pub fn bare_stage(sandbox: &Sandbox, names: &[&str]) {
     sandbox.write("stage/flockinit", std::fs::read(binary()).unwrap(), 0o755);
+    add_export_tool(sandbox, "stage");
     for name in names {
         sandbox.write(&format!("stage/{name}"), name, 0o644);
     }
@@ -47,7 +66,7 @@ pub fn bare_stage(sandbox: &Sandbox, names: &[&str]) {
 
 /// Exports from `stage` to its /out. The summary is left out.
 pub fn export_from_stage(sandbox: &Sandbox, rest: &str) -> Outcome {
-    Outcome { stdout: String::new(), ..run_inside(sandbox, "stage", &format!("--export /out {rest}")) }
+    Outcome { stdout: String::new(), ..export_inside(sandbox, "stage", &format!("/out {rest}")) }
 }
 
 /// Those of these names that the export from `stage` has.

@@ -1,6 +1,7 @@
 //! Runs the real binary in a directory of the test's own.
 //!
-//! FLOCKINIT_BIN names another binary than the one that cargo built.
+//! FLOCKINIT_BIN names another binary than the one that cargo built. The tests of the export take the flockinit-export
+//! beside it.
 
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, dead_code)]
 
@@ -56,6 +57,11 @@ pub fn binary() -> PathBuf {
         copy
     });
     PATH.clone()
+}
+
+/// It lies beside the init that it is to put into a root.
+pub fn export_binary() -> PathBuf {
+    binary().with_file_name("flockinit-export")
 }
 
 #[track_caller]
@@ -193,8 +199,8 @@ impl Sandbox {
         self.0.path().join(name)
     }
 
-    /// Splits a line into words, which 'single quotes' keep together. `flockinit`, `flock` and
-    /// `puppet` stand for those programs, `~` for this directory, and leading `NAME=value` words
+    /// Splits a line into words, which 'single quotes' keep together. `flockinit`, `flockinit-export`,
+    /// `flock` and `puppet` stand for those programs, `~` for this directory, and leading `NAME=value` words
     /// set variables.
     pub fn command(&self, line: &str) -> Command {
         let line = line.replace('~', self.0.path().to_str().unwrap());
@@ -206,6 +212,7 @@ impl Sandbox {
         let mut words = words.iter().flat_map(|&word| -> Vec<OsString> {
             match word {
                 "flockinit" => vec![binary().into()],
+                "flockinit-export" => vec![export_binary().into()],
                 "flock" => vec![self.path("flock").into()],
                 "puppet" => vec![std::env::current_exe().unwrap().into(), "--puppet".into()],
                 _ => vec![word.into()],

@@ -1,8 +1,6 @@
-//! Numbers as util-linux's flock reads them, which is with the habits of C's strtol and strtod.
+//! Numbers as util-linux's flock reads them, which for whole numbers is with the habits of C's strtol.
 
 use std::time::Duration;
-
-use bstr::ByteSlice;
 
 use crate::os::text::{number, split_while};
 
@@ -27,36 +25,12 @@ pub enum Timeout {
 }
 
 pub fn seconds(text: &[u8]) -> Option<Timeout> {
-    /// Roughly where a long double overflows.
-    const LARGEST_DECIMAL_EXPONENT: u64 = 4932;
     const FOR_EVER: f64 = 1e10;
-
-    let text = text.to_ascii_lowercase();
-    let (is_negative, text) = split_sign(&text);
-    if matches!(text, b"inf" | b"infinity" | b"nan") {
-        return Some(Timeout::OutOfRange);
-    }
-    let (text, radix, marker, base, largest_exponent) = match text.strip_prefix(b"0x") {
-        Some(hex) => (hex, 16, "p", 2.0, LARGEST_DECIMAL_EXPONENT * 10 / 3),
-        None => (text, 10, "e", 10.0, LARGEST_DECIMAL_EXPONENT),
-    };
-    let (mantissa, exponent) = text.split_once_str(marker).unwrap_or((text, b"0"));
-    let (whole, fraction) = mantissa.split_once_str(".").unwrap_or((mantissa, b""));
-    whole.first().or(fraction.first())?;
-    let digit = |byte: &u8| char::from(*byte).to_digit(radix).map(f64::from);
-    let mut value = whole.iter().try_fold(0.0, |value, byte| Some(value * f64::from(radix) + digit(byte)?))?
-        + fraction.iter().try_rfold(0.0, |value, byte| Some((value + digit(byte)?) / f64::from(radix)))?;
-
-    let (shrinks, exponent) = Some(exponent).filter(|text| !text.starts_with(b" ")).map(split_sign)?;
-    let exponent = number(exponent, 10).filter(|&exponent| exponent <= largest_exponent || value == 0.0)?;
-    for _ in 0..exponent.min(largest_exponent) {
-        value = if shrinks { value / base } else { value * base };
-    }
-    let microseconds = (value.min(FOR_EVER) * 1e6) as u64;
-    Some(if value >= i64::MAX as f64 || (is_negative && microseconds > 0) {
-        Timeout::OutOfRange
+    let value: f64 = str::from_utf8(text).ok()?.trim_start().parse().ok()?;
+    Some(if (0.0..i64::MAX as f64).contains(&value) {
+        Timeout::Valid(Duration::from_micros((value.min(FOR_EVER) * 1e6) as u64))
     } else {
-        Timeout::Valid(Duration::from_micros(microseconds))
+        Timeout::OutOfRange
     })
 }
 

@@ -43,7 +43,6 @@ pub struct Choices {
     pub log_path: Option<PathBuf>,
     pub logs_stderr: bool,
     pump_options: PumpOptions,
-    pub packages: Vec<Vec<u8>>,
     pub format: MessageFormat,
 }
 
@@ -62,7 +61,7 @@ impl Choices {
             ..Self::default()
         };
         for given in &reading.options {
-            choices.apply(given).map_err(|expected| mistakes::bad_value(given.name(), &given.value[..], expected))?;
+            choices.apply(given).map_err(|expected| mistakes::bad_value(given, expected))?;
         }
         Ok(choices)
     }
@@ -95,9 +94,7 @@ impl Choices {
             let shown = if let StepAction::Run(helper) = &action { show(helper.name()) } else { Shown(value) };
             self.steps.push(Step { text: format!("{} {shown}", given.name()), action });
         };
-        if value.starts_with(b"--") {
-            return Err("that is an option, so the value is missing");
-        }
+        given.check_is_no_option()?;
         match given.row.key {
             Key::Exclusive => self.lock_kind = LockKind::Exclusive,
             Key::Shared => self.lock_kind = LockKind::Shared,
@@ -165,17 +162,9 @@ impl Choices {
 
             Key::Pause => self.pauses = true,
             Key::NoCommand => self.stops_after_steps = true,
-            Key::Package => self.packages.extend(values::package_names(value)?),
 
             // A form's value is read with its request.
-            Key::DryRun
-            | Key::Check
-            | Key::Started
-            | Key::Standby
-            | Key::Probe
-            | Key::Status
-            | Key::Install
-            | Key::Export => {}
+            Key::DryRun | Key::Check | Key::Started | Key::Standby | Key::Probe | Key::Status | Key::Install => {}
             // These have been dealt with before any value was read.
             Key::SearchPath | Key::Verbose | Key::Quiet | Key::ShortHelp | Key::Help | Key::Version | Key::Licenses => {
             }
@@ -186,8 +175,7 @@ impl Choices {
 
 /// The last option that asks for something in place of a run.
 pub fn form_in(reading: &Reading<Key>) -> Option<&Given<Key>> {
-    const FORMS: [Key; 7] =
-        [Key::Check, Key::Started, Key::Standby, Key::Probe, Key::Status, Key::Install, Key::Export];
+    const FORMS: [Key; 6] = [Key::Check, Key::Started, Key::Standby, Key::Probe, Key::Status, Key::Install];
     reading.options.iter().rfind(|given| FORMS.contains(&given.row.key))
 }
 
@@ -198,7 +186,6 @@ pub fn check_needs(reading: &Reading<Key>, choices: &Choices, operands: &[OsStri
         let problem = match form {
             Some(form) if goes_with(form.row.key, given.row.key) => continue,
             Some(form) => &format!("cannot be used with {}", form.name()),
-            None if given.row.key == Key::Package => "needs --export DIR",
             None if !choices.asks_for_something(given.row.key) => continue,
             None if given.row.key == Key::SearchPath && has_helper(choices) => continue,
             None => match unmet(given.row.needs, choices, operands) {
@@ -212,11 +199,7 @@ pub fn check_needs(reading: &Reading<Key>, choices: &Choices, operands: &[OsStri
 }
 
 fn goes_with(form: Key, key: Key) -> bool {
-    key == form
-        || matches!(
-            (form, key),
-            (Key::Check | Key::Probe, Key::SearchPath) | (Key::Probe, Key::Timeout) | (Key::Export, Key::Package)
-        )
+    key == form || matches!((form, key), (Key::Check | Key::Probe, Key::SearchPath) | (Key::Probe, Key::Timeout))
 }
 
 fn has_helper(choices: &Choices) -> bool {

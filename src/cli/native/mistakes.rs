@@ -41,6 +41,8 @@ pub fn rejected_option(rejection: &Rejection) -> Failure {
     let (name, _) = split_while(&word[1..], |&byte| byte != b'=');
     if asks_for_shell(word) {
         failure.with_hint(USE_A_SHELL)
+    } else if matches!(name, b"-export" | b"-package") {
+        failure.with_hint("to fill a root, run flockinit-export DIR [--package NAME]... [PATH...]")
     } else if has_several_words(word) {
         failure.with_hint(format!("{SPLIT_IT}, or join an option and its value with ="))
     } else if TABLE.find(&[b"--", name].concat()).is_some() {
@@ -50,20 +52,21 @@ pub fn rejected_option(rejection: &Rejection) -> Failure {
     }
 }
 
-pub fn bad_value(name: &str, value: &[u8], expected: &str) -> Failure {
-    let failure = values::invalid(name, value, expected);
-    let is_helper = name == "--run-before" || value.contains_str("exec:");
-    if !is_helper && (has_several_words(value) && value.contains_str(" -") || value.contains_str(" /")) {
-        failure.with_hint(SPLIT_IT)
-    } else {
-        failure
-    }
+pub fn bad_value(given: &Given<Key>, expected: &str) -> Failure {
+    let failure = given.invalid(expected);
+    if given.row.key == Key::RunBefore { failure } else { suspect_joined_words(failure, &given.value) }
+}
+
+fn suspect_joined_words(failure: Failure, value: &[u8]) -> Failure {
+    let looks_joined = has_several_words(value) && value.contains_str(" -") || value.contains_str(" /");
+    if looks_joined && !value.contains_str("exec:") { failure.with_hint(SPLIT_IT) } else { failure }
 }
 
 /// The value of one of our variables. An empty one is unset.
 pub fn variable<T>(environment: &Environment, name: &str, parse: fn(&[u8]) -> Parsed<T>) -> Result<Option<T>> {
     let value = environment.get(name).filter(|value| !value.is_empty());
-    value.map(|value| parse(value).map_err(|expected| bad_value(name, value, expected))).transpose()
+    let bad = |value, expected| suspect_joined_words(values::invalid(name, value, expected), value);
+    value.map(|value| parse(value).map_err(|expected| bad(value, expected))).transpose()
 }
 
 /// `--also-stdout false` would turn the copy on, and lock a file named `false`.

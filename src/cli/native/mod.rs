@@ -20,17 +20,13 @@ use super::{about, values};
 use crate::os::environment::Environment;
 use crate::os::files::path_of;
 use crate::plan::{
-    Command, Creation, Export, Job, Lock, LockTarget, Log, Pause, Plan, Redacted, Request, Revision, Supervision,
-    WaitSignals, Waiting,
+    Command, Creation, Job, Lock, LockTarget, Log, Pause, Plan, Redacted, Request, Revision, Supervision, WaitSignals,
+    Waiting,
 };
 use crate::report::{Failure, Reporting, Result, TerminationLog, Verdict};
 
 pub fn parse(words: &[OsString], environment: &Environment) -> Invocation {
-    let mut reading = Reading::of(&TABLE, words);
-    // An export has no command, whose options would have to be kept from ours.
-    if reading.has(Key::Export) {
-        reading = Reading::permuted(&TABLE, words);
-    }
+    let reading = Reading::of(&TABLE, words);
     let (reporting, variable_error) = choose_reporting(&reading, environment);
     let mut invocation = Invocation::new(reporting, interpret(&reading, words, environment));
     if invocation.plan().is_some() {
@@ -57,7 +53,6 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
     };
     let request = match form.row.key {
         Key::Check => return command(&mut choices, operands, None).map(Request::Check),
-        Key::Export => return export(form.read(values::path)?, choices, operands),
         Key::Started => Request::Started,
         Key::Standby => Request::Standby,
         Key::Status => Request::Status(form.read(values::path)?, choices.format),
@@ -72,24 +67,11 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
     expect_none(operands).map(|()| request)
 }
 
-fn export(directory: PathBuf, Choices { packages, format, .. }: Choices, paths: &[OsString]) -> Result<Request> {
-    if (paths.is_empty() && packages.is_empty()) || paths.iter().any(|path| path.is_empty()) {
-        return Err(Failure::usage(
-            "missing PATH; give --export a directory to fill, and then --package NAME, or the programs and files for it",
-        ));
-    }
-    Ok(Request::Export(Export { directory, paths: paths.iter().map(PathBuf::from).collect(), packages, format }))
-}
-
 fn text_for(key: Key) -> Option<String> {
     match key {
         Key::ShortHelp => Some(format!("{}\n\n{SUMMARY}", TABLE.about)),
-        Key::Help => {
-            let sections =
-                SECTIONS.map(|(heading, lines)| format!("\n{heading}:\n  {}\n", lines.replace('\n', "\n  ")));
-            Some(TABLE.help() + &sections.concat())
-        }
-        Key::Version => Some(about::version()),
+        Key::Help => Some(TABLE.help_with(&SECTIONS)),
+        Key::Version => Some(about::version(TABLE.name)),
         Key::Licenses => Some(about::LICENCES.to_owned()),
         _ => None,
     }
@@ -218,7 +200,7 @@ fn choose_reporting(reading: &Reading<Key>, environment: &Environment) -> (Repor
             Key::LoggingFormat => reporting.format = values::format(&given.value).unwrap_or(reporting.format),
             Key::TerminationLog if !given.value.starts_with(b"--") => path = Some(absolute(path_of(&given.value))),
             Key::LogFile => log = Some(absolute(path_of(&given.value))),
-            Key::DryRun | Key::Export | Key::Started | Key::Standby | Key::Probe | Key::Status => is_probe = true,
+            Key::DryRun | Key::Started | Key::Standby | Key::Probe | Key::Status => is_probe = true,
             _ => {}
         }
     }

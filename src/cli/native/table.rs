@@ -64,8 +64,6 @@ pub enum Key {
     Probe,
     Status,
     Install,
-    Export,
-    Package,
     ShortHelp,
     Help,
     Version,
@@ -85,7 +83,6 @@ flockinit [OPTIONS] LOCK [--] COMMAND [ARG...]
 flockinit [OPTIONS] --no-lock [--] COMMAND [ARG...]
 flockinit [OPTIONS] --pause [LOCK]
 flockinit [OPTIONS] --no-command [LOCK]
-flockinit --export DIR [--package NAME]... [PATH...]
 flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK | --install PATH",
     allows_abbreviations: false,
     one_dash_prefixes: &["-log-file", "-also-stdout", "-redirect-stderr"],
@@ -104,7 +101,7 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::Nonblock, &["-n", "--nonblock"], "", &[Run], "Fail at once instead of waiting"),
         row(Key::Timeout, &["-w", "--timeout", "--wait"], "DURATION", &[Run], "Give up waiting after this long"),
         row(Key::ConflictExitCode, &["-E", "--conflict-exit-code"], "N", &[Run], "Status on conflict or timeout (default 1)"),
-        row(Key::WaitFor, &["--wait-for"], "WHAT", &[Run], "Wait for file:, nonempty:, unix:, tcp:, http:// or exec:"),
+        row(Key::WaitFor, &["--wait-for"], "WHAT", &[Run], "Wait for file:, nonempty:, unix:, tcp:, http:// or exec:").with_secret_value(),
         row(Key::WaitPortFree, &["--wait-port-free"], "PORT,...", &[Run], "With the lock, wait until TCP ports are free"),
     ]),
     ("Steps, in the order given, with the lock held", &[
@@ -115,14 +112,14 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::CopyIfExists, &["--copy-if-exists"], "SOURCE:DEST", &[Run], "Copy, unless SOURCE is absent"),
         row(Key::CopyIfAbsent, &["--copy-if-absent"], "SOURCE:DEST", &[Run], "Copy, unless DEST exists"),
         row(Key::Remove, &["--remove"], "PATH", &[Run], "Remove a file, link or socket"),
-        row(Key::RunBefore, &["--run-before"], "WORDS", &[Run], "Run 'PROGRAM ARG...' to its end"),
+        row(Key::RunBefore, &["--run-before"], "WORDS", &[Run], "Run 'PROGRAM ARG...' to its end").with_secret_value(),
     ]),
     ("The command", &[
         row(Key::NoFork, &["-F", "--no-fork", "--exec"], "", &[Command], "Become the command instead of supervising it"),
         row(Key::SearchPath, &["--search-path"], "", &[Command], "Allow a bare or relative COMMAND"),
         row(Key::EnvFile, &["--env-file"], "PATH", &[Command], "Add variables from KEY=VALUE lines"),
         row(Key::EnvFileIfExists, &["--env-file-if-exists"], "PATH", &[Command], "Add variables, unless PATH is absent"),
-        row(Key::EnvFromFile, &["--env-from-file"], "KEY=PATH", &[Command], "Set a variable to a file's content"),
+        row(Key::EnvFromFile, &["--env-from-file"], "KEY=PATH", &[Command], "Set a variable to a file's content").with_secret_value(),
         row(Key::Umask, &["--umask"], "OCTAL", &[Command], "Set the command's umask"),
         row(Key::Nice, &["--nice"], "N", &[Command], "Add N to the command's niceness"),
         row(Key::Ionice, &["--ionice"], "CLASS[:LEVEL]", &[Command], "Set the command's I/O priority, as in best-effort:0"),
@@ -163,11 +160,9 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::Check, &["--check"], "", &[Run], "Say whether COMMAND could start"),
         row(Key::Started, &["--started"], "", &[Run], "Exit 1 while a flockinit in this container waits"),
         row(Key::Standby, &["--standby"], "", &[Run], "Exit 0 if the old revision may be stopped"),
-        row(Key::Probe, &["--probe"], "WHAT", &[Run], "Try once what --wait-for would wait for"),
+        row(Key::Probe, &["--probe"], "WHAT", &[Run], "Try once what --wait-for would wait for").with_secret_value(),
         row(Key::Status, &["--status"], "LOCK", &[Run], "Say who holds LOCK"),
         row(Key::Install, &["--install"], "PATH", &[Run], "Copy this program to PATH"),
-        row(Key::Export, &["--export"], "DIR", &[Run], "Fill DIR with each PATH and all that it needs"),
-        row(Key::Package, &["--package"], "NAME", &[Run], "With --export, take this dpkg or apk package"),
         row(Key::ShortHelp, &["-h"], "", &[], "Print a summary"),
         row(Key::Help, &["--help"], "", &[], "Print every option, with examples and exit statuses"),
         row(Key::Version, &["-V", "--version"], "", &[], "Print the version"),
@@ -180,7 +175,6 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
 pub const SUMMARY: &str = "\
 Usage: flockinit [OPTIONS] LOCK [--] COMMAND [ARG...]
        flockinit [OPTIONS] --no-lock [--] COMMAND [ARG...]
-       flockinit --export DIR [--package NAME]... [PATH...]
        flockinit --status LOCK | --standby | --started | --probe WHAT
 
 Main options:
@@ -212,8 +206,7 @@ FLOCKINIT_LOG      error, warn, info (default) or debug",
 flockinit /run/flockinit/etcd.lock /usr/local/bin/etcd --data-dir=/data
 flockinit -F --timeout=30s /run/job.lock /usr/local/bin/job
 flockinit --no-lock --log-file=/var/log/app.log --also-stdout /app
-flockinit --probe http://localhost:2381/health
-flockinit --export /out --package haproxy",
+flockinit --probe http://localhost:2381/health",
     ),
     (
         "Exit status",

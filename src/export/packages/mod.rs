@@ -16,7 +16,7 @@ use self::contents::{is_left_out, is_linked_library, is_program, programs_of};
 pub use self::selection::Selection;
 use self::selection::is_among;
 use self::services::Accounts;
-use super::database::{Database, Package, without_usr};
+use super::database::{Database, FileSet, Package, without_usr};
 use super::gate::{Reach, Verdict};
 use super::inventory::{Content, Inventory, Origin};
 use super::programs::Needs;
@@ -25,7 +25,12 @@ use crate::os::text::show;
 use crate::report::Result;
 
 /// This fails only at a stop request.
-pub fn add<'a>(selection: &mut Selection<'a>, database: &'a Database, needs: &mut Needs) -> Result<()> {
+pub fn add<'a>(
+    selection: &mut Selection<'a>,
+    database: &'a Database,
+    listed: &FileSet,
+    needs: &mut Needs,
+) -> Result<()> {
     let mut packages: Vec<_> = selection.packages().collect();
     // A library depends on plug-ins, and those bring more libraries.
     while !packages.is_empty() {
@@ -33,7 +38,7 @@ pub fn add<'a>(selection: &mut Selection<'a>, database: &'a Database, needs: &mu
         packages = selection.add_data_for(&needs.add()?);
     }
     let (accounts, inventory) = (Accounts::read(), &mut needs.inventory);
-    unlisted::add(selection, database, &accounts, inventory);
+    unlisted::add(selection, database, listed, &accounts, inventory);
     for package in &selection.whole {
         services::add_declared_directories(package, &accounts, inventory);
         for (meant, moved) in &package.diverted {

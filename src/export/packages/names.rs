@@ -1,15 +1,12 @@
 //! Finds the installed package that a name such as `nginx:amd64=1.26.3-3` asks for.
 
-use nix::errno::Errno;
-
 use crate::export::database::{Database, Package, bare_name};
 use crate::os::text::Shown;
 use crate::report::{Failure, Kind, Result};
 
 pub fn find<'a>(request: &[u8], database: &'a Database) -> Result<&'a Package> {
     choose(&Shown(request).to_string(), database).map_err(|cause| {
-        Failure::new(Kind::Open(Errno::ENOENT.into()), cause)
-            .during(format!("unable to export the package {}", Shown(request)))
+        Failure::new(Kind::NoInput, cause).during(format!("unable to export the package {}", Shown(request)))
     })
 }
 

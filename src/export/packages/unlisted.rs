@@ -23,7 +23,7 @@ const COMMON_DIRECTORIES: [&str; 13] = [
 
 struct Unlisted<'a> {
     /// By any package.
-    listed: FileSet<'a>,
+    listed: &'a FileSet<'a>,
     /// The files of the selection.
     selected: FileSet<'a>,
     /// The directories that the whole packages list, and in which no other package keeps anything.
@@ -33,7 +33,13 @@ struct Unlisted<'a> {
     users: BTreeSet<u32>,
 }
 
-pub fn add(selection: &Selection, database: &Database, accounts: &Accounts, inventory: &mut Inventory) {
+pub fn add(
+    selection: &Selection,
+    database: &Database,
+    listed: &FileSet,
+    accounts: &Accounts,
+    inventory: &mut Inventory,
+) {
     let paths_of = |packages: &[&'_ Package]| -> Vec<PathBuf> {
         packages.iter().flat_map(|package| selection.paths_of(package)).map(PathBuf::from).collect()
     };
@@ -42,7 +48,7 @@ pub fn add(selection: &Selection, database: &Database, accounts: &Accounts, inve
     let shared = used_directories(database.packages.iter().filter(|package| !selection.has(package)));
     let is_own = |path: &&Path| is_for_one_package(path) && !shared.contains(path);
     let unlisted = Unlisted {
-        listed: database.packages.iter().flat_map(Package::paths).collect(),
+        listed,
         selected: selection.packages().flat_map(|package| selection.paths_of(package)).collect(),
         own_directories: of_whole.iter().map(PathBuf::as_path).filter(is_own).filter(is_directory).collect(),
         names: selection

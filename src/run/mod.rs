@@ -1,27 +1,26 @@
 //! A run: dependencies, the lock, the revision, free ports, the steps, the log, and then the command.
 
+mod verbose;
+
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 
-use nix::unistd::isatty;
-
-use crate::lock::{self, End, Held, OwnRecord, Trial};
+use crate::lock::{self, Held, OwnRecord, Trial};
 use crate::os::environment::Environment;
+use crate::os::executable::FormatCache;
 use crate::plan::{Command, Job, Lock, Plan};
 use crate::program::{Launch, Program};
-use crate::report::{self, Result};
-use crate::sys::fd::STDOUT;
-use crate::sys::process::Ending;
+use crate::report::Result;
 use crate::sys::signal_state::SignalState;
 use crate::wait::{Waiter, dependencies, port};
 use crate::{env, log, steps, supervise};
 
 /// `words` is the command line that the plan was made from.
 pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u8> {
-    let environment = Environment::inherited();
+    let (environment, formats) = (Environment::inherited(), FormatCache::default());
+    let find = |command| Program::find(command, &environment).with_cache(&formats);
     if let Some(command) = plan.job.command() {
-        Program::find(command, &environment)
-            .check_is_not_us_again(&words[..words.len().saturating_sub(command.words.len())])?;
+        find(command).check_is_not_us_again(&words[..words.len().saturating_sub(command.words.len())])?;
     }
     let mut waiter = Waiter::new(plan, signals)?;
     // A pause that never has to wait answers TERM with 0 from the start.
@@ -33,31 +32,23 @@ pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u
     dependencies::wait_for_each(&plan.dependencies, &mut waiter)?;
     // A missing command, loader or interpreter fails now, and not at the hand-over.
     if let Some(command) = plan.command_to_check() {
-        Program::find(command, &environment).check_can_start(&environment)?;
+        find(command).check_can_start(&environment)?;
     }
-    let (lock, trial) =
-        plan.lock.as_ref().map(|lock| take_lock(lock, plan.job.command(), &mut waiter)).transpose()?.unzip();
-    let outcome = go_on_with_lock(plan, lock.as_ref(), trial.flatten(), waiter);
-    if let (Err(failure), Some(record)) = (&outcome, lock.as_ref().and_then(|lock| lock.record.as_ref())) {
-        let was_requested = failure.is_stop_request();
-        record.note_end(End { ending: Ending::Exited(failure.kind().status()), was_requested });
-    }
-    outcome
+    let Some(lock) = &plan.lock else { return go_on_with_lock(plan, None, None, &formats, waiter) };
+    let (held, trial) = take_lock(lock, plan.job.command(), &mut waiter)?;
+    go_on_with_lock(plan, Some(&held), trial, &formats, waiter).inspect_err(|failure| held.record_failure(failure))
 }
 
-fn go_on_with_lock(plan: &Plan, lock: Option<&Held>, trial: Option<Trial>, mut waiter: Waiter) -> Result<u8> {
+fn go_on_with_lock(
+    plan: &Plan,
+    lock: Option<&Held>,
+    trial: Option<Trial>,
+    formats: &FormatCache,
+    mut waiter: Waiter,
+) -> Result<u8> {
     port::wait_until_all_are_free(&plan.free_ports, &mut waiter)?;
     steps::run_all(plan, lock, &mut waiter)?;
-    let mut verbose_lines = plan.verbose_lines.map(|word| word(waiter.deadline.elapsed(), plan.job.command()));
-    // Unless stdout is a terminal, flock(1) buffers these lines: they follow the command's output, and are lost if it
-    // execs. Scripts that capture the output rely on that.
-    if let Some(lines) = verbose_lines.take_if(|_| isatty(STDOUT) == Ok(true)) {
-        report::print(&lines)?;
-    }
-    verbose_lines.take_if(|_| matches!(plan.job, Job::Exec(..)));
-    let outcome = start(plan, lock, trial, waiter);
-    let printed = report::print(&verbose_lines.unwrap_or_default());
-    outcome.and_then(|status| printed.map(|()| status))
+    verbose::around(plan, waiter.deadline.elapsed(), || start(plan, lock, trial, formats, waiter))
 }
 
 fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Result<(Held, Option<Trial>)> {
@@ -78,8 +69,8 @@ fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Res
     Ok((held, trial))
 }
 
-fn start(plan: &Plan, lock: Option<&Held>, trial: Option<Trial>, waiter: Waiter) -> Result<u8> {
-    let launch = plan.job.command().map(|command| prepare(command, lock, waiter.signals.state)).transpose()?;
+fn start(plan: &Plan, lock: Option<&Held>, trial: Option<Trial>, formats: &FormatCache, waiter: Waiter) -> Result<u8> {
+    let launch = plan.job.command().map(|command| prepare(command, lock, formats, waiter.signals.state)).transpose()?;
     let log = plan.job.log_path().map(|path| log::open(path, plan.lock_path())).transpose()?;
     // This comes last, since the lock file may have been deleted during any wait or any open.
     if plan.lock.as_ref().is_some_and(|lock| lock.guards_containers) {
@@ -105,8 +96,14 @@ fn start(plan: &Plan, lock: Option<&Held>, trial: Option<Trial>, waiter: Waiter)
     }
 }
 
-fn prepare<'a>(command: &'a Command, lock: Option<&'a Held>, signals: SignalState) -> Result<Launch<'a>> {
+fn prepare<'a>(
+    command: &'a Command,
+    lock: Option<&'a Held>,
+    formats: &FormatCache,
+    signals: SignalState,
+) -> Result<Launch<'a>> {
     let mut launch = Launch::new(command, env::environment_for(command)?, signals)?;
+    launch.program = launch.program.with_cache(formats);
     launch.lock = lock.and_then(Held::for_command);
     launch.program.warn_if_truncated();
     launch.program.warn_of_lost_capabilities();

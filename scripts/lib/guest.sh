@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # For tests that need a kernel of their own: qemu guests with software emulation and no network.
-# Source it after lib.sh.
+# Source it after common.sh.
 
 readonly GUEST_PACKAGES=(
   containerd docker.io iproute2 kmod linux-image-amd64 nfs-kernel-server procps python3 runc strace systemd-sysv udev zstd

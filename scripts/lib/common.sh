@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the scripts share: where things are, and how tools get installed.
 
-root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 # Downloads are kept here between runs and checkouts.
 tools=${FLOCKINIT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/flockinit}
 readonly root tools
@@ -137,7 +137,7 @@ reference_musl_tini() {
   echo "$prefix/tini"
 }
 
-# Prints the path of the binary to test: FLOCKINIT_BIN, or a fresh build of the shipped one.
+# Prints the path of the binary to test: FLOCKINIT_BIN, or a fresh build of the shipped one. flockinit-export lies beside it.
 shipped_binary() {
   if [[ -n ${FLOCKINIT_BIN-} ]]; then
     realpath -e "$FLOCKINIT_BIN"
@@ -162,6 +162,6 @@ wait_for() {
 
 # dist_context BINARY DIRECTORY: makes a build context for Dockerfile.scratch with SOURCE=dist.
 dist_context() {
-  install -D "$1" "$2/dist/amd64/flockinit"
+  install -D -t "$2/dist/amd64" "$1" "$1-export"
   cp "$root/LICENSE" "$root/NOTICES.txt" "$2/"
 }

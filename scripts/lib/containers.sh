@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # For scripts that build images: a work directory, with a container store of its own in it.
-# shellcheck source=scripts/lib.sh
-source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 # Sets $work, and removes it with every container and image on exit.
 use_private_store() {
@@ -10,7 +10,7 @@ use_private_store() {
   # /tmp may be a tmpfs, which --revision refuses.
   work=$(mktemp -d -p /var/tmp)
   trap remove_private_store EXIT
-  export CONTAINERS_CONF=$root/scripts/containers.conf CONTAINERS_STORAGE_CONF=$work/storage.conf BUILDAH_RUNTIME=runc
+  export CONTAINERS_CONF=$root/scripts/lib/containers.conf CONTAINERS_STORAGE_CONF=$work/storage.conf BUILDAH_RUNTIME=runc
   # Otherwise podman gives the machine a systemd timer for each HEALTHCHECK.
   export DISABLE_HC_SYSTEMD=true
   printf '[storage]\ndriver = "overlay"\ngraphroot = "%s/store"\nrunroot = "%s/run"\n' "$work" "$work" >"$work/storage.conf"
