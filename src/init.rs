@@ -20,7 +20,7 @@ fn serve(request: Request, words: &[OsString], signals: SignalState) -> Result<u
         Request::Run(plan) => run::follow(&plan, words, signals),
         Request::DryRun(plan) => check::dry_run(&plan, words, &interruptible()?),
         Request::Probe(dependency, limit) => {
-            wait::dependencies::probe(&dependency, limit, &interruptible()?).map(|()| 0)
+            wait::dependencies::probe(&[dependency], limit, &interruptible()?).map(|()| 0)
         }
         Request::Check(command) => check::command(&command, &interruptible()?).map(|()| 0),
         Request::Started => started::probe(&interruptible()?),

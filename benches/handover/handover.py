@@ -21,6 +21,7 @@ FIGURES = Path(__file__).parents[2] / "docs" / "performance.md"
 TOLERANCE = 1.25
 # The kubelet lists containers once a second, and restarts at once one that has run for ten minutes.
 RELIST_SECONDS = 1.0
+READY_TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,40 @@ def fall_back(node: Node) -> FallBack:
     return FallBack(up - down, failed - down, exited - down)
 
 
+def fall_back_from_unready(node: Node, number: int) -> float:
+    """Rolls out this revision, which has a wrong encryption key. Returns the outage beyond --ready-timeout."""
+
+    def start(revision: int, key: str) -> Container:
+        checks = (f"--ready=https://127.0.0.1:{PORT}/readyz", f"--ready-timeout={READY_TIMEOUT_SECONDS}")
+        return node.start(
+            [*OURS.words[:-1], f"--revision={revision}", *checks, "revisions", *node.encrypting_server(key)]
+        )
+
+    old = start(1, "A")
+    moment_when(f"{old.log} is current", lambda: node.is_ready() and Path("revisions.revision").exists())
+    node.kubectl("create", "secret", "generic", f"before-{number}")
+    unready = start(number, "B")
+    moment_when(f"{unready.log} waits", someone_waits_for_a_lock)
+    old.stop()
+    down = moment_when(f"{old.log} is not ready", lambda: not node.is_ready())
+    moment_when(f"{old.log} exits", lambda: old.process.poll() is not None)
+    time.sleep(RELIST_SECONDS)
+    restarted = start(1, "A")
+    up = moment_when(f"{restarted.log} is ready", node.is_ready)
+    for server in (old, unready, restarted):
+        server.remove()
+    if "status 500" not in unready.log.read_text() or "fell back" not in restarted.log.read_text():
+        raise RuntimeError(f"{unready.log} failed for another reason")
+    return up - down - READY_TIMEOUT_SECONDS
+
+
+def report_unready(outages: list[float], start_up: float) -> bool:
+    """Returns whether it is about as fast as the docs say."""
+    row, ratio = "flockinit, falling back from a wrong key | none", statistics.median(outages) / start_up
+    print(f"| {row} | --ready-timeout and {', '.join(f'{outage:.1f}' for outage in outages)} | {ratio:.2f} | | |")
+    return is_as_documented(row, ratio)
+
+
 def is_as_documented(row: str, ratio: float) -> bool:
     """Compares an outage, as a ratio to the start-up, with the last cell of a row in the docs."""
     line = next(line for line in FIGURES.read_text(encoding="utf-8").splitlines() if line.startswith(f"| {row} |"))
@@ -154,6 +189,8 @@ def compare(node: Node, rounds: int, chart: Path) -> bool:
         server.remove()
 
     fall_backs = [fall_back(node) for _ in range(rounds)]
+    # These come last, since they leave Secrets that the other servers cannot read.
+    from_unready = [fall_back_from_unready(node, number + 2) for number in range(rounds)]
     start_up = statistics.median(start_ups)
     print(f"The API server's own start-up: {start_up:.1f} s ({min(start_ups):.1f} to {max(start_ups):.1f})\n")
     print("| Wrapper | Watch | Outage, s | Median / start-up | Idle, s | Stop to ready, s |")
@@ -166,7 +203,7 @@ def compare(node: Node, rounds: int, chart: Path) -> bool:
         idle = statistics.median(run.began - run.down for run in runs)
         ratio = median.outage / start_up
         print(f"| {wrapper.name} | {watch} | {outages} | {ratio:.2f} | {idle:.2f} | {median.up:.1f} |")
-    falls_back_in_time = report_fall_back(fall_backs, start_up)
+    fall_back_verdicts = [report_unready(from_unready, start_up), report_fall_back(fall_backs, start_up)]
 
     groups = {
         title: {wrapper.name: medians[wrapper, with_watch] for wrapper in WRAPPERS}
@@ -177,7 +214,7 @@ def compare(node: Node, rounds: int, chart: Path) -> bool:
         is_as_documented(f"{OURS.name} | {watch}", medians[OURS, watch == "open"].outage / start_up)
         for watch in ("none", "open")
     ]
-    return all(verdicts) and falls_back_in_time
+    return all(verdicts + fall_back_verdicts)
 
 
 def main() -> int:
@@ -187,7 +224,8 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="compare the wrappers this many times")
     parser.add_argument("--endurance", type=int, help="only make this many hand-overs with flockinit")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as work, contextlib.chdir(work):
+    # /tmp may be a tmpfs, which --revision refuses.
+    with tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True) as work, contextlib.chdir(work):
         Path("flockinit").symlink_to(arguments.binary)
         node = Node(Path(work), arguments.logs)
         own_start_up(node)  # the first start fills etcd, and so takes longer

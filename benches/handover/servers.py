@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from manifests import run, write_encryption_config
 from readiness import answers_ready, wait_until
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "deploy/examples/kube-apiserver-revision.yaml"
@@ -67,25 +68,42 @@ class Node:
     """Has kubeadm's certificates and a running etcd, and starts API servers."""
 
     def __init__(self, work: Path, logs: Path) -> None:
-        self.logs, self.pki, self.numbers = logs, work / "pki", itertools.count()
+        self.work, self.logs, self.pki, self.numbers = work, logs, work / "pki", itertools.count()
         for words in (
             "ip link set lo up",
             f"ip address add {ADDRESS}/32 dev lo",
             f"kubeadm init phase certs all --cert-dir {self.pki} --apiserver-advertise-address {ADDRESS}"
             " --kubernetes-version 1.34.3",
+            f"kubeadm init phase kubeconfig all --cert-dir {self.pki} --apiserver-advertise-address {ADDRESS}"
+            f" --kubeconfig-dir {work} --kubernetes-version 1.34.3",
         ):
             subprocess.run(words.split(), check=True, stdout=subprocess.DEVNULL)
         self.trust = ssl.create_default_context(cafile=self.pki / "ca.crt")
         self.trust.load_cert_chain(self.pki / "apiserver-kubelet-client.crt", self.pki / "apiserver-kubelet-client.key")
         Container(["etcd", f"--data-dir={work}/etcd"], logs / "etcd.log")
 
-    def start_server(self, wrapper: Sequence[str], flags: Sequence[str] = ()) -> Container:
-        """The server has the example's flags, but for a plain etcd, and it lets any client watch."""
+    def server_words(self, authorization: str, flags: Sequence[str]) -> list[str]:
+        """The server has the example's flags, but for a plain etcd and this authorization."""
         listed = re.findall(r"^ +- (--\S+)", EXAMPLE.read_text().partition("/bin/kube-apiserver")[2], re.MULTILINE)
         kept = [flag for flag in listed if not flag.startswith((GRACE_FLAG, "--etcd-", "--authorization-mode"))]
         words = [flag.replace("/etc/kubernetes/pki", str(self.pki)) for flag in kept]
-        words += ["--etcd-servers=http://127.0.0.1:2379", "--authorization-mode=AlwaysAllow", *flags]
-        return Container([*wrapper, "kube-apiserver", *words], self.logs / f"server-{next(self.numbers):03}.log")
+        words += ["--etcd-servers=http://127.0.0.1:2379", f"--authorization-mode={authorization}", *flags]
+        return ["kube-apiserver", *words]
+
+    def start(self, words: Sequence[str]) -> Container:
+        return Container(words, self.logs / f"server-{next(self.numbers):03}.log")
+
+    def start_server(self, wrapper: Sequence[str], flags: Sequence[str] = ()) -> Container:
+        """It lets any client watch, and so refuses anonymous ones."""
+        return self.start([*wrapper, *self.server_words("AlwaysAllow", flags)])
+
+    def encrypting_server(self, key: str) -> list[str]:
+        """It answers an anonymous /readyz, as kubeadm's does. With another's key, it is alive and never ready."""
+        config = write_encryption_config(self.work / f"encryption-{key}.json", key)
+        return self.server_words("Node,RBAC", [f"--encryption-provider-config={config}"])
+
+    def kubectl(self, *words: str) -> str:
+        return run("kubectl", "--kubeconfig", self.work / "super-admin.conf", *words)
 
     def connect(self) -> http.client.HTTPSConnection:
         return http.client.HTTPSConnection(ADDRESS, PORT, timeout=2, context=self.trust)

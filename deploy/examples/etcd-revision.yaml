@@ -20,6 +20,7 @@ spec:
         - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
       args:
         - --revision=1
+        - --ready=http://127.0.0.1:2381/health # unlike the liveness probe's URL, this fails without a quorum
         - --holder=$(POD_NAME)
         - /var/lib/flockinit/etcd.lock
         - /usr/local/bin/etcd

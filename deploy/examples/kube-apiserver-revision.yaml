@@ -20,6 +20,7 @@ spec:
         - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
       args:
         - --revision=1
+        - --ready=https://127.0.0.1:6443/readyz # never a load balancer, where another node would answer
         - --holder=$(POD_NAME)
         - --wait-port-free=6443
         - --unlock-on-port-free=6443

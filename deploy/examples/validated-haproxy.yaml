@@ -19,7 +19,7 @@ spec:
   containers:
     - name: haproxy
       image: localhost/exported-haproxy:2
-      command: [/flockinit, --revision=2, --holder=haproxy-r2, /var/lib/flockinit/haproxy.lock]
+      command: [/flockinit, --revision=2, "--ready=tcp:127.0.0.1:8080", --holder=haproxy-r2, /var/lib/flockinit/haproxy.lock]
       args: [/usr/sbin/haproxy, -db, -f, /etc/haproxy/haproxy.cfg]
       startupProbe:
         exec: {command: [/flockinit, --started]}

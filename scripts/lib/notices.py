@@ -24,17 +24,26 @@ glibc, in place of musl in a plain cargo build (LGPL-2.1-or-later)
 """
 
 
-def crates_by_text(work: Path) -> dict[str, list[str]]:
-    """Each crate that is linked in offers the MIT licence. Crates with the same text share an entry."""
+# Words by which each licence's text is known. A crate that offers several is taken under the first.
+LICENCES = {
+    "MIT": "Permission is hereby granted",
+    "BSD-3-Clause": "Redistribution and use in source and binary forms",
+    "Apache-2.0": "Apache License",
+}
+
+
+def crates_by_text(work: Path) -> dict[tuple[str, str], list[str]]:
+    """Crates with the same licence and text share an entry."""
     libraries = json.loads((work / "bundle.json").read_text())["third_party_libraries"]
-    licences = {(crate["package_name"], f"v{crate['package_version']}"): crate["licenses"] for crate in libraries}
+    offered = {(crate["package_name"], f"v{crate['package_version']}"): crate["licenses"] for crate in libraries}
     linked = {(line.split()[0], line.split()[1]) for line in (work / "linked").read_text().splitlines()[1:]}
-    groups: dict[str, list[str]] = {}
+    groups: dict[tuple[str, str], list[str]] = {}
     for name, version in sorted(linked):
-        texts = [licence["text"] for licence in licences[name, version] if licence["license"] == "MIT"]
-        if len(texts) != 1 or "Permission is hereby granted" not in texts[0]:
-            sys.exit(f"found no MIT licence text for {name} {version}")
-        groups.setdefault(texts[0].strip(), []).append(name)
+        texts = {licence["license"]: licence["text"] for licence in offered[name, version]}
+        chosen = next((licence for licence, words in LICENCES.items() if words in texts.get(licence, "")), None)
+        if chosen is None:
+            sys.exit(f"found no licence text for {name} {version}")
+        groups.setdefault((chosen, texts[chosen].strip()), []).append(name)
     return groups
 
 
@@ -44,9 +53,10 @@ def section(title: str, text: str) -> str:
 
 def main(work: Path, musl_copyright: Path, rust_licences: Path) -> None:
     summary, texts = INTRODUCTION + RUNTIME, ""
-    for text, names in crates_by_text(work).items():
-        notices = re.findall(r"^ *(Copyright .*)$", text, re.MULTILINE)
-        summary += f"{', '.join(names)} (MIT)\n" + "".join(f"  {notice}\n" for notice in notices)
+    for (licence, text), names in crates_by_text(work).items():
+        # Apache's text ends with a form that nobody has filled in.
+        notices = re.findall(r"^ *(Copyright (?!\[yyyy\]).*)$", text, re.MULTILINE)
+        summary += f"{', '.join(names)} ({licence})\n" + "".join(f"  {notice}\n" for notice in notices)
         texts += section(", ".join(names), text)
     texts += section("The Rust standard library", (rust_licences / "MIT.txt").read_text())
     texts += section("Its Unicode tables", (rust_licences / "Unicode-3.0.txt").read_text())

@@ -10,12 +10,12 @@ use nix::errno::Errno;
 use nix::sys::statvfs::FsFlags;
 
 use super::step_writes::StepWrites;
-use crate::lock::revision::{self, Standing};
-use crate::lock::{Record, RevisionFile};
+use crate::lock::revision::Standing;
+use crate::lock::{Mark, Record, RevisionFile};
 use crate::os::environment::Environment;
 use crate::os::files::{self, bytes_of, path_of};
 use crate::os::text::show;
-use crate::plan::{Command, CopyCondition, Dependency, Endpoint, EnvSource, Lock, Plan, Step, StepAction};
+use crate::plan::{Command, CopyCondition, Dependency, Endpoint, EnvSource, Lock, Plan, Revision, Step, StepAction};
 use crate::process::SignalGate;
 use crate::program::{self, Binary, Libraries, Program};
 use crate::report::{Failure, Kind, Result, Subject};
@@ -58,6 +58,10 @@ pub struct Findings {
     pub list: Vec<Finding>,
     /// What a start would warn of.
     pub warnings: Vec<(Subject, String)>,
+    /// The `--ready` checks that the revision would have to pass.
+    pub checks: Vec<String>,
+    /// What the revision is, if the plan has one.
+    standing: Option<Standing>,
     step_writes: StepWrites,
     /// The lock and the files beside it, which the start creates before any step.
     lock_files: Vec<PathBuf>,
@@ -99,7 +103,7 @@ impl Findings {
                 findings.env_file(source, &mut variables);
             }
         }
-        let environment = variables.into_environment();
+        let (own_environment, environment) = (environment, variables.into_environment());
         if let Some(path) = plan.job.log_path() {
             findings.log(path, plan.lock_path());
         }
@@ -108,6 +112,11 @@ impl Findings {
             && plan.command_to_check().is_some_and(fails_before_lock)
         {
             findings.list[before_lock..].rotate_right(1);
+        }
+        if let Some((revision, standing)) = plan.revision().zip(findings.standing)
+            && standing.is_checked(revision)
+        {
+            findings.checks(revision, own_environment, signals)?;
         }
         Ok(findings)
     }
@@ -126,19 +135,33 @@ impl Findings {
     fn lock(&mut self, lock: &Lock, path: &Path, command: Option<&Command>) -> Result<Option<Judgement>> {
         self.warnings.extend(lock::warnings_about(lock, command)?);
         lock::check(path)?;
-        let Some(revision) = lock.revision else { return Ok(None) };
+        let Some(revision) = &lock.revision else { return Ok(None) };
         RevisionFile::check_place(path)?;
         let file = RevisionFile::beside(path)?;
-        let found = file.read()?;
-        let (standing, _) = revision::judge(revision, found);
-        if found.is_none() || matches!(standing, Standing::New | Standing::Failed) {
+        let standing = *self.standing.insert(Standing::of(revision, file.read()?));
+        standing.check_has_evidence(revision)?;
+        if matches!(standing, Standing::First | Standing::New(_)) {
             file.check_writable()?;
         }
-        let judgement = if standing == Standing::Retired { Judgement::Fault } else { Judgement::Unknown };
-        let obstacle = found
-            .and_then(|found| revision::obstacle(revision, standing, found))
-            .filter(|_| file.revision_on_trial() != Some(revision.number));
-        Ok(obstacle.and_then(|obstacle| self.push(Failure::new(Kind::Status(1), obstacle), judgement)))
+        let is_running = Mark::on(&file).is_some_and(|mark| mark.number == revision.number);
+        let (reason, judgement) =
+            match (standing.reason_never_to_run(revision), standing.reason_to_stand_back(revision)) {
+                (Some(reason), _) => (reason, Judgement::Fault),
+                (None, Some(reason)) if !is_running => (reason, Judgement::Unknown),
+                _ => return Ok(None),
+            };
+        Ok(self.push(Failure::new(Kind::Status(1), reason), judgement))
+    }
+
+    /// No check is run, but one whose program cannot run is sure to fail.
+    fn checks(&mut self, revision: &Revision, environment: &Environment, signals: &SignalGate) -> Result<()> {
+        for check in &revision.checks {
+            self.checks.push(check.name.clone());
+            if let Endpoint::Exec(helper) = &check.endpoint {
+                self.program(helper, environment, signals)?;
+            }
+        }
+        Ok(())
     }
 
     fn helper(&mut self, helper: &Command, environment: &Environment, signals: &SignalGate) -> Result<()> {

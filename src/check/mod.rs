@@ -43,7 +43,7 @@ pub fn dry_run(plan: &Plan, words: &[OsString], signals: &SignalGate) -> Result<
     if let Some(fault) = findings.list.iter().find(|finding| finding.judgement == Judgement::Fault) {
         return Ok(fault.failure.kind().status());
     }
-    let unchecked = unchecked(plan, &findings.list);
+    let unchecked = unchecked(plan, &findings);
     let verdict =
         if unchecked.is_empty() || !findings.warnings.is_empty() { "that would stop the start" } else { "wrong" };
     let exception = if unchecked.is_empty() { "" } else { ", but did not check " };
@@ -51,15 +51,16 @@ pub fn dry_run(plan: &Plan, words: &[OsString], signals: &SignalGate) -> Result<
     Ok(0)
 }
 
-/// What may yet stop the start: each wait, each helper, and each file that may change first.
-fn unchecked(plan: &Plan, findings: &[Finding]) -> Vec<String> {
+/// What may yet stop the start: each wait, each helper, each check, and each file that may change first.
+fn unchecked(plan: &Plan, findings: &Findings) -> Vec<String> {
     let dependencies = plan.dependencies.iter().map(|dependency| Awaited::Dependency(0, dependency));
     let waits =
         dependencies.chain(plan.lock_path().map(Awaited::Lock)).chain(plan.free_ports.iter().map(Awaited::Port));
     let helpers = plan.steps.iter().filter(|step| matches!(step.action, StepAction::Run(_)));
     let mut unchecked: Vec<_> = waits.map(|awaited| format!("the wait for {awaited}")).collect();
     unchecked.extend(helpers.map(|step| format!("the step {}", step.text)));
-    unchecked.extend(findings.iter().filter_map(Finding::path).map(|path| format!("the file {}", show(path))));
+    unchecked.extend(findings.checks.iter().map(|check| format!("the readiness of {check}")));
+    unchecked.extend(findings.list.iter().filter_map(Finding::path).map(|path| format!("the file {}", show(path))));
     unchecked.dedup();
     unchecked
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::started;
 use super::wrappers::{self, StartState, Wrapper};
-use crate::lock::RevisionFile;
+use crate::lock::revision::Standing;
+use crate::lock::{Mark, RevisionFile, Role};
 use crate::os::process_name::Stage;
 use crate::plan::{Endpoint, Plan};
 use crate::process::SignalGate;
@@ -14,7 +15,7 @@ use crate::report::{self, Result};
 use crate::wait::{Awaited, dependencies};
 
 const TRY_TIME: Duration = Duration::from_secs(1);
-const IS_ANOTHER_LOCK: &str = "so the old revision does not use this lock; compare their lock paths and mounts";
+const IF_BOTH_RUN: &str = "if another revision runs beside it, compare their lock paths and mounts";
 
 /// Returns 0 if every wrapper that has yet to start waits for its lock alone and can start, and there is one.
 pub fn answer(signals: &SignalGate) -> Result<u8> {
@@ -59,11 +60,17 @@ fn judge(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool,
             )
         }
         Some(Awaited::Lock(_)) => {
-            let (faults, holder) =
-                (faults()? + &running_trial(plan, path), started::holder_of(lock).unwrap_or_default());
-            let is_sound = faults.is_empty();
-            let ending =
-                if is_sound { "; a dry run finds no fault, so the old revision may be stopped" } else { &faults };
+            // A relative path is the wrapper's own only from its directory.
+            let risk = if place.is_ok() { risk_of_stopping(plan, path) } else { None };
+            let faults = faults()? + &risk.map(|risk| format!("; {risk}")).unwrap_or_default();
+            let (is_sound, holder) = (faults.is_empty(), started::holder_of(lock).unwrap_or_default());
+            let ending = match plan.revision() {
+                _ if !is_sound => &faults,
+                Some(revision) if revision.trial.is_zero() => {
+                    "; a dry run finds no fault, so the old revision may be stopped, but with --trial=0 there is no way back"
+                }
+                _ => "; a dry run finds no fault, so the old revision may be stopped",
+            };
             return Ok((is_sound, format!("is waiting for {lock}{holder}{ending}")));
         }
         Some(awaited @ Awaited::Dependency(_, dependency)) => {
@@ -77,22 +84,37 @@ fn judge(wrapper: &Wrapper, stage: Stage, signals: &SignalGate) -> Result<(bool,
             format!("is still waiting for {awaited}: {obstacle}{}", faults()?)
         }
         Some(awaited @ Awaited::Turn(..)) => format!("is waiting for {awaited}{}", faults()?),
-        Some(awaited) => format!("has {lock} already, {IS_ANOTHER_LOCK}; it is now at {awaited}"),
+        Some(awaited) => format!("has {lock} already, and is now at {awaited}; {IF_BOTH_RUN}"),
         None => format!("is not waiting for {lock}; ask again"),
     };
     Ok((false, verdict))
 }
 
-/// A clause about another revision's trial, if there is one.
-fn running_trial(plan: &Plan, lock: &Path) -> String {
-    let has_revision = plan.lock.as_ref().is_some_and(|lock| lock.revision.is_some());
-    match RevisionFile::beside(lock).ok().and_then(|file| file.revision_on_trial()) {
-        Some(number) if has_revision => {
-            format!(
-                "; revision {number} is on trial, and a stop would fail it; ask again once its log says that it is current"
-            )
-        }
-        _ => String::new(),
+/// What a stop of the holder would put at risk, besides what the dry run has found.
+fn risk_of_stopping(plan: &Plan, lock: &Path) -> Option<String> {
+    const NO_FALL_BACK: &str = "so a stop would leave no fall-back";
+    let file = RevisionFile::beside(lock).ok()?;
+    let found = file.read();
+    let Some(revision) = plan.revision() else {
+        let has_file = !matches!(found, Ok(None));
+        return has_file.then(|| {
+            format!("it has no --revision, though this lock has a revision file, {NO_FALL_BACK}; give it a number")
+        });
+    };
+    if let Some(Mark { number, role: Role::Trial, .. }) = Mark::on(&file) {
+        return Some(format!(
+            "revision {number} is on trial, and a stop would fail it; ask again once its log says that it is current"
+        ));
+    }
+    match Standing::of(revision, found.ok()?) {
+        Standing::First => Some(format!(
+            "there is no revision file yet, {NO_FALL_BACK}; the holder must first be a revision, and have been ready"
+        )),
+        Standing::Current(found) => Some(format!(
+            "its number is that of the current revision, {NO_FALL_BACK}; a new revision needs a number above {}",
+            found.tried
+        )),
+        Standing::New(_) | Standing::Failed(_) | Standing::Retired(_) => None,
     }
 }
 
@@ -100,7 +122,10 @@ fn why_nobody_waits(wrappers: &[Wrapper]) -> String {
     let holder = wrappers.iter().find_map(|wrapper| Some((wrapper.pid, wrapper.plan.as_ref()?.lock_path()?)));
     match (holder, wrappers) {
         (Some((pid, lock)), _) => {
-            format!("PID {pid} has {} already and has started, {IS_ANOTHER_LOCK}", Awaited::Lock(lock))
+            format!(
+                "PID {pid} has {} already and runs its command, so nothing in this container waits; {IF_BOTH_RUN}",
+                Awaited::Lock(lock)
+            )
         }
         (None, [wrapper, ..]) => format!("PID {} takes no lock, and has started its command", wrapper.pid),
         (None, []) => {

@@ -105,7 +105,7 @@ pub(super) fn dry_run_clauses(
 pub(super) fn awaited(stage: Stage, plan: &Plan) -> Option<Awaited<'_>> {
     match stage {
         Stage::Lock => plan.lock_path().map(Awaited::Lock),
-        Stage::Turn => Some(Awaited::Turn(plan.lock.as_ref()?.revision?.number, plan.lock_path()?)),
+        Stage::Turn => Some(Awaited::Turn(plan.revision()?.number, plan.lock_path()?)),
         Stage::Dependency(index) => Some(Awaited::Dependency(index, plan.dependencies.get(index)?)),
         Stage::Port(number) => plan.free_ports.iter().find(|port| port.number == number).map(Awaited::Port),
         Stage::Step(index) => Some(Awaited::Step(index, &plan.steps.get(index)?.text)),

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::started;
 use super::wrappers::{self, StartState, Wrapper};
-use crate::lock::{Record, RevisionFile, Revisions};
+use crate::lock::{Mark, Record, RevisionFile, Revisions, Role};
 use crate::os::cgroups::Cgroups;
 use crate::os::clock::{for_at_most, since_epoch, time_since};
 use crate::os::errors::SystemError;
@@ -68,7 +68,7 @@ pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
         message += &format!("; {failure}");
         Vec::new()
     });
-    message.extend(revisions.iter().map(|(_, state, number)| format!("; revision {number} {state}")));
+    message.extend(revisions.iter().map(|(_, _, clause)| clause.as_str()));
     let found = holder.as_ref().or(stray.as_ref());
     report::print(&match format {
         MessageFormat::Text => report::text_line("flockinit", &message),
@@ -77,24 +77,31 @@ pub fn report_holder(lock: &Path, format: MessageFormat) -> Result<u8> {
                 vec![("found", found.is_some().into()), ("msg", message.into()), ("lock", path.to_string().into())];
             members.extend([("exists", file.is_ok().into()), ("deleted_file_held", stray.is_some().into())]);
             members.extend(found.map(HolderInfo::members).unwrap_or_default());
-            members.extend(revisions.iter().map(|&(key, _, number)| (key, number.into())));
+            members.extend(revisions.into_iter().map(|(key, value, _)| (key, value)));
             report::json_line(&members)
         }
     })?;
     Ok(u8::from(found.is_none()))
 }
 
-/// The JSON key, the words and the number of the current revision, and of those that are on trial or have failed.
-fn revisions_of(lock: &Path) -> Result<Vec<(&'static str, &'static str, i64)>> {
+/// What is known of the revisions: each fact's JSON key, its value, and its words in the message.
+fn revisions_of(lock: &Path) -> Result<Vec<(&'static str, Value, String)>> {
     let Ok(file) = RevisionFile::beside(lock) else { return Ok(Vec::new()) };
     let Some(Revisions { current, tried }) = file.read()? else { return Ok(Vec::new()) };
-    let on_trial = file.revision_on_trial();
-    let mut revisions = vec![("current_revision", "is current", current)];
-    revisions.extend(on_trial.map(|number| ("trial_revision", "is on trial", number)));
-    if tried > current && on_trial != Some(tried) {
-        revisions.push(("failed_revision", "has failed", tried));
+    let fact = |key, number: i64, state| (key, number.into(), format!("; revision {number} {state}"));
+    let (mut facts, mark) = (vec![fact("current_revision", current, "is current")], Mark::on(&file));
+    if let Some(Mark { number, role, is_ready }) = mark {
+        facts.push(match role {
+            Role::Trial => fact("trial_revision", number, "is on trial"),
+            Role::StandIn => fact("stand_in_revision", number, "stands in"),
+        });
+        let words = |is_ready| if is_ready { ", and is ready" } else { ", and is unready" };
+        facts.extend(is_ready.map(|is_ready| ("ready", is_ready.into(), words(is_ready).to_owned())));
     }
-    Ok(revisions)
+    if tried > current && !mark.is_some_and(|mark| mark.role == Role::Trial && mark.number == tried) {
+        facts.push(fact("failed_revision", tried, "has failed"));
+    }
+    Ok(facts)
 }
 
 /// A wrapper in this container that waits for this lock, which shows that somebody has it.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::path::{Path, PathBuf};
 
 use fs2::FileExt;
@@ -35,6 +35,11 @@ impl Held {
     /// The descriptor that the command is to inherit, if there is one.
     pub fn for_command(&self) -> Option<BorrowedFd<'_>> {
         self.is_passed_on.then(|| self.locked.file.as_fd())
+    }
+
+    /// The descriptors through which a forked child would keep the lock, and the record's claim to it.
+    pub fn descriptors(&self) -> Vec<RawFd> {
+        [self.locked.file.as_raw_fd()].into_iter().chain(self.record.as_ref().map(OwnRecord::descriptor)).collect()
     }
 
     /// Nothing may run on a lock that excludes nobody.

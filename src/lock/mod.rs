@@ -1,11 +1,14 @@
 //! Open the lock file, lock it, and check that its path still names it.
 
+mod candidate;
 mod doubts;
 mod held;
 mod own_record;
 mod record;
 pub mod revision;
 mod revision_file;
+mod revision_mark;
+pub mod turn;
 
 use std::fs::File;
 use std::os::fd::{AsFd, RawFd};
@@ -22,7 +25,6 @@ use tracing::{debug, warn};
 
 use self::held::LockFile;
 use crate::os::errors::SystemError;
-use crate::os::process_name::Stage;
 use crate::os::text::show;
 use crate::os::{clock, files, lock_holders};
 use crate::plan::{ByteRange, Creation, Lock, LockKind, LockTarget};
@@ -32,12 +34,13 @@ use crate::sys::fd;
 use crate::sys::process::set_umask;
 use crate::wait::{Awaited, Waiter};
 
+pub use candidate::Candidate;
 pub use doubts::warnings_about;
 pub use held::Held;
 pub use own_record::OwnRecord;
 pub use record::{End, Record};
-pub use revision::Trial;
 pub use revision_file::{RevisionFile, Revisions};
+pub use revision_mark::{Mark, Role};
 
 /// Rivals that delete the file after each use make us start again, but not this often. A file system
 /// whose inode numbers keep changing does.
@@ -51,11 +54,7 @@ pub fn acquire(lock: &Lock, waiter: &mut Waiter) -> Result<Held> {
     };
     let file = lock_path(lock, path, creation, waiter)?;
     debug!(lock = %show(path), "locked {}", show(path));
-    // Otherwise a start that then hangs on a file would pass for one that is still on standby.
-    if waiter.progress.is_waiting() {
-        waiter.progress.show_in_name(Stage::Starting);
-    }
-    waiter.progress.announce_success(Awaited::Lock(path));
+    waiter.progress.announce_start_after(Awaited::Lock(path));
     Ok(Held::new(file, Some(path.into()), lock.command_inherits))
 }
 

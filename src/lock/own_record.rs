@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Seek, SeekFrom};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -82,6 +82,10 @@ impl OwnRecord {
         };
         warn!(lock = %show(lock), "going on without the record {}: {reason}", show(&path));
         None
+    }
+
+    pub(super) fn descriptor(&self) -> RawFd {
+        self.file.as_raw_fd()
     }
 
     pub fn note_start(&self) {

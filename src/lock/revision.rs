@@ -1,211 +1,104 @@
-//! `--revision`: whether a revision that has got the lock may run.
+//! `--revision`: the rule that says what a revision is, and whether it may run.
 
-use std::fs::{File, Metadata};
-use std::io;
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tracing::{info, warn};
-
-use super::held::Held;
-use super::revision_file::{RevisionFile, Revisions};
-use crate::os::clock::time_until;
-use crate::os::errors::SystemError;
-use crate::os::process_name::Stage;
-use crate::os::text::{Seconds, show};
+use super::revision_file::Revisions;
+use crate::os::text::Seconds;
 use crate::plan::Revision;
-use crate::report::{Failure, Kind, Result};
-use crate::wait::{Awaited, Waiter};
+use crate::report::{Failure, Result};
 
-/// How long a failed revision leaves the lock to the others. The kubelet restarts a container well within this time.
+/// How long a failed revision leaves the lock to the others. The kubelet usually restarts a container within this time.
 const HEAD_START: Duration = Duration::from_secs(30);
-/// How often it looks in that time whether another has taken the lock.
-const LOOKS: u32 = 30;
 
+/// What a revision is, with what the file says if that matters.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
-    Current,
-    New,
-    Failed,
-    Retired,
+    /// There is no file.
+    First,
+    Current(Revisions),
+    New(Revisions),
+    Failed(Revisions),
+    Retired(Revisions),
 }
 
-/// The rule. Returns what this revision is, and what the file must say before it runs.
-pub fn judge(Revision { number, trial }: Revision, found: Option<Revisions>) -> (Standing, Revisions) {
-    let Some(found) = found else { return (Standing::Current, Revisions { current: number, tried: number }) };
-    let standing = match number {
-        _ if number < found.current => return (Standing::Retired, found),
-        _ if number == found.current => Standing::Current,
-        _ if number <= found.tried => Standing::Failed,
-        _ => Standing::New,
-    };
-    (
-        standing,
-        Revisions { current: if trial.is_zero() { number } else { found.current }, tried: found.tried.max(number) },
-    )
-}
-
-/// Why a revision does not run when it gets the lock, and what to do about it. `None` if it does run.
-pub fn obstacle(revision: Revision, standing: Standing, Revisions { current, tried }: Revisions) -> Option<String> {
-    let number = revision.number;
-    match standing {
-        Standing::Current | Standing::New => None,
-        Standing::Retired => Some(format!(
-            "revision {number} is retired and will never run, since revision {current} is current; remove the manifest of revision {number}, or give it a number above {tried} to go back to it"
-        )),
-        Standing::Failed => Some(format!(
-            "revision {number} counts as failed, so it runs only if the lock stays free for {}; to replace revision {current} with it, give it a number above {tried}",
-            Seconds(HEAD_START.min(revision.trial))
-        )),
+impl Standing {
+    pub fn of(revision: &Revision, found: Option<Revisions>) -> Self {
+        match found {
+            None => Self::First,
+            Some(found) if revision.number < found.current => Self::Retired(found),
+            Some(found) if revision.number == found.current => Self::Current(found),
+            Some(found) if revision.number <= found.tried => Self::Failed(found),
+            Some(found) => Self::New(found),
+        }
     }
-}
 
-/// A revision that runs, and has yet to become current.
-pub struct Trial {
-    pub revision: Revision,
-    file: RevisionFile,
-    locked: Metadata,
-    /// `--status` and `--standby` see the trial while this is open.
-    _mark: Option<File>,
-}
+    /// Why this revision will never run, and what to do about it.
+    pub fn reason_never_to_run(self, revision: &Revision) -> Option<String> {
+        let number = revision.number;
+        match self {
+            Self::Retired(Revisions { current, tried }) => Some(format!(
+                "revision {number} is retired and will never run, since revision {current} is current; remove the manifest of revision {number}, or give it a number above {tried} to go back to it"
+            )),
+            Self::Failed(Revisions { current, tried }) if revision.trial.is_zero() => Some(format!(
+                "revision {number} counts as failed and will never run, since with --trial=0 it may change data that revision {current} must read; remove its manifest, or give it a number above {tried}"
+            )),
+            _ => None,
+        }
+    }
 
-/// Returns once this revision may run, with the lock that `acquire` takes. A retired one only ever fails.
-pub fn await_turn(
-    revision: Revision,
-    path: &Path,
-    waiter: &mut Waiter,
-    acquire: impl Fn(&mut Waiter) -> Result<Held>,
-) -> Result<(Held, Option<Trial>)> {
-    RevisionFile::check_place(path)?;
-    let awaited = Awaited::Turn(revision.number, path);
-    let (mut held, mut has_stood_back) = (acquire(waiter)?, false);
-    // Another may have the lock between two of our looks, so the file is read again after each wait.
-    loop {
-        let file = RevisionFile::beside(path)?;
-        let found = file.read()?;
-        let (standing, wanted) = judge(revision, found);
-        match (standing, found.and_then(|found| obstacle(revision, standing, found))) {
-            (Standing::Retired, Some(obstacle)) => {
-                drop((held, file));
-                return Err(waiter.wait_in_vain(awaited, &obstacle));
+    /// Why this revision does not run as soon as it gets the lock, though it may run later.
+    pub fn reason_to_stand_back(self, revision: &Revision) -> Option<String> {
+        let Self::Failed(Revisions { current, tried }) = self else { return None };
+        Some(format!(
+            "revision {} counts as failed, so it only stands in, if the lock stays free for {}; to replace revision {current} with it, give it a number above {tried}",
+            revision.number,
+            Seconds(head_start(revision))
+        ))
+    }
+
+    /// To retire the current revision cannot be undone, so a trial must have a way to give evidence.
+    pub fn check_has_evidence(self, revision: &Revision) -> Result<()> {
+        match self {
+            Self::New(Revisions { current, .. }) if revision.checks.is_empty() && !revision.trial.is_zero() => {
+                Err(Failure::usage(format!(
+                    "revision {} needs --ready to replace revision {current}; add a check on its own address, as in --ready=https://127.0.0.1:6443/readyz, or --ready=file:/ for a trial by time alone",
+                    revision.number
+                )))
             }
-            (Standing::Failed, Some(obstacle)) if !has_stood_back => {
-                has_stood_back = stand_back(&held, HEAD_START.min(revision.trial), awaited, &obstacle, waiter)?;
-                if !has_stood_back {
-                    drop(held);
-                    held = acquire(waiter)?;
-                }
-            }
-            _ => {
-                let begin = || begin(revision, standing, found, wanted, file, &held);
-                let trial = waiter.signals.while_deferring_endings(begin)?;
-                return Ok((held, trial));
-            }
+            _ => Ok(()),
         }
+    }
+
+    /// Whether it becomes current before it starts, without any check.
+    pub fn skips_trial(self, revision: &Revision) -> bool {
+        match self {
+            Self::First => revision.trial.is_zero() || revision.checks.is_empty(),
+            Self::New(_) => revision.trial.is_zero(),
+            Self::Current(_) | Self::Failed(_) | Self::Retired(_) => false,
+        }
+    }
+
+    /// Whether its checks are run.
+    pub fn is_checked(self, revision: &Revision) -> bool {
+        !matches!(self, Self::Current(_) | Self::Retired(_)) && !revision.trial.is_zero() && !revision.checks.is_empty()
     }
 }
 
-/// Lets go of the lock. Returns true, with the lock held again, if nobody else has taken it for this long.
-fn stand_back(held: &Held, length: Duration, awaited: Awaited, obstacle: &str, waiter: &mut Waiter) -> Result<bool> {
-    let end = Instant::now() + length;
-    loop {
-        held.release().map_err(|error| Failure::system("release the lock", error))?;
-        waiter.begin(awaited, || obstacle.to_owned())?;
-        if waiter.deadline.has_passed() {
-            return Err(waiter.deadline.timeout(awaited, obstacle));
-        }
-        waiter.pause(time_until(end).min(length / LOOKS));
-        if !held.try_to_take_again() {
-            waiter.progress.abandon_wait();
-            return Ok(false);
-        } else if Instant::now() >= end {
-            waiter.signals.drop_held_back();
-            waiter.progress.show_in_name(Stage::Starting);
-            waiter.progress.announce_success(awaited);
-            return Ok(true);
-        }
-    }
-}
-
-fn begin(
-    revision: Revision,
-    standing: Standing,
-    found: Option<Revisions>,
-    wanted: Revisions,
-    file: RevisionFile,
-    held: &Held,
-) -> Result<Option<Trial>> {
-    let number = revision.number;
-    if found == Some(wanted) {
-        // Its writer may have been killed before this last act. A current revision must start on a broken disk too.
-        let _ = file.sync_directory();
-    } else {
-        file.write(wanted, found)?;
-    }
-    let (Revisions { current, tried }, lock) = (wanted, held.path.as_deref().map(|path| show(path).to_string()));
-    if current != number {
-        info!(
-            lock,
-            "revision {number} is on trial for {}; if it ends before then, revision {current} takes over again",
-            Seconds(revision.trial)
-        );
-        let locked = held.metadata().map_err(|error| Failure::system("examine the lock", error))?;
-        let mark = file.mark_trial(number).inspect_err(warn_of_unmarked_trial).ok();
-        return Ok(Some(Trial { revision, file, locked, _mark: mark }));
-    } else if standing != Standing::Current {
-        announce_current(number);
-    } else if tried > number {
-        warn!(
-            lock,
-            "fell back to revision {number}, since revision {tried} did not pass its trial; the next revision needs a number above {tried}"
-        );
-    }
-    Ok(None)
-}
-
-fn warn_of_unmarked_trial(error: &io::Error) {
-    warn!(
-        "--status and --standby will take this trial for a failed one: unable to lock the revision file: {}",
-        error.text()
-    );
-}
-
-fn announce_current(number: i64) {
-    info!("revision {number} is now current, so the manifests of revisions below {number} can be removed");
-}
-
-impl Trial {
-    /// Makes it the current revision.
-    pub fn pass(&self) -> Result<()> {
-        if !self.file.is_beside(&self.locked) {
-            return Err(Failure::new(Kind::LockReplaced, "the lock file has been removed or replaced"));
-        }
-        let (standing, wanted) = judge(Revision { trial: Duration::ZERO, ..self.revision }, self.file.read()?);
-        if standing != Standing::Retired {
-            self.file.write(wanted, None)?;
-            announce_current(self.revision.number);
-        }
-        Ok(())
-    }
+pub fn head_start(revision: &Revision) -> Duration {
+    HEAD_START.min(revision.ready_timeout)
 }
 
 #[test]
 fn the_rule_holds_for_every_order_of_the_three_numbers() {
     use Standing::*;
-    let file = |current, tried| Revisions { current, tried };
-    // The number and the file, then the standing, and the file before a run with a trial and without one.
-    for (number, found, standing, with_trial, without) in [
-        (3, None, Current, file(3, 3), file(3, 3)),
-        (2, Some(file(3, 3)), Retired, file(3, 3), file(3, 3)),
-        (3, Some(file(3, 3)), Current, file(3, 3), file(3, 3)),
-        (4, Some(file(3, 3)), New, file(3, 4), file(4, 4)),
-        (2, Some(file(3, 5)), Retired, file(3, 5), file(3, 5)),
-        (3, Some(file(3, 5)), Current, file(3, 5), file(3, 5)),
-        (4, Some(file(3, 5)), Failed, file(3, 5), file(4, 5)),
-        (5, Some(file(3, 5)), Failed, file(3, 5), file(5, 5)),
-        (6, Some(file(3, 5)), New, file(3, 6), file(6, 6)),
-    ] {
-        assert_eq!(judge(Revision { number, trial: HEAD_START }, found), (standing, with_trial));
-        assert_eq!(judge(Revision { number, trial: Duration::ZERO }, found), (standing, without));
-    }
+    let standing = |number, found| {
+        Standing::of(&Revision { number, trial: HEAD_START, checks: Vec::new(), ready_timeout: HEAD_START }, found)
+    };
+    let (settled, failed) = (Revisions { current: 3, tried: 3 }, Revisions { current: 3, tried: 5 });
+    assert_eq!(standing(3, None), First);
+    assert_eq!([2, 3, 4].map(|number| standing(number, Some(settled))), [Retired, Current, New].map(|is| is(settled)));
+    assert_eq!(
+        [2, 3, 4, 5, 6].map(|number| standing(number, Some(failed))),
+        [Retired, Current, Failed, Failed, New].map(|is| is(failed))
+    );
 }

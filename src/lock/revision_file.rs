@@ -10,16 +10,15 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
+use nix::fcntl::{OFlag, renameat};
 use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
-use nix::unistd::{AccessFlags, geteuid};
+use nix::unistd::{AccessFlags, UnlinkatFlags, geteuid, unlinkat};
 
 use crate::os::errors::{SystemError, if_present};
-use crate::os::temp_file::TempFile;
+use crate::os::files::bytes_of;
 use crate::os::text::{number, show};
 use crate::os::{descriptors, files, mounts};
 use crate::report::{self, Failure, Kind, Result};
-use crate::sys::fd;
 
 const VERSION_LINE: &str = "flockinit-revision 1\n";
 const SUFFIX: &str = ".revision";
@@ -84,7 +83,7 @@ impl RevisionFile {
         Path::new(self.path.file_name().unwrap_or_default())
     }
 
-    fn open(&self) -> io::Result<File> {
+    pub(super) fn open(&self) -> io::Result<File> {
         files::open_in(self.directory.as_fd(), self.name(), OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0)
     }
 
@@ -110,28 +109,69 @@ impl RevisionFile {
         Err(Failure::new(Kind::BadData, cause).during(attempt).about_file(&self.path))
     }
 
-    /// Call this only with the lock held. After a failure the file says `earlier`, as far as it can be made to.
-    pub fn write(&self, revisions: Revisions, earlier: Option<Revisions>) -> Result<()> {
-        let written = self.replace(revisions).and_then(|()| {
-            self.sync_directory().inspect_err(|_| {
-                // We do not act on it, so the earlier revision must not either. The first error is the one to report.
-                let _ = earlier.map(|earlier| self.replace(earlier));
-            })
-        });
-        written.map_err(|error| self.unwritable(error))
+    /// Replaces and syncs the file. After a failure it says `earlier`, as far as it can be made to.
+    pub(super) fn write(&self, revisions: Revisions, earlier: Option<Revisions>, locked: &Metadata) -> Result<()> {
+        self.replace(revisions, locked)?;
+        self.sync_directory().inspect_err(|_| {
+            // We do not act on it, so no other revision may either. The first error is the one to report.
+            match earlier {
+                Some(earlier) => drop(self.replace(earlier, locked)),
+                None => self.remove(self.name()),
+            }
+        })
     }
 
-    fn replace(&self, Revisions { current, tried }: Revisions) -> io::Result<()> {
-        let (temp_file, file) = TempFile::create(self.directory.as_fd())?;
+    /// `locked` is the lock file that we hold. If this fails, the file is as it was.
+    pub(super) fn replace(&self, revisions: Revisions, locked: &Metadata) -> Result<()> {
+        let draft = files::with_suffix(&self.draft_prefix(), &locked.ino().to_string());
+        let replaced = self.write_draft(&draft, revisions).map_err(|error| self.unwritable(error)).and_then(|()| {
+            // If the lock file is replaced after this look, its new holder finds our draft, and cancels the rename.
+            self.check_is_beside(locked)?;
+            renameat(&self.directory, &draft, &self.directory, self.name())
+                .map_err(|errno| self.unwritable(errno.into()))
+        });
+        replaced.inspect_err(|_| self.remove(&draft))
+    }
+
+    /// The inode number of the writer's lock file follows this, so two holders never use one name.
+    fn draft_prefix(&self) -> PathBuf {
+        files::with_suffix(self.name(), ".draft-")
+    }
+
+    fn write_draft(&self, name: &Path, Revisions { current, tried }: Revisions) -> io::Result<()> {
+        // A writer of ours may have been killed.
+        self.remove(name);
+        let file =
+            files::open_in(self.directory.as_fd(), name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL, 0o600)?;
         // The revision that takes over may run as another user.
         file.set_permissions(Permissions::from_mode(0o644))?;
         descriptors::write_all(&file, format!("{VERSION_LINE}current {current}\ntried {tried}\n").as_bytes())?;
-        file.sync_all()?;
-        temp_file.publish(self.name())
+        file.sync_all()
     }
 
-    pub fn sync_directory(&self) -> io::Result<()> {
-        files::open_in(self.directory.as_fd(), Path::new("."), OFlag::O_DIRECTORY, 0)?.sync_all()
+    /// Removes every draft, so that the holder of an earlier lock file cannot put its numbers over ours. Call this with
+    /// the lock held, before the file is read.
+    pub(super) fn cancel_earlier_writes(&self) {
+        let (prefix, names) = (self.draft_prefix(), files::names_at(self.directory.as_fd(), Path::new(".")));
+        for name in names.iter().flatten().map(Path::new) {
+            if bytes_of(name).strip_prefix(bytes_of(&prefix)).is_some_and(|inode| number(inode, 10).is_some()) {
+                self.remove(name);
+            }
+        }
+    }
+
+    /// Where nothing can be removed, nothing can be renamed either.
+    fn remove(&self, name: &Path) {
+        let _ = unlinkat(&self.directory, name, UnlinkatFlags::NoRemoveDir);
+    }
+
+    pub(super) fn sync_directory(&self) -> Result<()> {
+        let directory = files::open_in(self.directory.as_fd(), Path::new("."), OFlag::O_DIRECTORY, 0);
+        match directory.and_then(|directory| directory.sync_all()) {
+            // This file system has no such thing as a sync of a directory.
+            Err(error) if error.errno() == Errno::EINVAL => Ok(()),
+            synced => synced.map_err(|error| self.unwritable(error)),
+        }
     }
 
     /// Fails as `write` would, and writes nothing.
@@ -154,20 +194,14 @@ impl RevisionFile {
         failure(Kind::Write, "write", &self.path, error)
     }
 
-    /// Whether the lock's name still leads to this file.
-    pub fn is_beside(&self, locked: &Metadata) -> bool {
-        files::metadata_in(self.directory.as_fd(), &self.lock_name).is_ok_and(|found| files::is_same(&found, locked))
-    }
-
-    /// Shows other containers that this revision is on trial, for as long as the returned file is open. The sign is a
-    /// range lock whose length is the number, so it needs no write and ends with its holder.
-    pub fn mark_trial(&self, number: i64) -> io::Result<File> {
-        let file = self.open()?;
-        fd::lock_range(file.as_fd(), libc::F_RDLCK, 0, number, false).map(|()| file)
-    }
-
-    pub fn revision_on_trial(&self) -> Option<i64> {
-        fd::length_of_read_lock(self.open().ok()?.as_fd()).ok()?
+    /// Fails unless the lock's name still leads to this file.
+    fn check_is_beside(&self, locked: &Metadata) -> Result<()> {
+        if files::metadata_in(self.directory.as_fd(), &self.lock_name).is_ok_and(|found| files::is_same(&found, locked))
+        {
+            return Ok(());
+        }
+        let failure = Failure::new(Kind::LockReplaced, "the lock file has been removed or replaced");
+        Err(failure.during(format!("unable to write the revision file {}", show(&self.path))).about_file(&self.path))
     }
 }
 

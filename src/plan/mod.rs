@@ -16,7 +16,7 @@ use crate::report::MessageFormat;
 use crate::sys::signal::{Signal, SignalSet};
 
 pub use redacted::Redacted;
-pub use url::{Server, Url, address_in, port_number, split_port};
+pub use url::{Scheme, Server, Url, address_in, port_number, split_port};
 
 /// The signals that always ask for a stop.
 pub const STOP_SIGNALS: SignalSet = SignalSet::of(SIGTERM).with(SIGINT);
@@ -52,6 +52,10 @@ pub struct Plan {
 impl Plan {
     pub fn lock_path(&self) -> Option<&Path> {
         self.lock.as_ref()?.path()
+    }
+
+    pub fn revision(&self) -> Option<&Revision> {
+        self.lock.as_ref()?.revision.as_ref()
     }
 
     /// The command, if it can be checked before a wait. A step may provide it, and an env file may change PATH.
@@ -125,12 +129,15 @@ pub struct Lock {
     pub revision: Option<Revision>,
 }
 
-#[derive(Clone, Copy)]
 pub struct Revision {
     /// From 1.
     pub number: i64,
-    /// How long its command must run before it becomes the current one.
+    /// How long it must be ready without a break before it becomes the current one.
     pub trial: Duration,
+    /// It is ready while all of these pass.
+    pub checks: Vec<Dependency>,
+    /// How long it may be unready in all. Never zero.
+    pub ready_timeout: Duration,
 }
 
 impl Lock {

@@ -1,4 +1,4 @@
-//! Servers and http URLs, from the command line or from a redirect. None can be printed, since a query may be a secret.
+//! Servers and URLs, from the command line or from a redirect. None can be printed, since a query may be a secret.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -30,8 +30,29 @@ impl Server {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+impl Scheme {
+    pub fn named(name: &[u8]) -> Option<Self> {
+        [Self::Http, Self::Https].into_iter().find(|scheme| name.eq_ignore_ascii_case(scheme.name().as_bytes()))
+    }
+
+    fn name(self) -> &'static str {
+        if self == Self::Https { "https" } else { "http" }
+    }
+
+    fn usual_port(self) -> u16 {
+        if self == Self::Https { 443 } else { 80 }
+    }
+}
+
 #[derive(Clone)]
 pub struct Url {
+    pub scheme: Scheme,
     pub server: Server,
     host: String,
     /// `None` if the URL names none.
@@ -41,17 +62,18 @@ pub struct Url {
 }
 
 impl Url {
-    /// `text` is what follows `http://`.
-    pub fn parse(text: &[u8]) -> Result<Self, &'static str> {
+    /// `text` is what follows the `://`.
+    pub fn parse(scheme: Scheme, text: &[u8]) -> Result<Self, &'static str> {
         let (authority, target) = split_while(text, |byte| !b"/?#".contains(byte));
         if authority.contains(&b'@') {
             return Err("a user or password is not sent; use exec: with a program that can");
         }
         let (host, port) = split_port(authority).map_or((authority, None), |(host, port)| (host, Some(port)));
         let port = port.map(port_number).transpose()?;
-        let server = Server::new(host, port.unwrap_or(80))?;
+        let server = Server::new(host, port.unwrap_or(scheme.usual_port()))?;
         let slash = if target.starts_with(b"/") { "" } else { "/" };
         Ok(Self {
+            scheme,
             server,
             host: Shown(host.trim_ascii()).to_string(),
             port,
@@ -61,8 +83,8 @@ impl Url {
 
     /// As `parse`, for what a user has typed. A password that was not escaped may have a slash, and then the user
     /// would be taken for a host, and the rest of the password for a path.
-    pub fn parse_typed(text: &[u8]) -> Result<Self, &'static str> {
-        match Self::parse(text)? {
+    pub fn parse_typed(scheme: Scheme, text: &[u8]) -> Result<Self, &'static str> {
+        match Self::parse(scheme, text)? {
             Self { server: Server::Named(..), .. } if text.contains(&b'@') => Err(
                 "an @ may end a user and password, which are not sent; if it is part of the path or the query, write %40",
             ),
@@ -71,7 +93,7 @@ impl Url {
     }
 
     pub fn without_query(&self) -> String {
-        format!("http://{}{}", self.authority(), self.target.split('?').next().unwrap_or_default())
+        format!("{}://{}{}", self.scheme.name(), self.authority(), self.target.split('?').next().unwrap_or_default())
     }
 
     fn authority(&self) -> String {
@@ -85,18 +107,18 @@ impl Url {
         )
     }
 
-    /// Where a Location header leads. `None` if that is another host, or not http.
+    /// Where a Location header leads. `None` if that is another host, or neither http nor https.
     pub fn redirected_to(&self, location: &[u8]) -> Result<Option<Self>, &'static str> {
-        let (scheme, rest) = split_while(location, |byte| !b":/?#".contains(byte));
-        let location = match rest.strip_prefix(b":") {
-            Some(rest) if scheme.eq_ignore_ascii_case(b"http") => rest,
-            Some(_) => return Ok(None),
-            None => location,
+        let (name, rest) = split_while(location, |byte| !b":/?#".contains(byte));
+        let (scheme, location) = match (rest.strip_prefix(b":"), Scheme::named(name)) {
+            (Some(rest), Some(scheme)) => (scheme, rest),
+            (Some(_), None) => return Ok(None),
+            (None, _) => (self.scheme, location),
         };
         if let Some(absolute) = location.strip_prefix(b"//") {
             let authority = split_while(absolute, |byte| !b"/?#".contains(byte)).0;
             let host = split_port(authority).map_or(authority, |(host, _)| host);
-            return if host == self.host.as_bytes() { Self::parse(absolute).map(Some) } else { Ok(None) };
+            return if host == self.host.as_bytes() { Self::parse(scheme, absolute).map(Some) } else { Ok(None) };
         }
         let (location, own_path) = (escaped(location), self.target.split('?').next().unwrap_or_default());
         let target = match location.as_bytes().first() {

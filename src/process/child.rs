@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
@@ -123,8 +123,14 @@ impl Child {
 
     /// Does work that can block without end in a copy of this process. An error becomes its output and status 1.
     pub fn fork(work: impl FnOnce() -> std::result::Result<(), String>) -> Result<Self> {
+        Self::fork_without(&[], work)
+    }
+
+    /// As `fork`, but the copy first closes these descriptors.
+    pub fn fork_without(closed: &[RawFd], work: impl FnOnce() -> std::result::Result<(), String>) -> Result<Self> {
         let (reader, writer) = descriptors::pipe().map_err(start_failure)?;
-        let forked = reaper::fork_tied(SIGKILL, |_| {
+        let forked = reaper::fork_tied(SIGKILL, |forked| {
+            forked.close_parents_descriptors(closed);
             let Err(error) = work() else { return 0 };
             // If this fails, the parent still has the status.
             let _ = descriptors::write_all(writer, error.as_bytes());
@@ -194,7 +200,7 @@ impl Child {
     }
 
     /// Reads as much as a pipe usually holds, and never blocks.
-    fn read_output(&mut self) {
+    pub fn read_output(&mut self) {
         let Some(output) = &mut self.output else { return };
         if descriptors::is_ready(output.as_fd(), PollFlags::POLLIN, Duration::ZERO) != Ok(true) {
             return;

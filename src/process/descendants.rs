@@ -125,7 +125,7 @@ impl Descendants {
     pub fn living(&mut self) -> Vec<Pid> {
         let mut living = match &self.search {
             Search::BelowUs(adoption) => self.trace_from(adoption.orphans()),
-            Search::Namespace if self.head.is_reaped() => processes::living_others(),
+            Search::Namespace if self.head.is_reaped() => without_own_helpers(processes::living_others()),
             Search::BelowHead | Search::Namespace => self.trace_from(Vec::new()),
             Search::Group(_) => self.in_group(),
         };
@@ -219,6 +219,19 @@ impl Descendants {
         };
         warn!("unable to end all that {owner} started, and what is left keeps any lock that it has: {names}");
     }
+}
+
+/// What our other children have started, as a readiness check does, is nothing that the head has left.
+fn without_own_helpers(mut living: Vec<Pid>) -> Vec<Pid> {
+    let own = reaper::watched();
+    if !own.is_empty() && processes::has_own_proc() {
+        // One that has ended since we listed it can no longer be told from the others, and is gone anyway.
+        let everyone = processes::all();
+        living.retain(|&pid| everyone.iter().any(|process| process.pid == pid) || processes::exists(pid));
+        let helpers = with_descendants(everyone, |process| own.contains(&process.pid));
+        living.retain(|&pid| !helpers.iter().any(|helper| helper.pid == pid));
+    }
+    living
 }
 
 /// Those that `is_root` picks, and all below them.

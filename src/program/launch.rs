@@ -64,6 +64,11 @@ impl<'a> Launch<'a> {
         })
     }
 
+    /// Fails only for what is sure to keep it from starting.
+    pub fn check_can_start(&self) -> Result<()> {
+        self.program.check_can_start(&self.environment)
+    }
+
     /// Makes the child the process that systemd's variables name, if they name us.
     pub fn take_our_place_with_systemd(&mut self) {
         let names_us = |name: &&str| self.environment.get(name).and_then(processes::pid_in) == Some(getpid());

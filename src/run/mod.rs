@@ -5,7 +5,7 @@ mod verbose;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 
-use crate::lock::{self, Held, OwnRecord, Trial};
+use crate::lock::{self, Candidate, Held, OwnRecord};
 use crate::os::environment::Environment;
 use crate::os::executable::FormatCache;
 use crate::plan::{Command, Job, Lock, Plan};
@@ -35,29 +35,37 @@ pub fn follow(plan: &Plan, words: &[OsString], signals: SignalState) -> Result<u
         find(command).check_can_start(&environment)?;
     }
     let Some(lock) = &plan.lock else { return go_on_with_lock(plan, None, None, &formats, waiter) };
-    let (held, trial) = take_lock(lock, plan.job.command(), &mut waiter)?;
-    go_on_with_lock(plan, Some(&held), trial, &formats, waiter).inspect_err(|failure| held.record_failure(failure))
+    let (held, candidate) = take_lock(lock, plan.job.command(), &mut waiter)?;
+    go_on_with_lock(plan, Some(&held), candidate, &formats, waiter).inspect_err(|failure| held.record_failure(failure))
 }
 
 fn go_on_with_lock(
     plan: &Plan,
     lock: Option<&Held>,
-    trial: Option<Trial>,
+    mut candidate: Option<Candidate>,
     formats: &FormatCache,
     mut waiter: Waiter,
 ) -> Result<u8> {
     port::wait_until_all_are_free(&plan.free_ports, &mut waiter)?;
+    // A revision with no trial becomes current as late as it can, which is before anything touches the data.
+    if let Some(untried) = candidate.take_if(|candidate| candidate.skips_trial() && !plan.steps.is_empty()) {
+        waiter.signals.while_deferring_endings(|| untried.become_current())?;
+    }
     steps::run_all(plan, lock, &mut waiter)?;
-    verbose::around(plan, waiter.deadline.elapsed(), || start(plan, lock, trial, formats, waiter))
+    verbose::around(plan, waiter.deadline.elapsed(), || start(plan, lock, candidate, formats, waiter))
 }
 
-fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Result<(Held, Option<Trial>)> {
+fn take_lock<'a>(
+    lock: &'a Lock,
+    command: Option<&Command>,
+    waiter: &mut Waiter,
+) -> Result<(Held, Option<Candidate<'a>>)> {
     for (subject, warning) in lock::warnings_about(lock, command)? {
         subject.warn(warning);
     }
     let Some(path) = lock.path() else { return Ok((lock::acquire(lock, waiter)?, None)) };
-    let (mut held, trial) = match lock.revision {
-        Some(revision) => lock::revision::await_turn(revision, path, waiter, |waiter| lock::acquire(lock, waiter))?,
+    let (mut held, candidate) = match &lock.revision {
+        Some(revision) => lock::turn::wait_for(revision, path, waiter, |waiter| lock::acquire(lock, waiter))?,
         None => (lock::acquire(lock, waiter)?, None),
     };
     if let Some(name) = &lock.holder {
@@ -66,12 +74,22 @@ fn take_lock(lock: &Lock, command: Option<&Command>, waiter: &mut Waiter) -> Res
         // A signal that ended us now would leave a temporary file.
         held.record = waiter.signals.while_deferring_endings(|| Ok(begin()))?;
     }
-    Ok((held, trial))
+    Ok((held, candidate))
 }
 
-fn start(plan: &Plan, lock: Option<&Held>, trial: Option<Trial>, formats: &FormatCache, waiter: Waiter) -> Result<u8> {
+fn start(
+    plan: &Plan,
+    lock: Option<&Held>,
+    mut candidate: Option<Candidate>,
+    formats: &FormatCache,
+    waiter: Waiter,
+) -> Result<u8> {
     let launch = plan.job.command().map(|command| prepare(command, lock, formats, waiter.signals.state)).transpose()?;
     let log = plan.job.log_path().map(|path| log::open(path, plan.lock_path())).transpose()?;
+    if let Some((untried, launch)) = candidate.take_if(|candidate| candidate.skips_trial()).zip(launch.as_ref()) {
+        launch.check_can_start()?;
+        waiter.signals.while_deferring_endings(|| untried.become_current())?;
+    }
     // This comes last, since the lock file may have been deleted during any wait or any open.
     if plan.lock.as_ref().is_some_and(|lock| lock.guards_containers) {
         lock.map_or(Ok(()), Held::check_is_in_place)?;
@@ -91,7 +109,7 @@ fn start(plan: &Plan, lock: Option<&Held>, trial: Option<Trial>, formats: &Forma
         (Job::Await(_), Some(launch)) => launch.spawn()?.wait(),
         (Job::Supervise(_, policy), Some(launch)) => {
             waiter.signals.hold_all()?;
-            supervise::run(launch, policy, lock, trial, log, waiter.progress.into_original_name())
+            supervise::run(launch, policy, lock, candidate, log, waiter.progress.into_original_name())
         }
     }
 }

@@ -47,11 +47,11 @@ impl<'a> SupervisedCommand<'a> {
         Ok(Self { child, program, start_failure: None, name, grouping, terminal, early_signals, signals })
     }
 
-    /// Never blocks. If poll fails, `note_end` learns the truth.
-    pub fn check_start(&mut self) {
+    /// Returns true once, when the exec has succeeded. This never blocks. If poll fails, `note_end` learns the truth.
+    pub fn check_start(&mut self) -> bool {
         let has_news = |pipe| descriptors::is_ready(pipe, PollFlags::POLLIN, Duration::ZERO) == Ok(true);
         if !self.child.start_pipe().is_some_and(has_news) {
-            return;
+            return false;
         }
         self.start_failure = self.child.check_start().err();
         if self.start_failure.is_none() {
@@ -59,6 +59,7 @@ impl<'a> SupervisedCommand<'a> {
             let program = show(&self.program);
             debug!(command = %program, "started {program} as PID {}", self.child.watch.pid);
         }
+        self.start_failure.is_none()
     }
 
     /// Call this when it has been reaped. Returns whether its own group had the terminal.

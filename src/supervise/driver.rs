@@ -7,15 +7,14 @@ use nix::errno::Errno;
 use tracing::{debug, info, warn};
 
 use super::command::SupervisedCommand;
+use super::early_unlock::EarlyUnlock;
 use super::leftovers::Leftovers;
 use super::machine::{Action, Cause, Event, Machine, Notice, TICK};
-use super::trial::TrialTimer;
+use super::trial::TrialRunner;
 use crate::lock::{End, Held, OwnRecord};
 use crate::log::{Pump, Tail};
-use crate::os::errors::SystemError;
 use crate::os::processes::is_init;
 use crate::os::signal_names::SignalName;
-use crate::os::sockets::Port;
 use crate::os::terminal::Terminal;
 use crate::os::text::Seconds;
 use crate::plan::Supervision;
@@ -24,7 +23,6 @@ use crate::report::{Failure, Result};
 use crate::sys::process::{Change, Ending};
 use crate::sys::signal;
 use crate::sys::signal::{Arrival, Signal, SignalSet};
-use crate::wait::port;
 
 /// After this many failures in a row, the command's status is not to be had.
 const MOST_WAIT_FAILURES: u32 = 100;
@@ -37,8 +35,10 @@ pub struct Driver<'a> {
     /// `None` once it has finished its work.
     pump: Option<Pump>,
     early_unlock: EarlyUnlock<'a>,
-    /// `None` unless the revision is on trial.
-    trial: Option<TrialTimer>,
+    /// `None` unless the revision has yet to become current, or stands in.
+    trial: Option<TrialRunner<'a>>,
+    /// Why we have stopped the revision, if we have.
+    trial_failure: Option<Failure>,
     record: Option<&'a OwnRecord>,
     /// What to show if the command fails.
     tail: Option<Tail>,
@@ -55,10 +55,10 @@ impl<'a> Driver<'a> {
         lock: Option<&'a Held>,
         search: Search,
         tail: Option<Tail>,
-        trial: Option<TrialTimer>,
+        trial: Option<TrialRunner<'a>>,
     ) -> Self {
         Self {
-            machine: Machine::new(policy, is_init(), Instant::now()),
+            machine: Machine::new(policy, trial.as_ref().and_then(TrialRunner::policy), is_init(), Instant::now()),
             policy,
             leftovers: Leftovers::new(policy.drain, Descendants::of(&command.child.watch, search)),
             command,
@@ -67,6 +67,7 @@ impl<'a> Driver<'a> {
             record: lock.and_then(|lock| lock.record.as_ref()),
             tail,
             trial,
+            trial_failure: None,
             has_given_up: false,
             exit_status: None,
         }
@@ -89,7 +90,7 @@ impl<'a> Driver<'a> {
                 {
                     tail.report(status);
                 }
-                return self.command.start_failure.map_or(Ok(status), Err);
+                return self.command.start_failure.or(self.trial_failure).map_or(Ok(status), Err);
             }
 
             wait_failures = if reaped.is_err() && !self.machine.command_has_ended() { wait_failures + 1 } else { 0 };
@@ -99,18 +100,17 @@ impl<'a> Driver<'a> {
             let must_poll = wait_failures > 0 || matches!(self.early_unlock, EarlyUnlock::Watching(..));
             let next_look = must_poll.then(|| Instant::now() + TICK);
             let pump_restart = self.pump.as_ref().and_then(Pump::restart_time);
-            let trial_end = self.trial.as_ref().and_then(TrialTimer::wake_time);
-            let deadline = [next_look, pump_restart, trial_end, self.machine.wake_time(Instant::now())]
-                .into_iter()
-                .flatten()
-                .min();
+            let deadline =
+                [next_look, pump_restart, self.machine.wake_time(Instant::now())].into_iter().flatten().min();
             arrival = receiver.next(deadline, self.command.child.start_pipe());
         }
     }
 
     /// Does all that is due after a wake-up. The error is waitpid's.
     fn react(&mut self, arrival: Option<Arrival>) -> nix::Result<()> {
-        self.command.check_start();
+        if self.command.check_start() {
+            self.handle(Event::Started);
+        }
         // Children come first, so that a signal meets the command's present state.
         let reaped = self.reap(arrival.as_ref().map_or(SignalSet::NONE, |arrival| SignalSet::of(arrival.signal)));
         let is_idle = arrival.is_none();
@@ -121,7 +121,8 @@ impl<'a> Driver<'a> {
         if let Some(pump) = &mut self.pump {
             pump.restart_if_due();
         }
-        if !self.trial.as_ref().is_some_and(TrialTimer::is_writing) {
+        self.collect_from_trial();
+        if !self.machine.is_writing_revision() {
             self.early_unlock.unlock_if_free(self.pump.as_ref());
         }
         let event = match self.machine.command_has_ended() {
@@ -133,20 +134,14 @@ impl<'a> Driver<'a> {
             false => Event::Woke { is_idle },
         };
         self.handle(event);
-        self.follow_trial();
+        // A child that could not be started sends no signal.
+        self.collect_from_trial();
         reaped
     }
 
-    fn follow_trial(&mut self) {
-        let has_failed = !self.machine.runs_undisturbed() || self.command.start_failure.is_some();
-        self.trial.take_if(|trial| trial.is_over(has_failed));
-        let Some(trial) = &mut self.trial else { return };
-        // A pending signal may be a stop request, or tell of the command's end.
-        let may_fail = |signal| signal == SIGCHLD || self.policy.is_stop_request(signal);
-        if self.command.child.start_pipe().is_none()
-            && !signal::pending().is_ok_and(|pending| pending.iter().any(may_fail))
-        {
-            trial.advance();
+    fn collect_from_trial(&mut self) {
+        if let Some(event) = self.trial.as_mut().and_then(TrialRunner::take_event) {
+            self.handle(event);
         }
     }
 
@@ -233,7 +228,7 @@ impl<'a> Driver<'a> {
                         record.note_stopping();
                     }
                 }
-                Action::Announce(notice) => announce(notice, self.policy),
+                Action::Announce(notice) => self.announce(notice),
                 Action::Suspend { signal, asked } => self.command.suspend_with_it(signal, asked),
                 Action::TerminateLeftovers => self.leftovers.terminate(),
                 Action::SendToLeftovers(signal) => self.leftovers.descendants.send(signal),
@@ -246,30 +241,46 @@ impl<'a> Driver<'a> {
                         pump.hurry();
                     }
                 }
+                Action::StartCheck => self.in_trial(TrialRunner::start_check),
+                Action::KillCheck => self.in_trial(TrialRunner::kill_check),
+                Action::NoteUnreadiness(reason) => self.in_trial(|trial| trial.note_unreadiness(reason)),
+                Action::WriteCurrent => self.in_trial(TrialRunner::start_write),
+                Action::EndTrial => {
+                    self.in_trial(TrialRunner::kill_check);
+                    self.trial = None;
+                }
                 Action::Exit(status) => self.exit_status = Some(status),
             }
         }
     }
-}
 
-fn announce(notice: Notice, policy: &Supervision) {
-    match notice {
-        Notice::StopDelayed(signal) => {
-            let delay = Seconds(policy.stop_delay.unwrap_or_default());
-            info!("holding {} back for {delay}", SignalName(signal));
+    fn in_trial(&mut self, act: impl FnOnce(&mut TrialRunner<'a>)) {
+        if let Some(trial) = &mut self.trial {
+            act(trial);
         }
-        Notice::RuntimeOver => {
-            let limit = Seconds(policy.max_runtime.unwrap_or_default());
-            warn!("the command has run for its --max-runtime of {limit}; stopping it");
-        }
-        Notice::CommandOverdue => warn!("the command outlived --kill-after; killing it"),
-        Notice::StopDuringDrain => {
-            debug!("asked to stop, and the command has already ended");
-        }
-        Notice::PumpUnfinished => {
-            warn!(
+    }
+
+    fn announce(&mut self, notice: Notice) {
+        match notice {
+            Notice::StopDelayed(signal) => {
+                let delay = Seconds(self.policy.stop_delay.unwrap_or_default());
+                info!("holding {} back for {delay}", SignalName(signal));
+            }
+            Notice::RuntimeOver => {
+                let limit = Seconds(self.policy.max_runtime.unwrap_or_default());
+                warn!("the command has run for its --max-runtime of {limit}; stopping it");
+            }
+            Notice::Ready | Notice::Unready => self.in_trial(|trial| trial.announce_readiness(notice == Notice::Ready)),
+            Notice::NeverReady => self.trial_failure = self.trial.as_ref().map(|trial| trial.announce_timeout()),
+            Notice::NotPassed => self.in_trial(|trial| trial.announce_failure()),
+            Notice::CommandOverdue if self.policy.kill_after.is_none() => {
+                warn!("the command has not stopped in time; killing it")
+            }
+            Notice::CommandOverdue => warn!("the command outlived --kill-after; killing it"),
+            Notice::StopDuringDrain => debug!("asked to stop, and the command has already ended"),
+            Notice::PumpUnfinished => warn!(
                 "the log pump did not finish in time, so the last lines may be lost; a longer --drain-timeout gives it more time"
-            );
+            ),
         }
     }
 }
@@ -282,50 +293,4 @@ fn announce_foreign_signal(signal: Signal) {
         _ => "",
     };
     warn!("the command was killed by {}, which flockinit did not send{hint}", SignalName(signal));
-}
-
-/// `--unlock-on-port-free`: releases the lock once a stopping command has closed its port.
-#[derive(Clone, Copy)]
-enum EarlyUnlock<'a> {
-    /// It was not asked for, or it is over.
-    Off,
-    AwaitingStop((&'a Held, &'a Port)),
-    Watching(&'a Held, &'a Port),
-}
-
-impl EarlyUnlock<'_> {
-    /// Call this before the command is signalled. A port that is free by then says nothing, because the
-    /// command may be about to bind it.
-    fn watch_if_in_use(&mut self) {
-        if let Self::AwaitingStop((lock, port)) = *self
-            && self.is_free(port) == Some(false)
-        {
-            *self = Self::Watching(lock, port);
-        }
-    }
-
-    fn unlock_if_free(&mut self, pump: Option<&Pump>) {
-        if let Self::Watching(lock, port) = *self
-            && self.is_free(port) == Some(true)
-            && pump.is_none_or(Pump::hand_over_files)
-        {
-            *self = Self::Off;
-            match lock.release() {
-                Ok(()) => info!("released the lock, since {port} is free"),
-                Err(error) => {
-                    warn!("unable to release the lock early: {}", error.text());
-                }
-            }
-        }
-    }
-
-    /// `None` if we cannot tell, and then we stop trying.
-    fn is_free(&mut self, port: &Port) -> Option<bool> {
-        let answer = port::is_free(port);
-        if let Err(failure) = &answer {
-            failure.warn("keeping the lock until the command exits");
-            *self = Self::Off;
-        }
-        answer.ok()
-    }
 }

@@ -2,6 +2,7 @@
 
 mod command;
 mod driver;
+mod early_unlock;
 mod leftovers;
 mod machine;
 mod trial;
@@ -15,8 +16,8 @@ use tracing::warn;
 
 use self::command::{SupervisedCommand, finish_start_up};
 use self::driver::Driver;
-use self::trial::TrialTimer;
-use crate::lock::{End, Held, Trial};
+use self::trial::TrialRunner;
+use crate::lock::{Candidate, End, Held};
 use crate::log::{Pump, Tail};
 use crate::os::descriptors::{self, close_inherited_channels};
 use crate::os::errors::SystemError;
@@ -36,16 +37,19 @@ pub fn run(
     mut launch: Launch,
     policy: &Supervision,
     lock: Option<&Held>,
-    trial: Option<Trial>,
+    candidate: Option<Candidate>,
     log: Option<File>,
     name: Option<OriginalName>,
 ) -> Result<u8> {
-    let search = match (is_init(), policy.may_end_command()) {
+    let trial = candidate.zip(lock).map(|(candidate, lock)| TrialRunner::new(candidate, lock, launch.signals));
+    let may_time_out = trial.as_ref().and_then(TrialRunner::policy).is_some_and(|trial| trial.ready_timeout.is_some());
+    let may_end_command = policy.may_end_command() || may_time_out;
+    let search = match (is_init(), may_end_command) {
         (true, _) => Search::Namespace,
         (false, true) => Search::choose(),
         (false, false) => Search::Group(None),
     };
-    let needs_group = policy.grouping == Grouping::Shared && policy.may_end_command() && search.needs_group();
+    let needs_group = policy.grouping == Grouping::Shared && may_end_command && search.needs_group();
     let grouping = if needs_group { Grouping::OwnGroup } else { policy.grouping };
     let hidden_log =
         policy.log.as_ref().filter(|log| policy.explains_end && !log.pump.is_some_and(|pump| pump.also_stdout));
@@ -69,7 +73,7 @@ pub fn run(
         record.note_start();
     }
     let command = SupervisedCommand::spawn(launch, terminal.as_ref(), name)?;
-    Driver::new(command, policy, pump, lock, search, tail, trial.map(TrialTimer::new)).drive()
+    Driver::new(command, policy, pump, lock, search, tail, trial).drive()
 }
 
 /// `--pause`: runs nothing, and reaps. Returns when a stop signal comes.

@@ -78,17 +78,17 @@ pub fn lock_range(file: BorrowedFd, kind: i32, start: i64, length: i64, block: b
 
 /// Whether anyone has a write lock on a range of this file. This takes no lock.
 pub fn has_range_writer(file: BorrowedFd) -> io::Result<bool> {
-    Ok(range_call(file, libc::F_OFD_GETLK, libc::F_RDLCK, 0, 0)?.0 != libc::F_UNLCK)
+    Ok(i32::from(range_call(file, libc::F_OFD_GETLK, libc::F_RDLCK, 0, 0)?.l_type) != libc::F_UNLCK)
 }
 
-/// The length of a range on which anyone has a read lock, if there is one. This takes no lock.
-pub fn length_of_read_lock(file: BorrowedFd) -> io::Result<Option<i64>> {
-    let (kind, length) = range_call(file, libc::F_OFD_GETLK, libc::F_WRLCK, 0, 0)?;
-    Ok((kind == libc::F_RDLCK).then_some(length))
+/// The start and the length of a range on which anyone has a read lock, if there is one. This takes no lock.
+pub fn range_of_read_lock(file: BorrowedFd) -> io::Result<Option<(i64, i64)>> {
+    let found = range_call(file, libc::F_OFD_GETLK, libc::F_WRLCK, 0, 0)?;
+    Ok((i32::from(found.l_type) == libc::F_RDLCK).then_some((found.l_start, found.l_len)))
 }
 
-/// Returns the kind and the length that the kernel left in the structure.
-fn range_call(file: BorrowedFd, request: c_int, kind: i32, start: i64, length: i64) -> io::Result<(i32, i64)> {
+/// Returns what the kernel left in the structure.
+fn range_call(file: BorrowedFd, request: c_int, kind: i32, start: i64, length: i64) -> io::Result<libc::flock64> {
     // On 32-bit machines, glibc's fcntl would read the structure as one with 32-bit offsets.
     #[cfg(target_pointer_width = "32")]
     const CALL: libc::c_long = libc::SYS_fcntl64;
@@ -100,7 +100,7 @@ fn range_call(file: BorrowedFd, request: c_int, kind: i32, start: i64, length: i
     (range.l_type, range.l_start, range.l_len) = (kind as i16, start, length);
     // SAFETY: this module passes only requests that take one structure with 64-bit offsets.
     checked(unsafe { libc::syscall(CALL, file.as_raw_fd(), request, &mut range) })?;
-    Ok((range.l_type.into(), range.l_len))
+    Ok(range)
 }
 
 /// Renames within a directory, and fails with EEXIST if the new name is taken. nix has this only for glibc.

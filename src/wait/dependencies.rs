@@ -1,4 +1,4 @@
-//! `--wait-for` and `--probe`. A try that could block for long runs in a child, which we can kill.
+//! `--wait-for`, `--probe` and `--ready`. A try that could block for long runs in a child, which we can kill.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -91,11 +91,18 @@ fn needs_child(endpoint: &Endpoint) -> bool {
     matches!(endpoint, Endpoint::Tcp(Server::Named(..)) | Endpoint::Http(_) | Endpoint::Exec(_))
 }
 
-/// `--probe`. Every failure has status 1, since Docker gives other statuses of a HEALTHCHECK a meaning of their own.
-pub fn probe(dependency: &Dependency, limit: Duration, signals: &SignalGate) -> Result<()> {
-    let Some(obstacle) = try_once(dependency, limit, signals)? else { return Ok(()) };
-    let awaited = Awaited::Dependency(0, dependency);
-    Err(Failure::new(Kind::Status(1), obstacle).during(format!("{awaited} is not ready")).about(awaited.subject()))
+/// Tries each in turn, within one limit. Every failure has status 1, since Docker gives other statuses of a HEALTHCHECK
+/// a meaning of their own.
+pub fn probe(dependencies: &[Dependency], limit: Duration, signals: &SignalGate) -> Result<()> {
+    let end = Instant::now() + limit;
+    for dependency in dependencies {
+        if let Some(obstacle) = try_once(dependency, time_until(end), signals)? {
+            let awaited = Awaited::Dependency(0, dependency);
+            let failure = Failure::new(Kind::Status(1), obstacle).during(format!("{awaited} is not ready"));
+            return Err(failure.about(awaited.subject()));
+        }
+    }
+    Ok(())
 }
 
 /// Even a file is looked at from a child, since it may be on a mount that hangs. This fails only at a stop request.

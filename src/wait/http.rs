@@ -1,16 +1,15 @@
 //! Sends a GET, and judges the answer as the kubelet's prober does. This blocks, so it runs in a child.
 
 use std::io::{BufRead, BufReader, Read};
-use std::net::TcpStream;
 
 use bstr::ByteSlice;
 
-use super::endpoint;
+use super::{endpoint, tls};
 use crate::os::descriptors;
 use crate::os::errors::SystemError;
 use crate::os::sockets::Connection;
 use crate::os::text::{number, split_while};
-use crate::plan::Url;
+use crate::plan::{Scheme, Url};
 
 /// The kubelet's limits. The last of these requests must not be redirected again.
 const MOST_REQUESTS: usize = 10;
@@ -22,11 +21,8 @@ const MOST_HEADERS: usize = 1024;
 pub fn get(url: &Url) -> Result<(), String> {
     let mut url = url.clone();
     for _ in 0..MOST_REQUESTS {
-        let Connection(socket) = endpoint::connect(&url.server)?;
-        let sent =
-            socket.set_nonblocking(false).and_then(|()| descriptors::write_all(&socket, url.request().as_bytes()));
-        sent.map_err(|error| error.text())?;
-        let mut answer = BufReader::new(socket);
+        let mut tls_buffers = Vec::new();
+        let mut answer = BufReader::new(send_request(&url, &mut tls_buffers)?);
         let head = Head::read(&mut answer)?;
         let next = match (head.status, &head.location) {
             (301..=303 | 307 | 308, Some(location)) => {
@@ -47,6 +43,17 @@ pub fn get(url: &Url) -> Result<(), String> {
     Err(format!("stopped after {MOST_REQUESTS} redirects"))
 }
 
+/// Returns what the answer is read from.
+fn send_request<'a>(url: &Url, tls_buffers: &'a mut Vec<u8>) -> Result<Box<dyn Read + 'a>, String> {
+    let Connection(socket) = endpoint::connect(&url.server)?;
+    socket.set_nonblocking(false).map_err(|error| error.text())?;
+    if url.scheme == Scheme::Https {
+        return Ok(Box::new(tls::send(socket, &url.server, url.request().as_bytes(), tls_buffers)?));
+    }
+    descriptors::write_all(&socket, url.request().as_bytes()).map_err(|error| error.text())?;
+    Ok(Box::new(socket))
+}
+
 struct Head {
     status: u16,
     location: Option<Vec<u8>>,
@@ -56,10 +63,11 @@ struct Head {
 
 impl Head {
     /// An interim answer, such as 103, is passed over.
-    fn read(answer: &mut BufReader<TcpStream>) -> Result<Self, String> {
+    fn read(answer: &mut BufReader<impl Read>) -> Result<Self, String> {
         let (mut answer, mut text) = (answer.take(LONGEST_HEAD), Vec::new());
         loop {
-            let part = answer.fill_buf().map_err(|error| error.text())?;
+            let part =
+                answer.fill_buf().map_err(|error| error.get_ref().map_or_else(|| error.text(), ToString::to_string))?;
             let line = &part[..part.find_byte(b'\n').map_or(part.len(), |end| end + 1)];
             let length = line.len();
             text.extend_from_slice(line);
@@ -101,7 +109,7 @@ impl Head {
         }))
     }
 
-    fn read_body(&self, answer: &mut BufReader<TcpStream>) -> Result<(), &'static str> {
+    fn read_body(&self, answer: &mut BufReader<impl Read>) -> Result<(), &'static str> {
         const CUT_SHORT: &str = "its body was cut short";
         let skip = |answer: &mut BufReader<_>, most| {
             answer.take(most).read_to_end(&mut Vec::new()).map(|length| length as u64).or(Err(CUT_SHORT))

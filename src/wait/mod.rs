@@ -5,6 +5,7 @@ mod endpoint;
 mod http;
 pub mod port;
 mod progress;
+mod tls;
 mod waiter;
 
 pub use progress::Awaited;

@@ -27,18 +27,27 @@ pub struct Progress {
     reason: Option<Reason>,
     /// `None` if the plan leaves our name alone. A refusal to change it matters only if we have to wait.
     name: Option<nix::Result<OriginalName>>,
-    /// When we announced the present wait. `None` between waits.
-    waiting_since: Option<Instant>,
+    /// The present wait, and when we announced it. `None` between waits.
+    wait: Option<(Stage, Instant)>,
 }
 
 impl Progress {
     pub fn new(shows_in_process_name: bool) -> Self {
         let name = shows_in_process_name.then(|| OriginalName::replace_with(Stage::Starting));
-        Self { reason: None, name, waiting_since: None }
+        Self { reason: None, name, wait: None }
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.waiting_since.is_some()
+        self.wait.is_some()
+    }
+
+    /// Ends the wait for a lock or a turn, if that is the present one.
+    pub fn announce_start_after(&mut self, awaited: Awaited) {
+        if self.wait.is_some_and(|(stage, _)| stage == awaited.stage()) {
+            // Otherwise a start that then hangs on a file would pass for one that is still on standby.
+            self.show_in_name(Stage::Starting);
+            self.announce_success(awaited);
+        }
     }
 
     pub fn show_in_name(&self, stage: Stage) {
@@ -48,7 +57,7 @@ impl Progress {
     }
 
     pub fn announce_wait(&mut self, awaited: Awaited, obstacle: impl Fn() -> String) {
-        self.waiting_since = Some(Instant::now());
+        self.wait = Some((awaited.stage(), Instant::now()));
         if enabled!(Level::INFO) {
             self.give_reason(awaited, "waiting", obstacle(), FIRST_PAUSE);
         }
@@ -69,7 +78,7 @@ impl Progress {
 
     /// Says how long the wait took, if there was one.
     pub fn announce_success(&mut self, awaited: Awaited) {
-        if let Some(since) = self.waiting_since.take() {
+        if let Some((_, since)) = self.wait.take() {
             let (subject, took) = (awaited.subject(), Seconds(since.elapsed()));
             info!(lock = subject.lock(), path = subject.path(), waited = took.number(), "got {awaited} after {took}");
         }
@@ -77,7 +86,7 @@ impl Progress {
 
     /// Ends a wait for what has not come, since another wait takes its place.
     pub fn abandon_wait(&mut self) {
-        self.waiting_since = None;
+        self.wait = None;
     }
 
     /// The name to go back to once the command has started.

@@ -42,7 +42,7 @@ if [[ ! -e /etc/kubernetes ]]; then
   fi
 else
   systemctl start containerd kubelet
-  if [[ -e /etc/kubernetes/manifests/kube-apiserver-r3.yaml ]]; then
+  if [[ -e /etc/kubernetes/manifests/kube-apiserver-r4.yaml ]]; then
     run_tests test_fall_back.AfterAReboot
     exit
   fi

@@ -68,3 +68,12 @@ def generate(phases: Iterable[str], patches: Iterable[Path]) -> dict[str, Json]:
             words = ["kubeadm", "init", "phase", *phase.split(), "--config", str(config), "--dry-run"]
             run("env", f"KUBEADM_INIT_DRYRUN_DIR={scratch}/out", *words)
         return {path.stem: load(path) for path in (scratch / "out").rglob("*.yaml")}
+
+
+def write_encryption_config(path: Path, letter: str) -> Path:
+    """For an API server that reads and writes Secrets only with the key that is made of this letter."""
+    keys = [{"name": "key", "secret": f"{letter * 42}A="}]
+    resources = [{"resources": ["secrets"], "providers": [{"aescbc": {"keys": keys}}]}]
+    kind = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration"}
+    path.write_text(json.dumps(kind | {"resources": resources}))
+    return path

@@ -6,8 +6,8 @@ import signal
 import subprocess
 import unittest
 
-from manifests import COMPONENTS, EXAMPLES, container_of, run, write_config
-from node import SHIPPED_BINARY, StaticPod, api_is_ready, revision
+from manifests import COMPONENTS, EXAMPLES, container_of, run, write_config, write_encryption_config
+from node import SHIPPED_BINARY, StaticPod, api_is_ready, kubectl, mount, revision
 from readiness import wait_until
 from test_kubeadm import KUBERNETES, WITH_FLOCKINIT, install_flockinit, install_kubernetes
 
@@ -61,11 +61,11 @@ class FallingBack(unittest.TestCase):
         if not (KUBERNETES / "pki").exists():
             self.make_node()
         StaticPod("etcd").remove_and_wait()
-        StaticPod.add(EXAMPLES / "etcd-revision.yaml").wait_until_ready()
+        StaticPod.add(EXAMPLES / "etcd-revision.yaml").wait_for_log("revision 1 is now current")
 
     def test_2_the_old_api_server_returns_after_a_successor_with_a_bad_flag(self):
         old = StaticPod.add(EXAMPLES / "kube-apiserver-revision.yaml")
-        old.wait_until_ready()
+        old.wait_for_log("revision 1 is now current")
         definition = revision("kube-apiserver-typo", 2)[0]
         container_of(definition)["args"].append("--no-such-flag")
         new = StaticPod.add(definition)
@@ -78,13 +78,33 @@ class FallingBack(unittest.TestCase):
         assert_idle(self, new, "counts as failed")
         self.assertEqual((status()["current_revision"], status()["failed_revision"]), (1, 2))
 
-    def test_3_forgotten_manifests_never_serve_again(self):
-        definition = revision("kube-apiserver-r3", 3)[0]
-        container_of(definition)["args"].insert(0, "--trial=1m")
+    def test_3_it_returns_after_a_successor_that_is_never_ready(self):
+        old, definition = StaticPod("kube-apiserver-r1"), revision("kube-apiserver-unready", 3)[0]
+        container_of(definition)["args"].insert(0, "--ready-timeout=90s")
+        container_of(definition)["args"].append("--encryption-provider-config=/encryption.json")
+        # It has no provider for the Secrets that are stored as they are.
+        write_encryption_config(KUBERNETES / "encryption.json", "A")
+        mount(definition, str(KUBERNETES / "encryption.json"), "/encryption.json")
+        kubectl("create", "secret", "generic", "stored")
+        new = StaticPod.add(definition)
+        wait_until("the new revision is on standby", lambda: standby(new).returncode == 0)
+
+        stop(old)
+        ending = wait_until("it has been stopped", lambda: new.status().get("lastState", {}).get("terminated"))
+        self.assertEqual(ending["exitCode"], 124)
+        self.assertRegex(ending["message"], "/readyz is not ready: .*status 500.*revision 1 takes over")
+        old.wait_for_log("fell back to revision 1, since revision 3 did not pass its trial")
+        await_service_by(old)
+        new.remove_and_wait()
+
+    def test_4_forgotten_manifests_never_serve_again(self):
+        definition = revision("kube-apiserver-r4", 4)[0]
+        # An emulated node is slow.
+        container_of(definition)["args"][:0] = ["--trial=20s", "--ready-timeout=10m"]
         new = StaticPod.add(definition)
         wait_until("the new revision is on standby", lambda: standby(new).returncode == 0)
         stop(StaticPod("kube-apiserver-r1"))
-        new.wait_for_log("revision 3 is now current")
+        new.wait_for_log("revision 4 is now current")
         await_service_by(new)
 
         pid = new.pid()
@@ -94,9 +114,15 @@ class FallingBack(unittest.TestCase):
         for name in ["kube-apiserver-r1", "kube-apiserver-typo"]:
             assert_idle(self, StaticPod(name), "is retired")
 
+    def test_5_the_other_examples_become_current(self):
+        for name in ["kube-controller-manager", "kube-scheduler"]:
+            pod = StaticPod.add(EXAMPLES / f"{name}-revision.yaml")
+            pod.wait_for_log("revision 1 is now current")
+            pod.remove_and_wait()
+
 
 class AfterAReboot(unittest.TestCase):
     def test_the_current_revision_serves_and_the_forgotten_ones_idle(self):
-        await_service_by(StaticPod("kube-apiserver-r3"))
+        await_service_by(StaticPod("kube-apiserver-r4"))
         for name in ["kube-apiserver-r1", "kube-apiserver-typo"]:
             assert_idle(self, StaticPod(name), "is retired")

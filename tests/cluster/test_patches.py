@@ -40,15 +40,14 @@ class Patches(unittest.TestCase):
             startup["initialDelaySeconds"] + startup["failureThreshold"] * startup["periodSeconds"],
         )
 
-    def test_the_revision_examples_have_kubeadms_priority_a_tag_and_a_trial_that_outlasts_a_hang(self):
+    def test_the_revision_examples_have_kubeadms_priority_a_tag_and_a_check_on_this_node(self):
         priority = generate(["etcd local"], [])["etcd"]["spec"]["priority"]
-        for name in ["kube-apiserver-revision", "etcd-revision", "validated-haproxy"]:
+        for name in [*(f"{component}-revision" for component in COMPONENTS), "validated-haproxy"]:
             pod = load(EXAMPLES / f"{name}.yaml")
+            container = container_of(pod)
             self.assertEqual(pod["spec"]["priority"], priority)
-            self.assertRegex(container_of(pod)["image"], r":\d+$")
-            if probe := container_of(pod).get("livenessProbe"):
-                hang = probe["failureThreshold"] * max(probe["periodSeconds"], probe["timeoutSeconds"])
-                self.assertLess(hang + 30, 600)
+            self.assertRegex(container["image"], r":\d+$")
+            self.assertRegex(" ".join(container.get("command", container["args"])), r"--ready=\w+:(//)?127\.0\.0\.1:")
 
     def test_kubeadm_refuses_patches_together_with_config(self):
         config = EXAMPLES.parents[1] / "tests/cluster/kubeadm.yaml"

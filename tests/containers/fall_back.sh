@@ -29,7 +29,8 @@ add_revision() {
   while [[ $1 != -- ]]; do options+=("$1") && shift; done
   revision=$((revision + 1))
   start "$name" "${options[@]}" --entrypoint /flockinit "${image:-localhost/etcd}" "--holder=$name" \
-    "--revision=$revision" "--trial=${trial:-10m}" /shared/etcd.lock /etcd --initial-cluster-state=existing "${@:2}"
+    "--revision=$revision" "--trial=${trial:-10m}" --ready=http://127.0.0.1:2379/health \
+    /shared/etcd.lock /etcd --initial-cluster-state=existing "${@:2}"
 }
 
 # restart SIGNAL NAME: as the kubelet would after that signal.
@@ -66,7 +67,7 @@ expect_fall_back() {
 data=--data-dir=/shared/data
 revision=0
 add_revision old -- $data
-wait_for 30 etcdctl endpoint health
+wait_for 30 logged old "is now current"
 : >"$work/acknowledged"
 keep_writing &
 writer=$!

@@ -33,8 +33,12 @@ const FOR_A_SUPERVISOR: &[&str] = &[
     "--log-file log --also-stdout --log-file-size 1M --log-file-age 1d --log-file-count 2",
 ];
 const FOR_A_LOCK: &[&str] = &["--exclusive", "--lock-mode 0644"];
-const FOR_A_SUPERVISED_LOCK: &[&str] =
-    &["--close", "--holder a", "--unlock-on-port-free 9", "--revision 2 --trial 10ms"];
+const FOR_A_SUPERVISED_LOCK: &[&str] = &[
+    "--close",
+    "--holder a",
+    "--unlock-on-port-free 9",
+    "--revision 2 --trial 10ms --ready file:/ --ready-timeout 1h",
+];
 /// The options that `Case::draw` adds by other rules, and the forms that start no command.
 #[rustfmt::skip]
 const OTHERS: &[&str] = &[

@@ -164,7 +164,6 @@ fn mistakes_in_manifests_are_named() {
         ("flockinit --run-before '/bin/sh -c \"true' lock /bin/sh", &["never closed"]),
         ("flockinit --nice high lock /bin/sh", &["whole number"]),
         ("flockinit --ionice best-effort:8 lock /bin/sh", &["0 to 7"]),
-        ("flockinit --probe https://localhost:6443/readyz", &["exec:"]),
         ("flockinit --probe http://user:secret@localhost/", &["exec:"]),
         ("flockinit --probe file:. -n", &["cannot be used with --probe"]),
         ("flockinit --wait-port-free ::1:6443 lock /bin/sh", &["brackets"]),

@@ -219,7 +219,7 @@ fn redirects_are_followed_as_the_kubelet_follows_them() {
         ("/a/b/308?to=..", 2, "/a/", ""),
         ("/a/302?to=?sick", 2, "/a/302?sick", "status 503"),
         ("/302?to=http://localhost:PORT/sick", 1, "", ""),
-        ("/302?to=https://127.0.0.1:PORT/sick", 1, "", ""),
+        ("/302?to=ftp://127.0.0.1:PORT/sick", 1, "", ""),
         ("/300?to=/sick", 1, "", ""),
         ("/302?to=", 1, "", ""),
         ("/302?to=http://127.0.0.1:x/", 1, "", "not valid"),

@@ -7,15 +7,29 @@ use fastrand::Rng;
 use libc::{SIGKILL, SIGTERM};
 
 use crate::require;
+use crate::revisions::file_with;
 use crate::support::*;
 
 /// It notes its revision and the current one, which cannot change while it has the lock, and then serves or fails.
 const SERVER: &str = r#"#!/bin/sh
 { read -r _; read -r _ current; } <lock.revision
 echo "$1 $current" >>starts
-[ "$2" = sound ] || exit 1
+case $2 in
+broken) exit 1 ;;
+paused) kill -STOP $$ ;;
+esac
 exec sleep 100
 "#;
+
+/// It notes the time of each success, and each failure. A slow server needs two checks, and a flapping one fails every other.
+const CHECK: &str = r#"#!/bin/sh
+count=$(cat "checks-$1" 2>/dev/null | wc -l)
+case $2-$((count % 2))-$count in
+unready-* | flapping-1-* | slow-0-0) echo failed >>"checks-$1"; exit 1 ;;
+esac
+date +%s%3N >>"checks-$1"
+"#;
+const KINDS: [&str; 8] = ["sound", "sound", "sound", "broken", "unready", "slow", "flapping", "paused"];
 
 struct Node {
     sandbox: Sandbox,
@@ -73,24 +87,28 @@ impl Node {
 }
 
 #[test]
-fn no_revision_below_the_current_one_runs_and_the_current_one_always_comes_to_run() {
+fn none_is_current_without_its_ready_time_none_below_runs_and_the_current_one_always_comes_to_run() {
     require!(has_namespaces(), NAMESPACES);
     let (mut random, mut node) = (Rng::with_seed(1), Node { sandbox: Sandbox::on_disk(), pods: BTreeMap::new() });
     node.sandbox.write("server", SERVER, 0o755);
     node.sandbox.write("starts", "", 0o644);
-    let (mut highest, mut currents) = (0, Vec::new());
-    for _ in 0..150 {
+    node.sandbox.write("check", CHECK, 0o755);
+    // The first revision needs no trial, so it is given here.
+    node.sandbox.write("lock.revision", file_with(1, 1), 0o644);
+    let (mut highest, mut currents, mut trials) = (1, Vec::new(), BTreeMap::new());
+    for _ in 0..250 {
         let chosen = random.choice(node.pods.keys().copied().collect::<Vec<_>>()).unwrap_or(0);
         match random.u8(..10) {
             0..3 if node.pods.len() < 5 => {
                 highest += 1;
-                let (trial, kind) = (
-                    random.choice(["0", "40ms", "40ms", "150ms"]).unwrap(),
-                    random.choice(["sound", "sound", "broken"]).unwrap(),
-                );
+                let (trial, kind) = (random.choice([0, 40, 40, 150]).unwrap(), random.choice(KINDS).unwrap());
+                let timeout = if kind == "slow" { "2s" } else { "400ms" };
+                let options =
+                    format!("--trial {trial}ms --ready 'exec:~/check {highest} {kind}' --ready-timeout {timeout}");
                 let line = format!(
-                    "puppet pid-1 exec flockinit --revision {highest} --trial {trial} lock ~/server {highest} {kind}"
+                    "puppet pid-1 exec flockinit --revision {highest} {options} lock ~/server {highest} {kind}"
                 );
+                trials.insert(highest, (trial, kind));
                 node.pods.insert(highest, (line, None));
             }
             0..4 => drop(node.pods.remove(&chosen)),
@@ -108,5 +126,14 @@ fn no_revision_below_the_current_one_runs_and_the_current_one_always_comes_to_ru
     assert!(starts.iter().all(|(revision, current)| revision >= current), "{starts:?}");
     assert!(starts.is_sorted_by_key(|(_, current)| *current) && currents.is_sorted(), "{starts:?}");
     currents.dedup();
+    let tried =
+        currents.iter().filter_map(|revision| Some((revision, trials.get(revision).filter(|(trial, _)| *trial > 0)?)));
+    assert!(tried.clone().count() > 1, "{currents:?}");
+    for (revision, &(trial, kind)) in tried {
+        let checks = node.sandbox.read(&format!("checks-{revision}"));
+        let unbroken = Vec::from_iter(checks.lines().rev().map_while(|line| line.parse::<u64>().ok()));
+        assert!(["sound", "slow"].contains(&kind), "revision {revision} is {kind}");
+        assert!(unbroken[0] - unbroken[unbroken.len() - 1] >= trial, "revision {revision}: {checks}");
+    }
     assert!(currents.len() > 5 && starts.iter().any(|(revision, current)| revision > current), "{starts:?}");
 }

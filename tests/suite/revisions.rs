@@ -10,11 +10,17 @@ pub fn file_with(current: u64, tried: u64) -> String {
     format!("flockinit-revision 1\ncurrent {current}\ntried {tried}\n")
 }
 
-fn node_with(current: u64, tried: u64) -> Sandbox {
+pub fn node_with(current: u64, tried: u64) -> Sandbox {
     let sandbox = Sandbox::on_disk();
     sandbox.write("lock.revision", file_with(current, tried), 0o644);
     sandbox.write("lock", "", 0o644);
     sandbox
+}
+
+/// The values of these keys of `--status`, with spaces between them.
+pub fn status_of<const COUNT: usize>(sandbox: &Sandbox, keys: [&str; COUNT]) -> String {
+    let object = json_objects(&sandbox.run("flockinit --logging-format=json --status lock").stdout).remove(0);
+    keys.map(|key| object[key].to_string()).join(" ")
 }
 
 #[test]
@@ -28,24 +34,25 @@ fn the_first_revision_is_current_before_any_step_and_needs_no_write_afterwards()
     let read_only = format!("puppet private-mounts read-only:volume exec {line}");
     sandbox.run(&read_only).is(0, &file_with(7, 7));
     for option in ["", "--dry-run"] {
-        let new = read_only.replace("--revision 7", &format!("{option} --revision 8"));
+        let new = read_only.replace("--revision 7", &format!("{option} --revision 8 --ready file:/"));
         sandbox.run(&new).fails(73, &["unable to write the revision file volume/lock.revision", "Read-only"]);
     }
 }
 
 #[test]
-fn a_new_revision_is_tried_before_any_step_and_current_once_it_has_run_for_its_trial() {
+fn a_new_revision_is_tried_before_any_step_and_current_once_it_has_been_ready_for_its_trial() {
     require!(has_namespaces(), NAMESPACES);
     for setup in ["", "pid-1"] {
         let sandbox = node_with(1, 1);
-        let options = "--revision 2 --trial 0.2 --copy lock.revision:/dev/stdout --log-file log --also-stdout";
+        let options =
+            "--revision 2 --trial 0.2 --ready file:/ --copy lock.revision:/dev/stdout --log-file log --also-stdout";
         let mut new = sandbox.start(&format!("puppet {setup} exec flockinit {options} lock puppet hold exit:3"));
         new.stdout.expect(&file_with(1, 2));
         new.stderr.expect("revision 2 is now current, so the manifests of revisions below 2 can be removed");
         new.release();
         let outcome = new.finish();
         assert_eq!((outcome.status, sandbox.read("lock.revision")), (3, file_with(2, 2)));
-        assert_eq!(outcome.stderr.lines().count(), 2, "{outcome:?}");
+        assert_eq!(outcome.stderr.lines().count(), 3, "{outcome:?}");
     }
 }
 
@@ -69,8 +76,9 @@ fn any_other_end_is_a_failure_and_the_current_revision_says_that_it_is_back() {
     ] {
         let sandbox = node_with(1, 1);
         let deaf = if steps.starts_with("nap") { "ignore:TERM" } else { "" };
-        let new =
-            sandbox.ready(&format!("flockinit --revision 2 --trial 1 {options} lock puppet {deaf} say:ready {steps}"));
+        let new = sandbox.ready(&format!(
+            "flockinit --revision 2 --trial 1 --ready file:/ {options} lock puppet {deaf} say:ready {steps}"
+        ));
         if signal != 0 {
             new.signal(signal);
         }
@@ -84,7 +92,8 @@ fn any_other_end_is_a_failure_and_the_current_revision_says_that_it_is_back() {
 #[test]
 fn the_trial_begins_with_the_command_and_not_with_the_steps() {
     let sandbox = node_with(1, 1);
-    let outcome = sandbox.run("flockinit -q --revision 2 --trial 0.4 --run-before '/bin/sleep 0.5' lock puppet nap:20");
+    let outcome = sandbox
+        .run("flockinit -q --revision 2 --trial 0.4 --ready file:/ --run-before '/bin/sleep 0.5' lock puppet nap:20");
     assert_eq!((outcome.status, sandbox.read("lock.revision")), (0, file_with(1, 2)));
 }
 
@@ -112,9 +121,9 @@ fn a_retired_revision_lets_go_does_nothing_and_stays_until_it_is_stopped() {
 #[test]
 fn a_failed_revision_leaves_the_lock_to_the_current_one_at_every_restart() {
     let sandbox = node_with(1, 2);
-    let mut failed = sandbox.start("flockinit --revision 2 --trial 20 lock puppet say:ran");
+    let mut failed = sandbox.start("flockinit --revision 2 --ready-timeout 20 lock puppet say:ran");
     for _ in 0..2 {
-        failed.stderr.expect("revision 2 counts as failed, so it runs only if the lock stays free for 20.000s");
+        failed.stderr.expect("revision 2 counts as failed, so it only stands in, if the lock stays free for 20.000s");
         let mut current = sandbox.ready("flockinit --revision 1 lock puppet say:ready hold");
         failed.stderr.expect("waiting for the lock");
         current.release();
@@ -127,20 +136,22 @@ fn a_failed_revision_leaves_the_lock_to_the_current_one_at_every_restart() {
 }
 
 #[test]
-fn a_failed_revision_runs_on_trial_again_if_nobody_else_comes() {
-    let sandbox = node_with(1, 3);
-    let mut failed = sandbox.start("flockinit --revision 2 --trial 0.2 lock puppet is-locked:lock hold");
-    failed.stderr.expect("got revision 2's turn after");
-    assert!(failed.stderr.expect("s\n").trim().parse::<f64>().unwrap() >= 0.19);
-    failed.stdout.expect("locked=true");
-    failed.stderr.expect("is on trial");
-    sandbox.await_content("lock.revision", &file_with(2, 3));
+fn a_retired_revision_says_so_while_another_holds_the_lock() {
+    let sandbox = node_with(2, 2);
+    let held = sandbox.hold("lock");
+    sandbox.run("flockinit -n --revision 1 lock puppet").fails(1, &["revision 1 is retired"]);
+    let mut old = sandbox.waiting("flockinit --revision 1 lock puppet say:ran");
+    old.stderr.expect("revision 1 is retired");
+    // A holder whose sync fails puts the earlier numbers back.
+    sandbox.write("lock.revision", file_with(1, 1), 0o644);
+    drop(held);
+    old.stdout.expect("ran");
 }
 
 #[test]
 fn a_failed_revision_that_is_retired_while_it_stands_back_never_runs() {
     let sandbox = node_with(1, 2);
-    let mut failed = sandbox.waiting("flockinit --revision 2 --trial 1 lock puppet say:ran");
+    let mut failed = sandbox.waiting("flockinit --revision 2 --ready-timeout 1 lock puppet say:ran");
     sandbox.run("flockinit -q --revision 3 --trial 0 lock puppet").is(0, "");
     failed.stderr.expect("revision 2 is retired");
 }
@@ -149,19 +160,16 @@ fn a_failed_revision_that_is_retired_while_it_stands_back_never_runs() {
 fn a_stored_file_of_version_1_is_read_and_status_gives_its_revisions() {
     let sandbox = Sandbox::on_disk();
     sandbox.write("lock.revision", include_str!("../samples/version-1.revision"), 0o644);
-    let status = || {
-        let object = json_objects(&sandbox.run("flockinit --logging-format=json --status lock").stdout).remove(0);
-        ["current_revision", "trial_revision", "failed_revision"].map(|key| object[key].as_u64())
-    };
-    assert_eq!(status(), [Some(2), None, Some(3)]);
+    let status = || status_of(&sandbox, ["current_revision", "trial_revision", "failed_revision"]);
+    assert_eq!(status(), "2 null 3");
     assert!(
         sandbox.run("flockinit --status lock").stdout.ends_with("; revision 2 is current; revision 3 has failed\n")
     );
-    let new = sandbox.ready("flockinit --revision 4 lock puppet ignore:TERM say:ready hold");
-    assert_eq!(status(), [Some(2), Some(4), None]);
-    assert!(sandbox.run("flockinit --status lock").stdout.ends_with("; revision 4 is on trial\n"));
+    let new = sandbox.ready("flockinit --revision 4 --ready file:absent lock puppet ignore:TERM say:ready hold");
+    assert_eq!(status(), "2 4 null");
+    assert!(sandbox.run("flockinit --status lock").stdout.ends_with("; revision 4 is on trial, and is unready\n"));
     new.signal(SIGTERM);
-    eventually("the trial has failed", || status() == [Some(2), None, Some(4)]);
+    eventually("the trial has failed", || status() == "2 null 4");
 }
 
 #[test]
@@ -224,6 +232,10 @@ fn it_needs_a_supervised_command_and_an_exclusive_lock() {
         ("--revision 1 -s lock /bin/true", "needs an exclusive lock"),
         ("--revision 1 --no-lock /bin/true", "needs a LOCK"),
         ("--trial 1m lock /bin/true", "needs --revision"),
+        ("--ready file:/ lock /bin/true", "needs --revision"),
+        ("--ready-timeout 1m lock /bin/true", "needs --revision"),
+        ("--revision 1 --ready-timeout 0 lock /bin/true", "at once or never"),
+        ("--revision 1 --ready http://user:secret@host/ lock /bin/true", "invalid value for --ready: "),
         ("--revision 0 lock /bin/true", "a whole number from 1"),
         ("--revision r2 lock /bin/true", "a whole number from 1"),
         ("--revision 1.5 lock /bin/true", "a whole number from 1"),
@@ -244,11 +256,24 @@ fn no_step_removes_the_file() {
 fn the_file_and_its_directory_are_synced_once_before_the_command_starts() {
     require!(has_strace(), "strace");
     let sandbox = node_with(1, 1);
-    sandbox.run("strace -f -o trace -e trace=fsync,/^rename,execve flockinit -q --revision 2 lock /bin/true").is(0, "");
-    let trace = sandbox.read("trace");
-    let calls: Vec<_> = trace.lines().filter_map(|line| line.split_whitespace().nth(1)?.get(..5)).collect();
-    assert_eq!(calls[..5], ["execv", "fsync", "renam", "fsync", "execv"], "{trace}");
-    assert_eq!(trace.matches("fsync").count(), 2);
+    for options in ["--revision 2 --ready file:absent", "--revision 3 --trial 0"] {
+        sandbox
+            .run(&format!("strace -f -o trace -e trace=fsync,/^rename,execve flockinit -q {options} lock /bin/true"))
+            .is(0, "");
+        let trace = sandbox.read("trace");
+        let calls: Vec<_> = trace.lines().filter_map(|line| line.split_whitespace().nth(1)?.get(..5)).collect();
+        assert_eq!(calls[..5], ["execv", "fsync", "renam", "fsync", "execv"], "{trace}");
+        assert_eq!(trace.matches("fsync").count(), 2);
+    }
+}
+
+#[test]
+fn a_file_system_that_cannot_sync_a_directory_is_no_fault() {
+    require!(has_strace(), "strace");
+    let sandbox = node_with(1, 1);
+    let strace = "strace -o trace -e inject=fsync:when=2:error=EINVAL";
+    sandbox.run(&format!("{strace} flockinit -q --revision 2 --trial 0 lock puppet say:ran")).is(0, "ran\n");
+    assert_eq!(sandbox.read("lock.revision"), file_with(2, 2));
 }
 
 /// The calls of a write, as strace counts them.
@@ -260,7 +285,7 @@ fn after_a_fault_in_the_first_write_the_new_revision_has_not_started_and_the_old
     for (call, trial) in WRITE_CALLS.into_iter().flat_map(|call| [(call, "1h"), (call, "0")]) {
         let new = |fault| {
             format!(
-                "strace -o trace -e inject={call}:{fault} flockinit --revision 2 --trial {trial} lock puppet say:ran"
+                "strace -o trace -e inject={call}:{fault} flockinit --revision 2 --trial {trial} --ready file:/ lock puppet say:ran"
             )
         };
         let sandbox = node_with(1, 1);
@@ -271,43 +296,61 @@ fn after_a_fault_in_the_first_write_the_new_revision_has_not_started_and_the_old
         assert_eq!(sandbox.run(&new("signal=KILL")).stdout, "");
         let written = if trial == "0" { file_with(2, 2) } else { file_with(1, 2) };
         assert!([file_with(1, 1), written].contains(&sandbox.read("lock.revision")), "{call}");
+        sandbox.run("flockinit -q --revision 3 --trial 0 lock puppet").is(0, "");
+        assert_eq!(sandbox.list("."), ["flock", "lock", "lock.revision", "trace"]);
     }
+}
+
+/// Starts revision 2, and lets its trial pass only once strace injects this fault. Returns it, and strace.
+fn passing_with_fault(sandbox: &Sandbox, fault: &str, options: &str, steps: &str) -> (Process, Process) {
+    let line = format!("flockinit --revision 2 --trial 0.01 --ready file:flag {options} lock puppet {steps}");
+    let mut new = sandbox.start(&format!("puppet traceable exec {line}"));
+    new.stderr.expect("is unready");
+    let mut tracer = sandbox.start(&format!("strace -f -I 2 -o trace -e inject={fault} -p {}", new.pid()));
+    tracer.stderr.expect("attached");
+    sandbox.write("flag", "", 0o644);
+    (new, tracer)
 }
 
 #[test]
 fn a_write_that_fails_at_the_end_of_the_trial_is_told_and_tried_again() {
     require!(has_strace(), "strace");
-    // A failed revision writes nothing at its start, so the first write is the one at the end.
-    for call in ["fchmod", "fsync", "fsync:when=2", "/^rename", "fsync:when=2:signal=KILL"] {
-        let sandbox = node_with(1, 2);
-        let strace = format!("strace -f -I 2 -e quiet=all -o trace -e inject={call}:error=ENOSPC");
-        let mut tracer =
-            sandbox.start(&format!("{strace} flockinit --revision 2 --trial 0.05 lock puppet hold say:alive"));
-        if call.ends_with("KILL") {
-            eventually("two writers are killed", || {
-                sandbox.exists("trace") && sandbox.read("trace").matches("killed by").count() > 1
-            });
+    for fault in ["fchmod:error=ENOSPC", "fsync:error=EIO", "/^rename:error=ENOSPC", "fsync:when=2:signal=KILL"] {
+        let sandbox = node_with(1, 1);
+        let (mut new, tracer) = passing_with_fault(&sandbox, fault, "", "hold say:alive");
+        if fault.ends_with("KILL") {
+            eventually("two writers are killed", || sandbox.read("trace").matches("killed by").count() > 1);
         } else {
-            tracer.stderr.expect("not current yet, and we will try again: unable to write the revision file");
+            new.stderr.expect("not current yet, and we will try again: unable to write the revision file");
         }
         // strace lets go of it, and so ends the faults.
-        send_signal(tracer.pid(), SIGKILL);
-        tracer.stderr.expect("revision 2 is now current");
-        tracer.release();
-        tracer.stdout.expect("alive");
+        tracer.signal(SIGKILL);
+        new.stderr.expect("revision 2 is now current");
+        new.release();
+        new.stdout.expect("alive");
         assert_eq!(sandbox.read("lock.revision"), file_with(2, 2));
     }
 }
 
 #[test]
+fn the_log_agrees_with_the_file_if_the_sync_fails_after_the_rename() {
+    require!(has_strace(), "strace");
+    let sandbox = node_with(1, 1);
+    let (mut new, _tracer) = passing_with_fault(&sandbox, "fsync:when=2:error=EIO", "", "hold");
+    new.stderr.expect("a power cut may yet bring the earlier revision back");
+    new.stderr.expect("revision 2 is now current");
+    new.signal(SIGTERM);
+    assert!(!new.finish().stderr.contains("has not passed") && sandbox.read("lock.revision") == file_with(2, 2));
+}
+
+#[test]
 fn a_write_that_hangs_holds_back_no_signal_and_keeps_the_lock() {
     require!(has_strace(), "strace");
-    let (sandbox, port) = (node_with(1, 2), free_port());
-    let strace = "strace -D -f -e quiet=all -o trace -e inject=/^rename:signal=STOP";
-    let command = format!("puppet listen:127.0.0.1:{port} block:TERM report-until:TERM unlisten say:closed hold");
-    let mut new = sandbox
-        .start(&format!("{strace} flockinit --revision 2 --trial 0.5 --unlock-on-port-free {port} lock {command}"));
-    eventually("the writer hangs", || sandbox.exists("trace") && sandbox.read("trace").contains("stopped by"));
+    let (sandbox, port) = (node_with(1, 1), free_port());
+    let steps = format!("listen:127.0.0.1:{port} block:TERM report-until:TERM unlisten say:closed hold");
+    let (mut new, _tracer) =
+        passing_with_fault(&sandbox, "/^rename:signal=STOP", &format!("--unlock-on-port-free {port}"), &steps);
+    eventually("the writer hangs", || sandbox.read("trace").contains("stopped by"));
     new.signal(SIGTERM);
     new.stdout.expect("closed");
     std::thread::sleep(std::time::Duration::from_millis(100));
@@ -317,9 +360,24 @@ fn a_write_that_hangs_holds_back_no_signal_and_keeps_the_lock() {
 }
 
 #[test]
+fn a_slow_write_never_lands_on_the_numbers_of_a_later_lock_file() {
+    require!(has_strace(), "strace");
+    for call in ["fsync", "rename"] {
+        let sandbox = node_with(1, 1);
+        let (mut slow, tracer) = passing_with_fault(&sandbox, &format!("/^{call}:delay_enter=100s"), "", "hold");
+        eventually("the writer hangs", || sandbox.read("trace").contains(call));
+        std::fs::remove_file(sandbox.path("lock")).unwrap();
+        sandbox.run("flockinit -q --revision 3 --trial 0 lock puppet").is(0, "");
+        tracer.signal(SIGKILL);
+        slow.stderr.expect("unable to write the revision file");
+        assert_eq!(sandbox.read("lock.revision"), file_with(3, 3));
+    }
+}
+
+#[test]
 fn a_trial_does_not_pass_once_its_lock_file_is_gone() {
     let sandbox = node_with(1, 1);
-    let mut new = sandbox.start("flockinit --revision 2 --trial 0.5 lock puppet remove:lock hold");
+    let mut new = sandbox.start("flockinit --revision 2 --trial 0.5 --ready file:/ lock puppet remove:lock hold");
     new.stderr.expect("the lock file has been removed");
     assert_eq!(sandbox.read("lock.revision"), file_with(1, 2));
 }
@@ -340,14 +398,31 @@ fn standby_passes_only_for_a_revision_that_will_run_and_can_be_written() {
     assert!(status == 1 && answer.contains("revision 1 is retired"), "{answer}");
 
     let current = sandbox.ready("flockinit --revision 2 lock puppet say:ready hold");
-    refuses("--revision 1", "flockinit:lock", "revision 1 is retired");
+    refuses("--revision 1", "flockinit:turn", "revision 1 is retired");
     refuses("--revision 3", "flockinit:lock", "revision 3 counts as failed");
-    assert_eq!(standby("--revision 4", "flockinit:lock").0, 0);
-    let on_read_only = "puppet private-mounts read-only:~ chdir:~ exec flockinit --revision 4 lock /bin/true";
+    refuses("--revision 2", "flockinit:lock", "that of the current revision, so a stop would leave no fall-back");
+    refuses("", "flockinit:lock", "no --revision, though this lock has a revision file");
+    assert!(
+        matches!(standby("--revision 4 --ready file:/", "flockinit:lock"), (0, answer) if answer.ends_with("stopped\n"))
+    );
+    assert!(
+        matches!(standby("--revision 4 --trial 0", "flockinit:lock"), (0, answer) if answer.contains("no way back"))
+    );
+    std::fs::rename(sandbox.path("lock.revision"), sandbox.path("aside")).unwrap();
+    refuses("--revision 4 --ready file:/", "flockinit:lock", "no revision file yet");
+    let restoring = format!(
+        "-V >/dev/null; mv {} {}; $1 --standby",
+        sandbox.path("aside").display(),
+        sandbox.path("lock.revision").display()
+    );
+    let (status, answer) = ask(&sandbox, "flockinit --revision 4 lock /bin/true", "flockinit:lock", &restoring);
+    assert!(status == 1 && answer.contains("needs --ready"), "{answer}");
+    let on_read_only =
+        "puppet private-mounts read-only:~ chdir:~ exec flockinit --revision 4 --ready file:/ lock /bin/true";
     let (status, answer) = ask(&sandbox, on_read_only, "flockinit:lock", "-V >/dev/null; nsenter -t 2 -m $1 --standby");
     assert!(status == 1 && answer.contains("unable to write the revision file"), "{answer}");
     drop(current);
 
-    let _on_trial = sandbox.ready("flockinit --revision 4 lock puppet say:ready hold");
-    refuses("--revision 5", "flockinit:lock", "revision 4 is on trial");
+    let _on_trial = sandbox.ready("flockinit --revision 4 --ready file:/ lock puppet say:ready hold");
+    refuses("--revision 5 --ready file:/", "flockinit:lock", "revision 4 is on trial");
 }

@@ -19,7 +19,7 @@
 //! | Change descriptors | `open:FD,MODE,PATH` `close:FD` `close-above-2` `copy:FROM,TO` `non-blocking:FD` `broken-pipe:FD` `full-pipe:FD` |
 //! | Change files | `mkdir:PATH` `write:PATH=TEXT` `remove:PATH` `lease:PATH` `set-capability:PATH` |
 //! | Serve | `listen:ADDRESS` `unlisten` `keep-listener` `name-server:ADDRESS` `zone:PATH` |
-//! | Change the process | `chdir:PATH` `umask:OCTAL` `own-pid-in:NAME` `new-group` `new-session` `take-terminal` `subreaper` `undumpable` |
+//! | Change the process | `chdir:PATH` `umask:OCTAL` `own-pid-in:NAME` `new-group` `new-session` `take-terminal` `subreaper` `undumpable` `traceable` |
 //! | Limit it | `limit-file-size:N` `limit-descriptors:N` `limit-processes:N` |
 //! | Change its rights | `unprivileged` `no-new-privileges` `keep-capabilities` `drop-capability:N` |
 //! | Enter namespaces | `pid-1` `private-mounts` `private-network` `join:PID` `chroot:PATH` |
@@ -294,6 +294,8 @@ fn act(verb: &str, argument: &str, numbers: &[i32]) -> bool {
         }
         // `hidepid` hides such a process even from its own user.
         "undumpable" => nix::sys::prctl::set_dumpable(false).unwrap(),
+        // Yama would otherwise let only its ancestors trace it. The call fails where there is no Yama.
+        "traceable" => drop(unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY) }),
         "new-session" => check(unsafe { libc::setsid() }),
         "take-terminal" => check(unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) }),
         _ => return false,

@@ -30,6 +30,8 @@ pub struct Choices {
     pub holder: Option<Vec<u8>>,
     pub revision: Option<i64>,
     pub trial: Duration,
+    pub checks: Vec<Dependency>,
+    pub ready_timeout: Duration,
     pub never_waits: bool,
     pub timeout: Option<Duration>,
     pub conflict_status: u8,
@@ -54,6 +56,7 @@ impl Choices {
             command_inherits_lock: true,
             // After this long, the kubelet too takes a container for stable.
             trial: Duration::from_secs(600),
+            ready_timeout: Duration::from_secs(120),
             conflict_status: 1,
             // This applies to the helpers that come before it too.
             searches_path: reading.has(Key::SearchPath),
@@ -104,6 +107,11 @@ impl Choices {
             Key::Holder => self.holder = Some(values::holder_name(value)?),
             Key::Revision => self.revision = Some(values::revision(value)?),
             Key::Trial => self.trial = values::duration(value)?,
+            Key::Ready => self.checks.push(targets::dependency(value, self.searches_path)?),
+            Key::ReadyTimeout => {
+                const ZERO: &str = "zero could mean at once or never; give a length, as in 2m or 365d";
+                self.ready_timeout = values::duration_unless_zero(value)?.ok_or(ZERO)?;
+            }
 
             Key::Nonblock => self.never_waits = true,
             Key::Timeout => self.timeout = Some(values::duration(value)?),
@@ -204,7 +212,11 @@ fn goes_with(form: Key, key: Key) -> bool {
 
 fn has_helper(choices: &Choices) -> bool {
     choices.steps.iter().any(|step| matches!(step.action, StepAction::Run(_)))
-        || choices.dependencies.iter().any(|dependency| matches!(dependency.endpoint, Endpoint::Exec(_)))
+        || choices
+            .dependencies
+            .iter()
+            .chain(&choices.checks)
+            .any(|dependency| matches!(dependency.endpoint, Endpoint::Exec(_)))
 }
 
 fn unmet(needs: &[Need], choices: &Choices, operands: &[OsString]) -> Option<&'static str> {

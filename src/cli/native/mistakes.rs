@@ -152,7 +152,7 @@ pub fn about_option(given: &Given<Key>) -> Option<(Subject, String)> {
             (Subject::Nothing, oddity_in(value)?)
         }
         // A helper's words may be a script for a shell.
-        Key::WaitFor if !value.to_ascii_lowercase().contains_str("exec:") => {
+        Key::WaitFor | Key::Ready if !value.to_ascii_lowercase().contains_str("exec:") => {
             return Some((Subject::Nothing, format!("a value of {name} {}", oddity_in(value)?)));
         }
         _ => return None,

@@ -114,7 +114,12 @@ fn plan(choices: &mut Choices, operands: &[OsString], environment: &Environment)
             command_inherits: choices.command_inherits_lock,
             guards_containers: true,
             holder: choices.holder.take(),
-            revision: choices.revision.map(|number| Revision { number, trial: choices.trial }),
+            revision: choices.revision.map(|number| Revision {
+                number,
+                trial: choices.trial,
+                checks: take(&mut choices.checks),
+                ready_timeout: choices.ready_timeout,
+            }),
         }),
         free_ports: take(&mut choices.free_ports),
         steps: take(&mut choices.steps),

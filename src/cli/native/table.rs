@@ -13,6 +13,8 @@ pub enum Key {
     Holder,
     Revision,
     Trial,
+    Ready,
+    ReadyTimeout,
     Nonblock,
     Timeout,
     ConflictExitCode,
@@ -95,13 +97,15 @@ flockinit --check COMMAND | --started | --standby | --probe WHAT | --status LOCK
         row(Key::LockMode, &["--lock-mode"], "OCTAL", &[Lock], "Mode of a new lock file (default 0600)"),
         row(Key::Holder, &["--holder"], "NAME", &[Supervisor, Lock, ExclusiveLock], "Record NAME in LOCK.holder, for waiters and --status"),
         row(Key::Revision, &["--revision"], "N", &[Supervisor, Command, Lock, ExclusiveLock], "Never run once a higher revision has passed its trial"),
-        row(Key::Trial, &["--trial"], "DURATION", &[Revision], "How long a new revision must run to pass (default 10m)"),
+        row(Key::Trial, &["--trial"], "DURATION", &[Revision], "How long a new revision must be ready to pass (default 10m)"),
+        row(Key::Ready, &["--ready"], "WHAT", &[Revision], "Check that a revision is ready, as --probe would").with_secret_value(),
+        row(Key::ReadyTimeout, &["--ready-timeout"], "DURATION", &[Revision], "Stop a revision that is unready this long (default 2m)"),
     ]),
     ("Waiting", &[
         row(Key::Nonblock, &["-n", "--nonblock"], "", &[Run], "Fail at once instead of waiting"),
         row(Key::Timeout, &["-w", "--timeout", "--wait"], "DURATION", &[Run], "Give up waiting after this long"),
         row(Key::ConflictExitCode, &["-E", "--conflict-exit-code"], "N", &[Run], "Status on conflict or timeout (default 1)"),
-        row(Key::WaitFor, &["--wait-for"], "WHAT", &[Run], "Wait for file:, nonempty:, unix:, tcp:, http:// or exec:").with_secret_value(),
+        row(Key::WaitFor, &["--wait-for"], "WHAT", &[Run], "Wait for file:, nonempty:, unix:, tcp:, http(s):// or exec:").with_secret_value(),
         row(Key::WaitPortFree, &["--wait-port-free"], "PORT,...", &[Run], "With the lock, wait until TCP ports are free"),
     ]),
     ("Steps, in the order given, with the lock held", &[
@@ -184,6 +188,7 @@ Main options:
   -F, --no-fork                Become the command instead of supervising it
       --holder <NAME>          Name this holder to waiters and --status
       --revision <N>           Never run once a higher revision has proved itself
+      --ready <WHAT>           The check by which a revision proves itself
       --wait-for <WHAT>        First wait for a file, a socket or a server
       --kill-after <DURATION>  Send KILL this long after a stop request
       --log-file <PATH>        Append the command's output to a file
@@ -218,7 +223,7 @@ The command's own, or 128+n if signal n ended it or the wait. Otherwise:
 66   the lock or another input cannot be opened
 71   out of resources
 73   read-only or full, the log cannot be opened, or a step failed
-124  --max-runtime ran out
+124  --max-runtime or --ready-timeout ran out
 126  the command cannot be run
 127  the command, its loader or its interpreter was not found",
     ),

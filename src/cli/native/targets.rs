@@ -12,8 +12,8 @@ use crate::os::files::path_of;
 use crate::os::sockets::Port;
 use crate::os::text::{Shown, number, show};
 use crate::plan::{
-    Command, CopyCondition, CopyStep, Dependency, Endpoint, EnvSource, NewMode, Server, StepAction, Url, address_in,
-    port_number, split_port,
+    Command, CopyCondition, CopyStep, Dependency, Endpoint, EnvSource, NewMode, Scheme, Server, StepAction, Url,
+    address_in, port_number, split_port,
 };
 
 /// PORT, or ADDRESS:PORT. As in Go, `:PORT` means every address.
@@ -34,8 +34,7 @@ pub fn port(text: &[u8]) -> Parsed<Port> {
 }
 
 pub fn dependency(text: &[u8], searches_path: bool) -> Parsed<Dependency> {
-    const EXPECTED: &str =
-        "give file:PATH, nonempty:PATH, unix:PATH, tcp:HOST:PORT, http://HOST:PORT/PATH or exec:PROGRAM";
+    const EXPECTED: &str = "give file:PATH, nonempty:PATH, unix:PATH, tcp:HOST:PORT, http://HOST:PORT/PATH, the same with https, or exec:PROGRAM";
     let (scheme, rest) = text.split_once_str(":").ok_or(EXPECTED)?;
     // As in the URL of a KMS provider, unix:///run/kms.sock.
     let place = rest.strip_prefix(b"//").unwrap_or(rest);
@@ -52,12 +51,8 @@ pub fn dependency(text: &[u8], searches_path: bool) -> Parsed<Dependency> {
     } else if is_one_of(scheme, &["tcp"]) {
         let (host, port) = split_port(place).ok_or(EXPECTED)?;
         Endpoint::Tcp(Server::new(host, port_number(port)?)?)
-    } else if is_one_of(scheme, &["http"]) {
-        Endpoint::Http(Url::parse_typed(place.trim_ascii())?)
-    } else if is_one_of(scheme, &["https"]) {
-        return Err(
-            "there is no TLS here; use exec: with a program that has it, or tcp: to see only that the port is open",
-        );
+    } else if let Some(scheme) = Scheme::named(scheme.trim_ascii()) {
+        Endpoint::Http(Url::parse_typed(scheme, place.trim_ascii())?)
     } else if is_one_of(scheme, &["exec"]) {
         Endpoint::Exec(helper(rest, searches_path)?)
     } else {

@@ -20,6 +20,14 @@ pub enum Event {
         on_terminal: bool,
     },
     Continued,
+    /// The command's exec has succeeded.
+    Started,
+    /// The check that `StartCheck` asked for has ended.
+    Checked {
+        has_passed: bool,
+    },
+    /// The write that `WriteCurrent` asked for has ended.
+    Written(WriteOutcome),
     Ended {
         ending: Ending,
         /// Whether its own group had the terminal, so that we got none of the terminal's signals.
@@ -36,6 +44,24 @@ pub enum Event {
         pump: bool,
         processes: bool,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WriteOutcome {
+    Done,
+    /// The file is as it was.
+    Failed,
+    /// The writer was killed.
+    Unknown,
+}
+
+/// Why a revision is not ready.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unreadiness {
+    Failed,
+    /// The last success is too old.
+    Lapsed,
+    Paused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +88,15 @@ pub enum Action {
     SendToLeftovers(Signal),
     KillLeftovers,
     HurryPump,
+    /// Try each `--ready` once.
+    StartCheck,
+    KillCheck,
+    /// Keep this for the next message about readiness.
+    NoteUnreadiness(Unreadiness),
+    /// Make the revision the current one.
+    WriteCurrent,
+    /// Kill any check, and no longer show the revision as one that may yet serve.
+    EndTrial,
     Exit(u8),
 }
 
@@ -69,6 +104,12 @@ pub enum Action {
 pub enum Notice {
     StopDelayed(Signal),
     RuntimeOver,
+    Ready,
+    Unready,
+    /// The unready time has added up to `--ready-timeout`.
+    NeverReady,
+    /// A stop request or the command's end has failed the trial.
+    NotPassed,
     CommandOverdue,
     StopDuringDrain,
     PumpUnfinished,
@@ -81,7 +122,8 @@ const LONGEST_STOP: Duration = Duration::from_secs(120);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
     Request,
-    MaxRuntime,
+    /// `--max-runtime` or `--ready-timeout`.
+    OutOfTime,
     /// A signal that did not come through us.
     ForeignSignal(Signal),
     Itself,

@@ -110,14 +110,12 @@ impl World<'_> {
             None => self.check_while_running(event, &actions),
             Some(ended_at) => self.check_after_the_end(event, &actions, ended_at),
         }
-        let is_disturbed = self.ended_at.is_some() || self.held.is_some() || self.stop_passed_on_at.is_some();
-        self.promise(self.machine.runs_undisturbed() != is_disturbed, "a stop request or an end fails a trial");
     }
 
     fn check_cause(&self) {
         let is_request = |event: &Event| matches!(*event, Event::Signal { signal, .. } if self.is_stop_request(signal));
         let cause = match (self.is_out_of_time, self.history.iter().any(is_request)) {
-            (true, _) => Cause::MaxRuntime,
+            (true, _) => Cause::OutOfTime,
             (false, true) => Cause::Request,
             (false, false) => Cause::Itself,
         };
@@ -245,6 +243,7 @@ impl World<'_> {
                     );
                 }
                 Action::Announce(_) => {}
+                _ => self.promise(false, "there is no trial"),
             }
         }
         self.promise(self.has_exited || !nothing_remains, "we exit as soon as nothing remains");
@@ -289,7 +288,7 @@ impl World<'_> {
 fn explore(policy: &Supervision, is_init: bool) {
     let started = Instant::now();
     let world = World {
-        machine: Machine::new(policy, is_init, started),
+        machine: Machine::new(policy, None, is_init, started),
         policy,
         is_init,
         history: Vec::new(),

@@ -8,8 +8,11 @@ mod job_control;
 #[cfg(test)]
 mod scenarios;
 mod stop;
+mod trial;
+#[cfg(test)]
+mod trial_exploration;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use libc::{SIGINT, SIGKILL, SIGTERM};
 
@@ -17,20 +20,25 @@ use self::drain::Drain;
 use self::events::SignalHistory;
 use self::job_control::JobControl;
 use self::stop::Stop;
+use self::trial::{Progress, Trial};
 use crate::os::clock::earlier;
 use crate::plan::Supervision;
 use crate::sys::process::Ending;
 use crate::sys::signal::Signal;
 
-pub use events::{Action, Cause, Event, Notice, TICK};
+pub use events::{Action, Cause, Event, Notice, TICK, Unreadiness, WriteOutcome};
+pub use trial::{EVIDENCE_LIFETIME, TrialPolicy};
 
 /// As in timeout(1).
-const RUNTIME_EXCEEDED: u8 = 124;
+pub const OUT_OF_TIME: u8 = 124;
+/// Without `--kill-after`, a revision that we stop gets this long. No kubelet will kill it, and another waits for its lock.
+const UNREADY_KILL_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Runtime {
     Unlimited,
     Until(Instant),
+    /// We have set about ending the command.
     Exceeded,
 }
 
@@ -44,12 +52,14 @@ pub struct Machine<'a> {
     stop: Stop,
     job_control: JobControl,
     signals: SignalHistory,
+    /// `None` unless a revision is being checked.
+    trial: Option<Trial>,
     /// `None` until the command has been reaped. After that, its id may belong to another process.
     ended: Option<(Cause, Drain)>,
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(policy: &'a Supervision, is_init: bool, now: Instant) -> Self {
+    pub fn new(policy: &'a Supervision, trial: Option<TrialPolicy>, is_init: bool, now: Instant) -> Self {
         Self {
             policy,
             owns_leftovers: is_init,
@@ -57,6 +67,7 @@ impl<'a> Machine<'a> {
             stop: Stop::NotRequested,
             job_control: JobControl::new(policy.suspension),
             signals: SignalHistory::default(),
+            trial: trial.map(|policy| Trial::new(policy, now)),
             ended: None,
         }
     }
@@ -65,9 +76,9 @@ impl<'a> Machine<'a> {
         self.ended.is_some()
     }
 
-    /// Whether the command is there, and nobody has asked it to stop.
-    pub fn runs_undisturbed(&self) -> bool {
-        self.ended.is_none() && self.stop == Stop::NotRequested
+    /// The writer shares the lock, which must not be released before the write is over.
+    pub fn is_writing_revision(&self) -> bool {
+        self.trial.is_some_and(|trial| trial.is_writing())
     }
 
     pub fn cause_of_end(&self) -> Option<Cause> {
@@ -81,7 +92,7 @@ impl<'a> Machine<'a> {
     /// The status to exit with, if the command has this one.
     pub fn final_status(&self, status: u8) -> u8 {
         match self.runtime {
-            Runtime::Exceeded => RUNTIME_EXCEEDED,
+            Runtime::Exceeded => OUT_OF_TIME,
             _ if self.policy.successful_statuses.contains(&status) => 0,
             _ => status,
         }
@@ -89,13 +100,14 @@ impl<'a> Machine<'a> {
 
     /// When we must wake if no signal comes.
     pub fn wake_time(&self, now: Instant) -> Option<Instant> {
-        match (&self.ended, self.runtime) {
+        let for_command = match (&self.ended, self.runtime) {
             // The pump's exit wakes us, but that of a process from outside does not.
             (Some((_, drain)), _) => drain.has_sent_term().then_some(now + TICK),
             _ if self.job_control.due_suspension().is_some() => Some(now),
             (None, Runtime::Until(end)) => earlier(Some(end), self.stop.next_deadline()),
             (None, _) => self.stop.next_deadline(),
-        }
+        };
+        earlier(for_command, self.trial.and_then(|trial| trial.wake_time(now)))
     }
 
     pub fn step(&mut self, event: Event, now: Instant) -> Vec<Action> {
@@ -109,7 +121,8 @@ impl<'a> Machine<'a> {
                 let leftovers_had_term = drain.has_sent_term();
                 actions.extend(self.receive_during_drain(signal, leftovers_had_term, now));
             }
-            (Some(_), _) | (None, Event::Remaining { .. }) => {}
+            (Some(_), _)
+            | (None, Event::Remaining { .. } | Event::Started | Event::Checked { .. } | Event::Written(_)) => {}
             (None, Event::Signal { signal, reached_command }) => {
                 self.note_arrival(signal, now);
                 self.receive(signal, reached_command, now, &mut actions);
@@ -133,14 +146,30 @@ impl<'a> Machine<'a> {
                 self.end(ending, had_terminal, now, &mut actions);
             }
         }
+        self.follow_trial(event, now, &mut actions);
         for action in &actions {
             if let Action::Send(signal) = *action {
                 self.signals.note(signal);
             }
         }
         // A write may block on a hung volume, so every signal goes first.
-        actions.sort_by_key(|action| matches!(action, Action::RecordStop | Action::Announce(_)));
+        actions.sort_by_key(|action| matches!(action, Action::RecordStop | Action::Announce(_) | Action::EndTrial));
         actions
+    }
+
+    fn follow_trial(&mut self, event: Event, now: Instant, actions: &mut Vec<Action>) {
+        let is_disturbed = self.ended.is_some() || self.stop != Stop::NotRequested;
+        let Some(trial) = &mut self.trial else { return };
+        match trial.step(event, is_disturbed, now, actions) {
+            Progress::GoesOn => return,
+            Progress::Over => {}
+            Progress::TimedOut => {
+                self.stop.note_passed_on(self.policy.kill_after.or(Some(UNREADY_KILL_AFTER)), now);
+                self.stop_command(Notice::NeverReady, now, actions);
+            }
+        }
+        self.trial = None;
+        actions.push(Action::EndTrial);
     }
 
     fn note_arrival(&mut self, signal: Signal, now: Instant) {
@@ -154,7 +183,7 @@ impl<'a> Machine<'a> {
         let by_ctrl_c = had_terminal && ending.status() == Ending::Killed(SIGINT).status();
         let cause = match self.runtime {
             _ if by_ctrl_c => Cause::Request,
-            Runtime::Exceeded => Cause::MaxRuntime,
+            Runtime::Exceeded => Cause::OutOfTime,
             Runtime::Unlimited | Runtime::Until(_) => self.signals.cause_of(ending, now),
         };
         if by_ctrl_c || matches!(self.stop, Stop::Delayed { .. }) {
@@ -205,12 +234,7 @@ impl<'a> Machine<'a> {
 
     fn meet_deadlines(&mut self, now: Instant, actions: &mut Vec<Action>) {
         if matches!(self.runtime, Runtime::Until(end) if now >= end) {
-            (self.runtime, self.owns_leftovers) = (Runtime::Exceeded, true);
-            // `--rewrite TERM:0` drops the requests of others, and not our own.
-            let signal = self.policy.rewrite(SIGTERM).unwrap_or(SIGTERM);
-            actions.push(Action::FindDescendants);
-            self.forward(SIGTERM, Some(signal), false, now, actions);
-            actions.extend([Action::SendToDescendants(signal), Action::Announce(Notice::RuntimeOver)]);
+            self.stop_command(Notice::RuntimeOver, now, actions);
         } else if let Stop::Delayed { signal, until } = self.stop
             && now >= until
         {
@@ -226,6 +250,16 @@ impl<'a> Machine<'a> {
             ]);
             self.job_control.note_running();
         }
+    }
+
+    /// Sends a stop request of our own.
+    fn stop_command(&mut self, notice: Notice, now: Instant, actions: &mut Vec<Action>) {
+        (self.runtime, self.owns_leftovers) = (Runtime::Exceeded, true);
+        // `--rewrite TERM:0` drops the requests of others, and not our own.
+        let signal = self.policy.rewrite(SIGTERM).unwrap_or(SIGTERM);
+        actions.push(Action::FindDescendants);
+        self.forward(SIGTERM, Some(signal), false, now, actions);
+        actions.extend([Action::SendToDescendants(signal), Action::Announce(notice)]);
     }
 
     /// The drain's TERM answers the first stop request, since many servers take a second as "exit now".

@@ -28,7 +28,7 @@ fn stopped(signal: Signal, on_terminal: bool) -> Event {
 
 /// The actions that the last event leads to.
 fn last_answer(policy: &Supervision, events: &[Event]) -> Vec<Action> {
-    let mut machine = Machine::new(policy, true, *START);
+    let mut machine = Machine::new(policy, None, true, *START);
     events.iter().map(|&event| machine.step(event, *START)).last().unwrap()
 }
 
@@ -81,7 +81,7 @@ fn we_stop_only_if_job_control_stopped_the_command() {
 #[test]
 fn the_usual_drain_takes_five_seconds_and_then_nothing_keeps_us() {
     let policy = Supervision::default();
-    let mut machine = Machine::new(&policy, true, *START);
+    let mut machine = Machine::new(&policy, None, true, *START);
     assert_eq!(machine.step(ENDED, *START), [Action::TerminateLeftovers]);
     let hurried = time_of(&mut machine, ALL_REMAIN, *START, Action::HurryPump);
     let killed = time_of(&mut machine, ALL_REMAIN, hurried, Action::Announce(Notice::PumpUnfinished));
@@ -92,7 +92,7 @@ fn the_usual_drain_takes_five_seconds_and_then_nothing_keeps_us() {
 #[test]
 fn a_paused_container_loses_none_of_its_drain() {
     let policy = Supervision::default();
-    let mut machine = Machine::new(&policy, true, *START);
+    let mut machine = Machine::new(&policy, None, true, *START);
     machine.step(ENDED, *START);
     let resumed = *START + Duration::from_secs(3600);
     assert!(time_of(&mut machine, ALL_REMAIN, resumed, Action::HurryPump) - resumed > Duration::from_secs(4));
@@ -101,7 +101,7 @@ fn a_paused_container_loses_none_of_its_drain() {
 #[test]
 fn a_ctrl_c_that_only_the_command_got_starts_the_clock() {
     let policy = Supervision { kill_after: Some(GRACE), ..Supervision::default() };
-    let mut machine = Machine::new(&policy, true, *START);
+    let mut machine = Machine::new(&policy, None, true, *START);
     machine.step(Event::Ended { ending: Ending::Exited(130), had_terminal: true, waiting: SignalSet::NONE }, *START);
     assert_eq!(machine.cause_of_end(), Some(Cause::Request));
     assert_eq!(time_of(&mut machine, PROCESSES_REMAIN, *START, Action::KillLeftovers), *START + GRACE);
@@ -118,7 +118,7 @@ fn the_first_request_during_the_drain_sends_nothing_and_the_second_passes() {
 fn a_drain_that_awaits_the_output_sleeps_until_the_pump_ends_or_a_stop_is_requested() {
     let drain = DrainPolicy { timeout: GRACE, awaits_end_of_output: true, ..DrainPolicy::USUAL };
     let policy = Supervision { drain, ..Supervision::default() };
-    let mut machine = Machine::new(&policy, true, *START);
+    let mut machine = Machine::new(&policy, None, true, *START);
     assert_eq!([ENDED, ALL_REMAIN].map(|event| machine.step(event, *START)), [[], []]);
     assert_eq!(machine.wake_time(*START).map(|time| time - *START), None);
 
@@ -132,7 +132,7 @@ fn a_drain_that_awaits_the_output_sleeps_until_the_pump_ends_or_a_stop_is_reques
 fn we_sleep_until_something_is_due() {
     let policy = Supervision { kill_after: Some(GRACE), ..Supervision::default() };
     let timeout_after = |events: &[Event]| {
-        let mut machine = Machine::new(&policy, true, *START);
+        let mut machine = Machine::new(&policy, None, true, *START);
         events.iter().for_each(|&event| drop(machine.step(event, *START)));
         machine.wake_time(*START).map(|time| time - *START)
     };
@@ -145,7 +145,7 @@ fn we_sleep_until_something_is_due() {
 #[test]
 fn the_end_is_remapped_unless_the_time_ran_out() {
     let policy = Supervision { max_runtime: Some(GRACE), successful_statuses: vec![3], ..Supervision::default() };
-    let mut machine = Machine::new(&policy, true, *START);
+    let mut machine = Machine::new(&policy, None, true, *START);
     assert_eq!(machine.final_status(3), 0);
     machine.step(IDLE, *START + GRACE);
     assert_eq!((machine.final_status(3), machine.command_has_ended()), (124, false));
@@ -164,7 +164,7 @@ fn a_request_explains_only_an_end_that_can_have_followed_from_it() {
         (SIGUSR1, none, 0, Ending::Killed(SIGINT), Cause::ForeignSignal(SIGINT)),
         (SIGUSR1, term, 0, Ending::Killed(SIGTERM), Cause::Request),
     ] {
-        let mut machine = Machine::new(&policy, true, *START);
+        let mut machine = Machine::new(&policy, None, true, *START);
         machine.step(signal(received), *START);
         machine.step(Event::Ended { ending, had_terminal: false, waiting }, *START + Duration::from_secs(seconds));
         assert_eq!(machine.cause_of_end(), Some(cause), "{received} {seconds} {ending:?}");
