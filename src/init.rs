@@ -19,9 +19,7 @@ fn serve(request: Request, words: &[OsString], signals: SignalState) -> Result<u
     match request {
         Request::Run(plan) => run::follow(&plan, words, signals),
         Request::DryRun(plan) => check::dry_run(&plan, words, &interruptible()?),
-        Request::Probe(dependency, limit) => {
-            wait::dependencies::probe(&[dependency], limit, &interruptible()?).map(|()| 0)
-        }
+        Request::Probe(checks, limit) => wait::dependencies::probe(&checks, limit, &interruptible()?).map(|()| 0),
         Request::Check(command) => check::command(&command, &interruptible()?).map(|()| 0),
         Request::Started => started::probe(&interruptible()?),
         Request::Standby => standby::answer(&interruptible()?),

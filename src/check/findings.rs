@@ -136,7 +136,6 @@ impl Findings {
         self.warnings.extend(lock::warnings_about(lock, command)?);
         lock::check(path)?;
         let Some(revision) = &lock.revision else { return Ok(None) };
-        RevisionFile::check_place(path)?;
         let file = RevisionFile::beside(path)?;
         let standing = *self.standing.insert(Standing::of(revision, file.read()?));
         standing.check_has_evidence(revision)?;
@@ -196,7 +195,7 @@ impl Findings {
             || (is_copy && self.step_writes.are_inside(input))
             || self.step_writes.affect(input)
         {
-            self.leave_to_step(input)
+            self.leave_to_step(Subject::File(input.clone()))
         } else {
             // An unreadable SOURCE is a fault whatever comes to be at DEST, unless that spares us the copy.
             let reads_source =
@@ -205,7 +204,7 @@ impl Findings {
                 Err(failure) if reads_source && matches!(failure.kind(), Kind::Open(_) | Kind::NoInput) => {
                     self.judge(failure)
                 }
-                checked => self.check(output, || checked),
+                checked => self.check(Subject::File(output.clone()), || checked),
             }
         };
         if judgement == Some(Judgement::Fault) {
@@ -228,7 +227,7 @@ impl Findings {
         let is_fifo =
             fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo()) && files::descriptor_behind(path).is_none();
         // To open and close a FIFO would end its reader's input.
-        if self.check(path, || log::check(path, lock)).is_none() && is_fifo {
+        if self.check(Subject::File(path.into()), || log::check(path, lock)).is_none() && is_fifo {
             let reason =
                 format!("the log {} is a FIFO, and the start fails unless a process is reading it", show(path));
             self.push(Failure::new(Kind::System, reason).about_file(path), Judgement::Unknown);
@@ -242,7 +241,7 @@ impl Findings {
             let reason = format!("only the start reads {}, since a read may use it up", show(path));
             self.push(Failure::new(Kind::System, reason).about_file(path), Judgement::Unknown)
         } else {
-            self.check(path, || variables.load(source).map(|warning| warnings.extend(warning)))
+            self.check(source.subject(), || variables.load(source).map(|warning| warnings.extend(warning)))
         };
         self.warnings.append(&mut warnings);
         self.needs_may_be_met |= judgement.is_some_and(|judgement| judgement != Judgement::Fault)
@@ -258,7 +257,7 @@ impl Findings {
     ) -> Result<Option<Judgement>> {
         let (name, program) = (command.name(), Program::find(command, environment));
         if let Some(file) = program::files_behind(name, environment).iter().find(|file| self.step_writes.affect(file)) {
-            return Ok(self.leave_to_step(file));
+            return Ok(self.leave_to_step(Subject::Command(file.clone())));
         }
         let failure = match program.inspect(environment) {
             Ok((_, Binary { loader: None, .. })) => return Ok(None),
@@ -273,7 +272,9 @@ impl Findings {
                         ));
                     }
                     Ok(libraries) => match libraries.complaint(path_of(&loader)) {
-                        Some(_) if self.step_writes_libraries(&libraries) => return Ok(self.leave_to_step(name)),
+                        Some(_) if self.step_writes_libraries(&libraries) => {
+                            return Ok(self.leave_to_step(Subject::Command(name.into())));
+                        }
                         Some(complaint) => cannot_run(complaint),
                         None => return Ok(None),
                     },
@@ -297,13 +298,17 @@ impl Findings {
     }
 
     /// Runs a check of this path, unless a step writes that first.
-    fn check(&mut self, path: &Path, check: impl FnOnce() -> Result<()>) -> Option<Judgement> {
-        if self.step_writes.affect(path) { self.leave_to_step(path) } else { self.judge(check().err()?) }
+    fn check(&mut self, subject: Subject, check: impl FnOnce() -> Result<()>) -> Option<Judgement> {
+        if subject.file().is_some_and(|path| self.step_writes.affect(path)) {
+            self.leave_to_step(subject)
+        } else {
+            self.judge(check().err()?)
+        }
     }
 
-    fn leave_to_step(&mut self, path: &Path) -> Option<Judgement> {
-        let reason = format!("{} is not checked, since an earlier step writes there", show(path));
-        self.push(Failure::new(Kind::System, reason).about_file(path), Judgement::WrittenByStep)
+    fn leave_to_step(&mut self, subject: Subject) -> Option<Judgement> {
+        let reason = format!("the file {} is not checked, since an earlier step writes there", subject.shown()?);
+        self.push(Failure::new(Kind::System, reason).about(subject), Judgement::WrittenByStep)
     }
 
     fn judge(&mut self, failure: Failure) -> Option<Judgement> {
@@ -337,7 +342,8 @@ impl Findings {
             let directory = files::directory_of(awaited);
             awaited.starts_with(path) || path.starts_with(if directory == Path::new("/") { awaited } else { directory })
         };
-        let is_input = matches!((failure.kind(), failure.subject()), (Kind::Open(_), Subject::File(_)));
+        let is_input =
+            matches!((failure.kind(), failure.subject()), (Kind::Open(_), Subject::File(_) | Subject::Hidden(_)));
         let may_come = (is_input && self.has_dependency_ahead) || self.awaited.iter().any(is_beside);
         (self.anything_may_change && !is_read_only()) || (failure.kind().lacks_file() && may_come)
     }

@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use tracing::{debug, info};
 
 use crate::os::environment::Environment;
+use crate::os::files::show_command;
 use crate::os::text::show;
 use crate::plan::{Command, Plan, StepAction};
 use crate::process::SignalGate;
@@ -60,7 +61,9 @@ fn unchecked(plan: &Plan, findings: &Findings) -> Vec<String> {
     let mut unchecked: Vec<_> = waits.map(|awaited| format!("the wait for {awaited}")).collect();
     unchecked.extend(helpers.map(|step| format!("the step {}", step.text)));
     unchecked.extend(findings.checks.iter().map(|check| format!("the readiness of {check}")));
-    unchecked.extend(findings.list.iter().filter_map(Finding::path).map(|path| format!("the file {}", show(path))));
+    unchecked.extend(
+        findings.list.iter().filter_map(|finding| Some(format!("the file {}", finding.failure.subject().shown()?))),
+    );
     unchecked.dedup();
     unchecked
 }
@@ -73,7 +76,7 @@ pub fn command(command: &Command, signals: &SignalGate) -> Result<()> {
         Some(Finding { failure, judgement: Judgement::Fault }) => return Err(failure),
         Some(Finding { failure, judgement }) => failure.warn(&judgement.verdict_on("the start")),
         None => {
-            debug!(command = %show(command.name()), "{} can be run", show(program.file().unwrap_or(command.name())))
+            debug!(command = %show_command(command.name()), "{} can be run", show(program.file().unwrap_or(command.name())))
         }
     }
     program.warn_of_lost_capabilities();

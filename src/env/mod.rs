@@ -4,9 +4,8 @@ mod shell_word;
 mod syntax;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::{fs, io};
 
 use bstr::ByteSlice;
 use nix::fcntl::OFlag;
@@ -15,6 +14,7 @@ use nix::unistd::{SysconfVar, sysconf};
 
 use self::syntax::Assignment;
 use crate::os::environment::Environment;
+use crate::os::errors::SystemError;
 use crate::os::files;
 use crate::os::text::{Shown, show, split_while};
 use crate::plan::{Command, EnvSource};
@@ -64,18 +64,19 @@ impl Variables {
         let path = source.path();
         let name = match source {
             EnvSource::OptionalFile(_) if files::is_absent(path) => return Ok(None),
+            EnvSource::Value(key, _) if path.is_relative() => format!("the file for {}", Shown(key)),
             EnvSource::Value(key, _) => format!("{} for {}", show(path), Shown(key)),
             EnvSource::File(_) | EnvSource::OptionalFile(_) => format!("the env file {}", show(path)),
         };
         let emptiness = self
             .read_and_set(source)
-            .map_err(|failure| failure.during(format!("unable to read {name}")).about_file(path))?;
-        Ok(emptiness.map(|words| (Subject::File(path.into()), format!("{name}: {words}; has it been written yet?"))))
+            .map_err(|failure| failure.during(format!("unable to read {name}")).about(source.subject()))?;
+        Ok(emptiness.map(|words| (source.subject(), format!("{name}: {words}; has it been written yet?"))))
     }
 
     /// Returns the words for a file that has nothing in it.
     fn read_and_set(&mut self, source: &EnvSource) -> Result<Option<&'static str>> {
-        let content = read(source.path())?;
+        let content = read(source)?;
         let (assignments, emptiness) = if let EnvSource::Value(key, _) = source {
             let value = as_one_value(content)?;
             let emptiness = value.is_empty().then_some("it is empty");
@@ -123,8 +124,16 @@ pub fn is_name(text: &[u8]) -> bool {
     syntax::split_name(text).is_some_and(|(_, rest)| rest.is_empty())
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    let failure = |error| report::path::failure(Kind::Open, path, error);
+fn read(source: &EnvSource) -> Result<Vec<u8>> {
+    let path = source.path();
+    let failure = |error: io::Error| match source.subject() {
+        Subject::Hidden(_) => {
+            let cause =
+                format!("{}; its path is relative, and is not shown, since it may be the value itself", error.text());
+            Failure::new(Kind::Open(error), cause)
+        }
+        _ => report::path::failure(Kind::Open, path, error),
+    };
     // A FIFO with no writer yet would read as an empty file.
     if fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo()) {
         return Err(Failure::new(Kind::NoInput, "it is a pipe; give the path of a file"));

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 use std::fs::{self, Metadata};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -131,7 +131,7 @@ struct HolderInfo {
     record: Option<Record>,
     process: Option<Process>,
     /// What it runs, if it is a wrapper, and otherwise its own file.
-    command: Option<PathBuf>,
+    command: Option<String>,
     container: Option<String>,
     pod: Option<String>,
     /// One word, and the same for people.
@@ -144,7 +144,9 @@ impl HolderInfo {
             return None;
         }
         let plan = process.as_ref().and_then(wrappers::plan_of);
-        let own_file = || fs::read_link(processes::path_for(process.as_ref()?.thread, "exe")).ok();
+        let own_file = || {
+            fs::read_link(processes::path_for(process.as_ref()?.thread, "exe")).ok().map(|path| show(&path).to_string())
+        };
         let groups = process.as_ref().map(|process| Cgroups::of(process.thread));
         let state = match &process {
             _ if groups.as_ref().is_some_and(Cgroups::is_frozen) => ("frozen", "frozen".to_owned()),
@@ -152,7 +154,10 @@ impl HolderInfo {
             _ => progress_of(record.as_ref(), process.as_ref(), plan.as_deref()),
         };
         Some(Self {
-            command: plan.as_ref().and_then(|plan| Some(plan.job.command()?.name().to_owned())).or_else(own_file),
+            command: plan
+                .as_ref()
+                .and_then(|plan| Some(files::show_command(plan.job.command()?.name())))
+                .or_else(own_file),
             container: groups.as_ref().and_then(Cgroups::container_id),
             pod: groups.as_ref().and_then(Cgroups::pod_uid),
             record,
@@ -183,7 +188,7 @@ impl HolderInfo {
             ("since", record.map(|record| milliseconds(record.locked_at))),
             ("held", record.map(|record| Seconds(time_since(record.locked_at)).number().into())),
             ("waited", record.map(|record| Seconds(record.waited).number().into())),
-            ("command", self.command.as_ref().map(|path| show(path).to_string().into())),
+            ("command", self.command.clone().map(Value::from)),
             ("container", self.container.clone().map(Value::from)),
             ("pod_uid", self.pod.clone().map(Value::from)),
             ("state", Some(self.state.0.into())),
@@ -199,7 +204,7 @@ impl Display for HolderInfo {
         parts.extend(self.process.as_ref().map(Process::describe));
         // A record names the program already.
         if let (None, Some(command)) = (&self.record, &self.command) {
-            parts.push(format!("which runs {}", show(command)));
+            parts.push(format!("which runs {command}"));
         }
         out.write_str(&parts.join(", "))
     }

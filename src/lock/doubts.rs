@@ -1,13 +1,13 @@
 //! Locks that work, but may not be what the user meant. A start and a dry run both ask here.
 
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::sys::statfs::{FUSE_SUPER_MAGIC, FsType, NFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, statfs};
 
+use super::place;
 use super::record::Record;
+use super::revision_file::RevisionFile;
 use crate::os::environment::{Candidates, Environment};
 use crate::os::text::{Shown, file_name, show};
 use crate::os::{executable, files, mounts};
@@ -17,9 +17,12 @@ use crate::report::{Failure, Kind, Result, Subject};
 /// NFS, and SMB under its two numbers.
 const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
 
-/// Returns the warnings about this lock, or fails if it is known not to exclude.
+/// Returns the warnings about this lock, or fails if it is known not to exclude, or to lose its revision file.
 pub fn warnings_about(lock: &Lock, command: Option<&Command>) -> Result<Vec<(Subject, String)>> {
     let Some(path) = lock.path() else { return Ok(Vec::new()) };
+    if lock.revision.is_some() {
+        RevisionFile::check_place(path)?;
+    }
     let mut doubts = Vec::new();
     if executable::looks_executable(path) && !command.is_some_and(|command| runs_file(command, path)) {
         doubts.push(
@@ -29,7 +32,7 @@ pub fn warnings_about(lock: &Lock, command: Option<&Command>) -> Result<Vec<(Sub
     if lock.guards_containers {
         doubts.extend(doubt_about_file_system(path)?);
     }
-    if lock.holder.is_some() && mounts::is_mount_point(path) {
+    if lock.holder.is_some() && mounts::is_mount_point(&place::real_path(path)) {
         doubts.push(format!(
             "is a mount of its own, so its record {} is outside that volume, where other containers do not see it; lock a file in a mounted directory",
             show(&Record::path_for(path))
@@ -61,7 +64,7 @@ fn doubt_about_file_system(path: &Path) -> Result<Option<String>> {
         Ok(FUSE_SUPER_MAGIC) => Some(
             "is on a FUSE file system, where it may exclude nobody who uses another mount; put it on a local one, such as /run".into(),
         ),
-        Ok(OVERLAYFS_SUPER_MAGIC) if is_on_own_root(existing) => {
+        Ok(OVERLAYFS_SUPER_MAGIC) if mounts::is_on_own_overlay_root(existing) => {
             Some("is on this container's own overlay root, where it excludes no other container; put it on a shared volume".into())
         }
         Ok(FsType(magic)) if NETWORK_FILE_SYSTEMS.contains(&(magic as u32)) => option_that_keeps_locks_local(existing).map(|option| {
@@ -74,11 +77,4 @@ fn doubt_about_file_system(path: &Path) -> Result<Option<String>> {
 fn option_that_keeps_locks_local(path: &Path) -> Option<Vec<u8>> {
     let mut options = mounts::options_of(path)?.into_iter();
     options.find(|option| matches!(&option[..], b"nolock" | b"local_lock=all" | b"local_lock=flock" | b"nobrl"))
-}
-
-/// Only an overlay's directories carry its own device number. Another overlay is a volume.
-fn is_on_own_root(path: &Path) -> bool {
-    let device = |directory: &Path| fs::metadata(directory).map(|found| found.dev()).ok();
-    let device_at = |real: &Path| device(&real.join(".")).or_else(|| device(files::directory_of(real)));
-    fs::canonicalize(path).is_ok_and(|real| device_at(&real) == device(Path::new("/")))
 }

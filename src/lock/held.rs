@@ -1,5 +1,6 @@
 //! The proof that we have the lock, and whether its path still names the file that we locked.
 
+use std::cell::Cell;
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
@@ -25,16 +26,23 @@ pub struct Held {
     /// `None` for a lock on a descriptor that we were given.
     pub path: Option<PathBuf>,
     is_passed_on: bool,
+    is_released: Cell<bool>,
 }
 
 impl Held {
     pub(super) fn new(locked: LockFile, path: Option<PathBuf>, is_passed_on: bool) -> Self {
-        Self { locked, path, is_passed_on, record: None }
+        Self { locked, path, is_passed_on, is_released: Cell::new(false), record: None }
     }
 
     /// The descriptor that the command is to inherit, if there is one.
     pub fn for_command(&self) -> Option<BorrowedFd<'_>> {
-        self.is_passed_on.then(|| self.locked.file.as_fd())
+        // Of a descriptor that we were given, the command inherits the original, and not our copy.
+        (self.is_passed_on && self.path.is_some()).then(|| self.locked.file.as_fd())
+    }
+
+    /// Whether our exit would free it while the command's processes are still there.
+    pub fn is_ours_alone(&self) -> bool {
+        !self.is_passed_on && !self.is_released.get()
     }
 
     /// The descriptors through which a forked child would keep the lock, and the record's claim to it.
@@ -66,6 +74,7 @@ impl Held {
     /// Releases the lock for the command too, which shares it with us.
     pub fn release(&self) -> io::Result<()> {
         FileExt::unlock(&self.locked.file)?;
+        self.is_released.set(true);
         if let Some(record) = &self.record {
             record.note_release();
         }
@@ -74,7 +83,8 @@ impl Held {
 
     /// After `release`. False if another has it, the path names another file by now, or we cannot tell.
     pub(super) fn try_to_take_again(&self) -> bool {
-        FileExt::try_lock_exclusive(&self.locked.file).is_ok() && self.check_is_in_place().is_ok()
+        self.is_released.set(FileExt::try_lock_exclusive(&self.locked.file).is_err());
+        !self.is_released.get() && self.check_is_in_place().is_ok()
     }
 
     pub fn metadata(&self) -> io::Result<Metadata> {

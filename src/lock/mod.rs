@@ -4,13 +4,14 @@ mod candidate;
 mod doubts;
 mod held;
 mod own_record;
+mod place;
 mod record;
 pub mod revision;
 mod revision_file;
 mod revision_mark;
 pub mod turn;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -49,8 +50,9 @@ const MOST_ROUNDS: u32 = 10_000;
 pub fn acquire(lock: &Lock, waiter: &mut Waiter) -> Result<Held> {
     let (path, creation) = match &lock.target {
         LockTarget::Path(path, creation) => (path, *creation),
-        // The command inherits the original descriptor, and not our copy of it.
-        LockTarget::Descriptor(number) => return Ok(Held::new(lock_descriptor(lock, *number, waiter)?, None, false)),
+        LockTarget::Descriptor(number) => {
+            return Ok(Held::new(lock_descriptor(lock, *number, waiter)?, None, lock.command_inherits));
+        }
     };
     let file = lock_path(lock, path, creation, waiter)?;
     debug!(lock = %show(path), "locked {}", show(path));
@@ -127,8 +129,10 @@ fn await_holder_of_earlier_file(file: &LockFile, path: &Path, waiter: &mut Waite
         return Ok(());
     }
     let owner = record_file.metadata().map_err(|error| lock_failure(path, error))?.uid();
-    // Anyone else who may write to the directory could otherwise hold up every start.
-    if ![0, geteuid().as_raw(), locked.uid()].contains(&owner) {
+    let owns_directory =
+        fs::metadata(files::directory_of(&place::real_path(path))).is_ok_and(|found| found.uid() == owner);
+    // Anyone else who may write to the directory, as in /tmp, could otherwise hold up every start.
+    if !owns_directory && ![0, geteuid().as_raw(), locked.uid()].contains(&owner) {
         warn!(lock = %show(path), "not waiting for {}, whose record says that it holds an earlier {}, since uid {owner} wrote that record", record.who(), show(path));
         return Ok(());
     }
@@ -147,9 +151,11 @@ fn take(lock: &Lock, file: &LockFile, name: &Path, waiter: &mut Waiter) -> Resul
             Err(error) if matches!(error.errno(), Errno::EWOULDBLOCK | Errno::EACCES | Errno::EINTR) => {}
             answer => return Ok(answer),
         }
-        waiter.begin(awaited, || format!("held by {}", describe_holder(lock, file, name)))?;
+        // A search of every process would delay a start for which the lock comes free meanwhile.
+        let find = if waiter.deadline.allows_waiting() { lock_holders::find_if_taker } else { lock_holders::find };
+        waiter.begin(awaited, || format!("held by {}", describe_holder(file.file.metadata(), name, find)))?;
     }
-    let obstacle = || format!("still held by {}", describe_holder(lock, file, name));
+    let obstacle = || format!("still held by {}", describe_holder(file.file.metadata(), name, lock_holders::find));
     match waiter.block_on(awaited, obstacle, || call(lock, &file.file, true))? {
         // SMB reports a conflict this way, even to a call that asks to wait.
         Err(error) if error.errno() == Errno::EACCES => Err(waiter.deadline.conflict(awaited, &error.text())),
@@ -176,15 +182,13 @@ fn call(lock: &Lock, file: &File, block: bool) -> io::Result<()> {
     }
 }
 
-fn describe_holder(lock: &Lock, file: &LockFile, path: &Path) -> String {
-    // The search must not delay the start, so it ends as soon as the lock can be had.
-    let has_time = clock::for_at_most(Duration::from_millis(50));
-    let may_go_on = || has_time() && call(lock, &file.file, false).is_err();
+/// This gets no descriptor, since advice only reads.
+fn describe_holder(locked: io::Result<Metadata>, path: &Path, find: lock_holders::Finder) -> String {
     let describe = |locked| match Record::of_holder(path, &locked) {
         Some(record) => Some(record.describe()),
-        None => Some(lock_holders::find(path, &locked, &may_go_on)?.describe()),
+        None => Some(find(path, &locked, &clock::for_at_most(Duration::from_millis(50)))?.describe()),
     };
-    file.file.metadata().ok().and_then(describe).unwrap_or("another process".into())
+    locked.ok().and_then(describe).unwrap_or("another process".into())
 }
 
 fn open_failure(path: &Path, error: io::Error) -> Failure {

@@ -49,7 +49,7 @@ impl OwnRecord {
             let record = Record {
                 name,
                 host: show(&gethostname().unwrap_or_default()).to_string(),
-                program: show(program.unwrap_or(Path::new(""))).to_string(),
+                program: program.map(files::show_command).unwrap_or_default(),
                 lock_inode: lock_file.ino(),
                 waited,
                 locked_at: SystemTime::now(),

@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use bstr::ByteSlice;
 use nix::fcntl::OFlag;
 
+use super::place;
 use crate::os::clock::{show_date, since_epoch, time_since};
 use crate::os::files;
 use crate::os::signal_names::SignalName;
@@ -19,6 +20,7 @@ use crate::os::text::{Seconds, Shown, number};
 use crate::sys::fd;
 use crate::sys::process::Ending;
 
+const SUFFIX: &str = ".holder";
 const FIRST_LINE: &str = "flockinit-holder 1\n";
 /// Our own records are far smaller, even with the longest path.
 const LARGEST: usize = 32 * 1024;
@@ -74,14 +76,21 @@ impl End {
 
 impl Record {
     pub fn path_for(lock: &Path) -> PathBuf {
-        files::with_suffix(lock, ".holder")
+        files::with_suffix(&place::real_path(lock), SUFFIX)
     }
 
     /// The record beside this lock, and its file if its writer still claims the lock.
     pub fn read(lock: &Path) -> Option<(Self, Option<File>)> {
-        let path = Self::path_for(lock);
-        fs::symlink_metadata(&path).ok().filter(Metadata::is_file)?;
-        let file = files::open_at_once(&path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0).ok()?;
+        // Up to 0.5.0, a holder put its record beside the lock as it had spelled that.
+        let mut paths = vec![files::with_suffix(lock, SUFFIX), Self::path_for(lock)];
+        paths.dedup();
+        let records = paths.iter().filter_map(|path| Self::read_from(path));
+        records.max_by_key(|(record, claimed)| (claimed.is_some(), record.locked_at))
+    }
+
+    fn read_from(path: &Path) -> Option<(Self, Option<File>)> {
+        fs::symlink_metadata(path).ok().filter(Metadata::is_file)?;
+        let file = files::open_at_once(path, OFlag::O_RDONLY | OFlag::O_NOFOLLOW, 0).ok()?;
         // This is asked first, so that the content of a record with no writer is final.
         let is_locked = fd::has_range_writer(file.as_fd()).ok()?;
         let record = Self::parse(&files::read_up_to(&file, LARGEST).ok().filter(|content| content.len() <= LARGEST)?)?;

@@ -14,6 +14,7 @@ use nix::fcntl::{OFlag, renameat};
 use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 use nix::unistd::{AccessFlags, UnlinkatFlags, geteuid, unlinkat};
 
+use super::place;
 use crate::os::errors::{SystemError, if_present};
 use crate::os::files::bytes_of;
 use crate::os::text::{number, show};
@@ -48,13 +49,18 @@ pub struct RevisionFile {
 }
 
 impl RevisionFile {
-    /// It lies beside the real lock, so that every symlink to that leads to the same one.
     pub fn path_for(lock: &Path) -> PathBuf {
-        files::with_suffix(&files::link_target(lock.components().as_path()), SUFFIX)
+        files::with_suffix(&Self::named_after(lock), SUFFIX)
+    }
+
+    /// Up to 0.5.0, a LOCK of `.` had its file under that very name. Such a file stays in use, as those versions read it.
+    fn named_after(lock: &Path) -> PathBuf {
+        let earlier = files::link_target(lock.components().as_path());
+        if files::is_taken(&files::with_suffix(&earlier, SUFFIX)) { earlier } else { place::real_path(lock) }
     }
 
     pub fn beside(lock: &Path) -> Result<Self> {
-        let real_lock = files::link_target(lock.components().as_path());
+        let real_lock = Self::named_after(lock);
         let path = files::with_suffix(&real_lock, SUFFIX);
         let lock_name = real_lock.iter().next_back().unwrap_or_default().into();
         let directory = files::open_at_once(files::directory_of(&path), OFlag::O_PATH, 0);
@@ -62,13 +68,15 @@ impl RevisionFile {
     }
 
     /// Refuses a lock beside which the file would be lost.
-    pub fn check_place(lock: &Path) -> Result<()> {
+    pub(super) fn check_place(lock: &Path) -> Result<()> {
         let path = Self::path_for(lock);
         let directory = files::directory_of(&path);
         let cause = if statfs(directory)
             .is_ok_and(|system| [TMPFS_MAGIC, RAMFS_MAGIC].contains(&system.filesystem_type()))
         {
             "it is on tmpfs, so a reboot would forget which revision is current; put it on the node's disk, as in /var/lib/flockinit"
+        } else if mounts::is_on_own_overlay_root(directory) && !mounts::differ(lock, directory) {
+            "it is on this container's own root, so a restart would forget which revision is current; put it on a volume from the node's disk, as in /var/lib/flockinit"
         } else if mounts::differ(lock, directory) {
             "it is a mount of its own, so the revision file beside it would be outside that volume; lock a file in a mounted directory"
         } else {

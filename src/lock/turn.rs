@@ -22,7 +22,6 @@ pub fn wait_for<'a>(
     waiter: &mut Waiter,
     acquire: impl Fn(&mut Waiter) -> Result<Held>,
 ) -> Result<(Held, Option<Candidate<'a>>)> {
-    RevisionFile::check_place(path)?;
     let awaited = Awaited::Turn(revision.number, path);
     // This look is only to tell the user early. The holder may yet undo its write, so the one under the lock decides.
     if let Ok(found) = RevisionFile::beside(path).and_then(|file| file.read()) {

@@ -13,7 +13,6 @@ use nix::unistd::{Gid, Uid, fchown};
 
 use crate::os::errors::SystemError;
 use crate::os::files;
-use crate::sys::fd::STDOUT;
 
 pub const APPEND: OFlag = OFlag::O_WRONLY.union(OFlag::O_APPEND);
 
@@ -102,11 +101,6 @@ impl CurrentFile {
 
     pub fn ends_within_line(&self) -> bool {
         self.path.as_ref().zip(self.file.as_ref()).is_some_and(|(path, file)| ends_within_line(path, file))
-    }
-
-    pub fn is_stdout(&self) -> bool {
-        let stdout = STDOUT.try_clone_to_owned().and_then(|stdout| File::from(stdout).metadata());
-        stdout.is_ok_and(|stdout| files::is_same(&stdout, &self.last_seen))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::os::clock::{nap, time_until};
 use crate::os::descriptors;
 use crate::os::errors::SystemError;
 
-const BUFFER_SIZE: usize = 128 * 1024;
+pub const BUFFER_SIZE: usize = 128 * 1024;
 /// How long the start of a line waits for its end, so that both go out in one write.
 const LINE_TIMEOUT: Duration = Duration::from_millis(50);
 /// Giving up on the pipe ends the command with SIGPIPE, so one failed read is not enough.

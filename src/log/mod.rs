@@ -6,6 +6,7 @@ mod line_reader;
 mod pump;
 mod retention;
 mod rotated_files;
+mod stdout_copy;
 mod tail;
 mod warnings;
 mod writer;

@@ -8,22 +8,21 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use libc::{SIGALRM, SIGCONT};
-use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::PollFlags;
 use tracing::warn;
 
 use super::current_file::CurrentFile;
 use super::handshake::Handshake;
-use super::line_reader::LineReader;
+use super::line_reader::{BUFFER_SIZE, LineReader};
+use super::stdout_copy::{StdoutCopy, is_stdout};
 use super::writer::LogWriter;
-use crate::os::errors::SystemError;
 use crate::os::process_name::OriginalName;
 use crate::os::text::show;
 use crate::os::{descriptors, processes};
 use crate::plan::PumpOptions;
 use crate::process::reaper::{self, Watch};
 use crate::report::{Failure, Result};
-use crate::sys::fd::STDOUT;
 use crate::sys::process::Ending;
 use crate::sys::signal::{Disposition, SignalSet};
 use crate::sys::signal_state::SignalState;
@@ -46,6 +45,11 @@ pub struct Pump {
 }
 
 impl Pump {
+    /// A pipe, a terminal or a socket can be neither truncated nor rotated, and a pump could only lose what it holds.
+    pub fn is_of_use(log: &File, options: &PumpOptions) -> bool {
+        log.metadata().map_or(true, |log| log.is_file() || (options.also_stdout && !is_stdout(&log)))
+    }
+
     /// Starts a pump that writes to `file`. Returns it, and the pipe that the command is to write to.
     pub fn start(
         file: File,
@@ -56,9 +60,10 @@ impl Pump {
     ) -> Result<(Self, OwnedFd)> {
         let start = || -> io::Result<_> {
             let (pipe, writer) = descriptors::pipe()?;
+            let also_stdout = options.also_stdout && !is_stdout(&file.metadata()?);
             let (file, handshake) = (CurrentFile::new(file, path)?, Handshake::new()?);
             file.share_writers_with(&pipe);
-            let options = PumpOptions { also_stdout: options.also_stdout && !file.is_stdout(), ..options };
+            let options = PumpOptions { also_stdout, ..options };
             let mut pump = Self {
                 process: None,
                 started: Instant::now(),
@@ -104,10 +109,24 @@ impl Pump {
             self.handshake.end_change();
             warn!(
                 path = %show(&self.path),
-                "the log pump ended with status {status}; starting another, but what it had read and not written is lost"
+                "the log pump ended with status {status}; starting another, but what it had read and not written is lost, which is at most {BUFFER_SIZE} bytes"
             );
         }
         status == 0
+    }
+
+    /// Call this when we give up on a pump that is still there. It empties the pipe, to count what is lost.
+    pub fn warn_of_unfinished_work(&self) {
+        // A pipe can be made no larger than a mebibyte without privileges.
+        let (mut unread, mut piece) = (0, vec![0; 1 << 20]);
+        // The pump may wake and take it first, and we must not block.
+        if fcntl(&self.pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).is_ok() {
+            unread = nix::unistd::read(&self.pipe, &mut piece).unwrap_or(0);
+        }
+        warn!(
+            path = %show(&self.path),
+            "the log pump did not finish in time, so {unread} bytes are lost, and at most {BUFFER_SIZE} more that it had read; a longer --drain-timeout gives it more time"
+        );
     }
 
     /// When to call `restart_if_due` next.
@@ -170,39 +189,12 @@ fn copy(pipe: &File, log: &mut LogWriter, also_stdout: bool, handshake: Handshak
     while let Some(lines) = reader.next(log.sync_time()) {
         // The file comes first, since a stalled reader of stdout blocks us.
         log.write(lines);
-        stdout.take_if(|copy| !copy.write(lines, handshake));
+        if let Some(copy) = &mut stdout {
+            copy.write(lines, handshake);
+        }
     }
     log.finish();
-}
-
-#[derive(Default)]
-struct StdoutCopy {
-    last_error: Option<Errno>,
-}
-
-impl StdoutCopy {
-    /// Returns false once the copy has ended for good.
-    fn write(&mut self, mut bytes: &[u8], handshake: Handshake) -> bool {
-        while !bytes.is_empty() {
-            let written = match descriptors::write(STDOUT, bytes).map_err(|error| error.errno()) {
-                // Someone who shares our stdout has made it non-blocking, or the supervisor has woken us.
-                Err(Errno::EAGAIN | Errno::EINTR) if handshake.must_finish() => Ok(0),
-                Err(Errno::EAGAIN | Errno::EINTR) => descriptors::wait_for_room(STDOUT).map(|()| 0),
-                written => written,
-            };
-            match written {
-                Ok(written) => bytes = &bytes[written..],
-                Err(errno) => {
-                    if self.last_error.replace(errno) != Some(errno) {
-                        warn!("unable to copy the log to stdout: {}", errno.text());
-                    }
-                    return !matches!(errno, Errno::EPIPE | Errno::EBADF);
-                }
-            }
-            if !bytes.is_empty() && handshake.must_finish() {
-                return false;
-            }
-        }
-        true
+    if let Some(copy) = stdout {
+        copy.report_loss();
     }
 }

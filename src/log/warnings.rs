@@ -1,8 +1,8 @@
 //! Tells the user what goes wrong with the log and how much that costs, without flooding stderr.
 
-use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use nix::errno::Errno;
 use tracing::warn;
@@ -23,9 +23,22 @@ pub enum Task {
 }
 
 #[derive(Default)]
-struct Loss {
+pub struct Loss {
     bytes: u64,
     lines: u64,
+}
+
+impl Loss {
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.bytes += bytes.len() as u64;
+        self.lines += bytes.iter().filter(|&&byte| byte == b'\n').count() as u64;
+    }
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} lines ({} bytes)", self.lines, self.bytes)
+    }
 }
 
 pub struct LogWarnings<'a> {
@@ -79,9 +92,7 @@ impl<'a> LogWarnings<'a> {
     }
 
     pub fn count_as_lost(&mut self, bytes: &[u8]) {
-        let loss = self.unreported_loss.get_or_insert_default();
-        loss.bytes += bytes.len() as u64;
-        loss.lines += bytes.iter().filter(|&&byte| byte == b'\n').count() as u64;
+        self.unreported_loss.get_or_insert_default().add(bytes);
     }
 
     pub fn note_successful_write(&mut self) {
@@ -91,8 +102,8 @@ impl<'a> LogWarnings<'a> {
     }
 
     pub fn report_loss(&mut self) {
-        let Some(Loss { bytes, lines }) = self.unreported_loss.take() else { return };
-        warn!(path = %show(self.path), "the log {} lost {lines} lines ({bytes} bytes)", show(self.path));
+        let Some(loss) = self.unreported_loss.take() else { return };
+        warn!(path = %show(self.path), "the log {} lost {loss}", show(self.path));
         self.next_loss_report = Instant::now() + LOSS_REPORT_INTERVAL;
         // If the same trouble comes back, it is a new event.
         self.reported.retain(|(task, _)| !matches!(task, Task::Write | Task::Reopen));

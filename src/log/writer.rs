@@ -13,7 +13,7 @@ use super::handshake::Handshake;
 use super::rotated_files::RotatedFiles;
 use super::warnings::{LogWarnings, Task};
 use crate::os::descriptors;
-use crate::os::errors::{SystemError, retry};
+use crate::os::errors::SystemError;
 use crate::plan::PumpOptions;
 
 /// A longer line may be split between files.
@@ -128,8 +128,11 @@ impl<'a> LogWriter<'a> {
     fn append(&mut self, bytes: &mut &[u8]) -> io::Result<()> {
         let file = self.file.descriptor().ok_or(Errno::EBADF)?;
         while !bytes.is_empty() {
-            let (written, rest) = match retry(|| descriptors::write(file, bytes)) {
-                Err(error) if error.errno() == Errno::EAGAIN && !self.handshake.must_finish() => {
+            let (written, rest) = match descriptors::write(file, bytes) {
+                // The log is a stream whose reader is slow. Once we must finish, we count what it has not taken.
+                Err(error)
+                    if matches!(error.errno(), Errno::EAGAIN | Errno::EINTR) && !self.handshake.must_finish() =>
+                {
                     descriptors::wait_for_room(file)?;
                     continue;
                 }

@@ -16,7 +16,7 @@ use nix::sys::statfs::statfs;
 use nix::sys::statvfs::FsFlags;
 use nix::unistd::{AccessFlags, access, faccessat, geteuid};
 
-use super::text::number;
+use super::text::{Shown, number, show, split_while};
 use crate::os::errors::SystemError;
 use crate::sys::fd;
 
@@ -203,6 +203,17 @@ pub fn check_writable(path: &Path) -> io::Result<()> {
         Err(Errno::ENXIO.into())
     } else {
         check_access(path, AccessFlags::W_OK)
+    }
+}
+
+/// A command's name for a message. One that names no file may be a whole command line, or a variable with its value,
+/// so only its first word is shown.
+pub fn show_command(name: &Path) -> String {
+    match split_while(bytes_of(name), |byte| !byte.is_ascii_whitespace() && *byte != b'=') {
+        (start, [separator, rest @ ..]) if !rest.is_empty() && !is_taken(name) => {
+            format!("{}{}...", Shown(start), char::from(*separator))
+        }
+        _ => show(name).to_string(),
     }
 }
 

@@ -18,13 +18,22 @@ use super::text::{file_name, show};
 /// A search ends once this says no, since a node may have a million descriptors open, and as many locks.
 type MayGoOn<'a> = &'a dyn Fn() -> bool;
 
+pub type Finder = fn(&Path, &Metadata, MayGoOn) -> Option<Process>;
+
 /// A live process that has the lock.
 pub fn find(path: &Path, file: &Metadata, may_go_on: MayGoOn) -> Option<Process> {
+    find_if_taker(path, file, may_go_on).or_else(|| search(|_, link| leads_to(link, file), may_go_on))
+}
+
+/// The process that took the lock, if it still has it. This needs no search.
+pub fn find_if_taker(path: &Path, file: &Metadata, may_go_on: MayGoOn) -> Option<Process> {
     // We may not be allowed to see the taker's descriptors. Then we take the kernel's word for it.
-    let is_file = |link: &Path| fs::metadata(link).is_ok_and(|open| files::is_same(&open, file));
-    let taker = taker(path, file, may_go_on)
-        .filter(|taker| has_locked_descriptor(taker.thread, is_file, may_go_on) != Some(false));
-    taker.or_else(|| search(|_, link| is_file(link), may_go_on))
+    taker(path, file, may_go_on)
+        .filter(|taker| has_locked_descriptor(taker.thread, |link| leads_to(link, file), may_go_on) != Some(false))
+}
+
+fn leads_to(link: &Path, file: &Metadata) -> bool {
+    fs::metadata(link).is_ok_and(|open| files::is_same(&open, file))
 }
 
 /// A live process that has a lock on a deleted file that had this path, or this inode number beside it.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use nix::fcntl::OFlag;
+use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
 
 use super::files;
 use super::text::{number, words_of};
@@ -31,6 +32,14 @@ pub fn differ(one: &Path, other: &Path) -> bool {
 
 pub fn is_mount_point(path: &Path) -> bool {
     !path.is_symlink() && differ(path, files::directory_of(path))
+}
+
+/// Only an overlay's directories carry its own device number. Another overlay is a volume.
+pub fn is_on_own_overlay_root(path: &Path) -> bool {
+    let device = |directory: &Path| fs::metadata(directory).map(|found| found.dev()).ok();
+    let device_at = |real: &Path| device(&real.join(".")).or_else(|| device(files::directory_of(real)));
+    statfs(path).is_ok_and(|system| system.filesystem_type() == OVERLAYFS_SUPER_MAGIC)
+        && fs::canonicalize(path).is_ok_and(|real| device_at(&real) == device(Path::new("/")))
 }
 
 /// Every mount point. `None` without /proc.

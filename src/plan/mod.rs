@@ -12,7 +12,7 @@ use libc::{SIGINT, SIGTERM};
 use nix::sys::socket::UnixAddr;
 
 use crate::os::sockets::Port;
-use crate::report::MessageFormat;
+use crate::report::{MessageFormat, Subject};
 use crate::sys::signal::{Signal, SignalSet};
 
 pub use redacted::Redacted;
@@ -28,8 +28,8 @@ pub enum Request {
     Check(Command),
     Started,
     Standby,
-    /// One try, which must succeed within this time.
-    Probe(Dependency, Duration),
+    /// One try of each. All must succeed within this time.
+    Probe(Vec<Dependency>, Duration),
     /// Say who holds this lock.
     Status(PathBuf, MessageFormat),
     Install(PathBuf),
@@ -221,6 +221,14 @@ impl EnvSource {
     pub fn path(&self) -> &Path {
         let (Self::File(path) | Self::OptionalFile(path) | Self::Value(_, path)) = self;
         path
+    }
+
+    /// In `KEY=secret`, a value stands where a path should. Few values start with a slash.
+    pub fn subject(&self) -> Subject {
+        match self {
+            Self::Value(_, path) if path.is_relative() => Subject::Hidden(path.clone()),
+            _ => Subject::File(self.path().into()),
+        }
     }
 }
 

@@ -179,7 +179,7 @@ impl Child {
     /// Ends it, unless the watch has seen it end, and returns its status if it has. This fails after a stop request.
     pub fn finish(&self, watched: Watched) -> Result<Option<u8>> {
         if self.watch.send(self.end_signal).is_ok() {
-            reaper::outlast(Children::One(self.watch.pid), Instant::now() + KILL_TIMEOUT);
+            reaper::outlast(Children::One(self.watch.pid), Some(Instant::now() + KILL_TIMEOUT));
         }
         match watched {
             Watched::Ended(status) => Ok(Some(status)),

@@ -151,11 +151,14 @@ fn deliver(pid: Pid, change: Change) -> bool {
 }
 
 /// Reaps these children as they end, until none is left or the deadline passes. SIGCHLD must be blocked.
-pub fn outlast(children: Children, deadline: Instant) {
+pub fn outlast(children: Children, deadline: Option<Instant>) {
     let mut receiver = SignalReceiver::new(SignalSet::of(SIGCHLD));
     // The usual error means that none is left. After any other, they are reaped later.
-    while collect_from(children, drop).is_ok() && sys::process::has(children) && Instant::now() < deadline {
-        receiver.next(Some(deadline), None);
+    while collect_from(children, drop).is_ok()
+        && sys::process::has(children)
+        && deadline.is_none_or(|deadline| Instant::now() < deadline)
+    {
+        receiver.next(deadline, None);
     }
 }
 

@@ -75,7 +75,8 @@ fn unreachable(path: &Path, error: &io::Error) -> Fault {
     let whole = files::bytes_of(path);
     let (first_word, rest) = split_while(whole, |byte| !byte.is_ascii_whitespace());
     let detail = if rest.is_empty() || !is_executable(path_of(first_word)) {
-        obstacle(path)
+        // What follows the first word may be a secret.
+        obstacle(if files::is_taken(path) { path } else { path_of(split_while(first_word, |&byte| byte != b'=').0) })
             .or_else(|| (errno == Errno::ENOENT).then(|| "check the path, and that the image has it".to_owned()))
     } else if rest.trim_ascii().is_empty() {
         Some("the path ends in white space; remove it".to_owned())

@@ -15,7 +15,6 @@ use super::lookup::Program;
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
 use crate::os::terminal::Terminal;
-use crate::os::text::show;
 use crate::os::{descriptors, executable, files, processes};
 use crate::plan::{Command, Grouping};
 use crate::process::{Child, Lifetime, StartError};
@@ -210,7 +209,7 @@ fn set_priorities(command: &Command) {
     let io_priority = command.io_priority.map(|io| sys::process::set_io_priority(io.class, io.level));
     for (option, answer) in [("--nice", niceness), ("--ionice", io_priority)] {
         if let Some(Err(errno)) = answer {
-            warn!(command = %show(command.name()), "going on without {option}: {}; add the SYS_NICE capability", errno.text());
+            warn!(command = %files::show_command(command.name()), "going on without {option}: {}; add the SYS_NICE capability", errno.text());
         }
     }
 }

@@ -12,6 +12,7 @@ use super::inspection::{self, Binary, Fault, is_executable};
 use crate::os::environment::{Candidates, Environment, ExecError};
 use crate::os::errors::SystemError;
 use crate::os::executable::{FileFormat, FormatCache, Shebang};
+use crate::os::files::show_command;
 use crate::os::text::{Shown, file_name, show, words_of};
 use crate::plan::Command;
 use crate::report::path::with_detail;
@@ -143,7 +144,7 @@ impl Program {
 
     /// `path` is the candidate that cannot run.
     pub fn failure(&self, path: &Path, kind: Kind, cause: String) -> Failure {
-        let failure = Failure::new(kind, cause).during(format!("unable to run {}", show(path)));
+        let failure = Failure::new(kind, cause).during(format!("unable to run {}", show_command(path)));
         let failure =
             if self.after_lock.is_some() && is_second_lock(&self.name) { failure.with_hint(ONE_LOCK) } else { failure };
         suspect_forgotten_lock(failure.about(Subject::Command(self.name.clone())), self.after_lock.as_deref())

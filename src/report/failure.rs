@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use tracing::{error, info, warn};
 
 use crate::os::errors::SystemError;
+use crate::os::files::show_command;
 use crate::os::text::{Seconds, show};
 use crate::sys::process::Ending;
 use crate::sys::signal::Signal;
@@ -22,6 +23,8 @@ pub enum Subject {
     Lock(PathBuf),
     Command(PathBuf),
     File(PathBuf),
+    /// A path that may be a secret, which was written in a path's place. It is never shown.
+    Hidden(PathBuf),
 }
 
 impl Subject {
@@ -30,7 +33,16 @@ impl Subject {
     }
 
     pub fn file(&self) -> Option<&Path> {
-        if let Self::Lock(path) | Self::Command(path) | Self::File(path) = self { Some(path) } else { None }
+        match self {
+            Self::Nothing => None,
+            Self::Lock(path) | Self::Command(path) | Self::File(path) | Self::Hidden(path) => Some(path),
+        }
+    }
+
+    /// As much of its path as a message may have.
+    pub fn shown(&self) -> Option<String> {
+        let hidden = matches!(self, Self::Hidden(_)).then(|| "of --env-from-file".to_owned());
+        self.lock().or_else(|| self.command()).or_else(|| self.path()).or(hidden)
     }
 
     /// This and the next two are the values of a tracing event's fields.
@@ -39,7 +51,7 @@ impl Subject {
     }
 
     pub fn command(&self) -> Option<String> {
-        if let Self::Command(path) = self { Some(show(path).to_string()) } else { None }
+        if let Self::Command(path) = self { Some(show_command(path)) } else { None }
     }
 
     pub fn path(&self) -> Option<String> {

@@ -24,9 +24,9 @@ impl LockFiles<'_> {
     pub fn spare(self, file: &Metadata) -> Done {
         if self.is_lock(file) {
             refuse(IS_LOCK)
-        } else if self.0.is_some_and(|lock| lock.holder.is_some()) && self.is_beside(Record::path_for, file) {
+        } else if self.is_beside(Record::path_for, file) {
             refuse("that would remove or replace the holder record")
-        } else if self.0.is_some_and(|lock| lock.revision.is_some()) && self.is_beside(RevisionFile::path_for, file) {
+        } else if self.is_beside(RevisionFile::path_for, file) {
             refuse("that would remove or replace the revision file")
         } else {
             Ok(())

@@ -20,12 +20,15 @@ use crate::os::text::Seconds;
 use crate::plan::Supervision;
 use crate::process::{Descendants, Search, SignalReceiver, reaper};
 use crate::report::{Failure, Result};
-use crate::sys::process::{Change, Ending};
+use crate::sys;
+use crate::sys::process::{Change, Children, Ending};
 use crate::sys::signal;
 use crate::sys::signal::{Arrival, Signal, SignalSet};
 
 /// After this many failures in a row, the command's status is not to be had.
 const MOST_WAIT_FAILURES: u32 = 100;
+const WAITING_WITH_LOCK: &str =
+    "so we wait for that to end, since with -o our exit would free the lock too soon; add CAP_KILL, or leave out -o";
 
 pub struct Driver<'a> {
     machine: Machine<'a>,
@@ -39,7 +42,7 @@ pub struct Driver<'a> {
     trial: Option<TrialRunner<'a>>,
     /// Why we have stopped the revision, if we have.
     trial_failure: Option<Failure>,
-    record: Option<&'a OwnRecord>,
+    lock: Option<&'a Held>,
     /// What to show if the command fails.
     tail: Option<Tail>,
     /// As PID 1, we may not kill the command. Our exit will.
@@ -64,7 +67,7 @@ impl<'a> Driver<'a> {
             command,
             pump,
             early_unlock: lock.zip(policy.unlock_port.as_ref()).map_or(EarlyUnlock::Off, EarlyUnlock::AwaitingStop),
-            record: lock.and_then(|lock| lock.record.as_ref()),
+            lock,
             tail,
             trial,
             trial_failure: None,
@@ -80,6 +83,7 @@ impl<'a> Driver<'a> {
         loop {
             let reaped = self.react(arrival);
             if let Some(status) = self.exit_status {
+                self.outlast_descendants();
                 // When PID 1 exits, the kernel ends the rest.
                 if self.machine.owns_leftovers() && !is_init() {
                     self.leftovers.descendants.warn_of_survivors("the command");
@@ -103,6 +107,22 @@ impl<'a> Driver<'a> {
             let deadline =
                 [next_look, pump_restart, self.machine.wake_time(Instant::now())].into_iter().flatten().min();
             arrival = receiver.next(deadline, self.command.child.start_pipe());
+        }
+    }
+
+    fn record(&self) -> Option<&'a OwnRecord> {
+        self.lock?.record.as_ref()
+    }
+
+    /// When PID 1 exits, the kernel closes its files before it kills the rest. With `-o`, a successor would then overlap.
+    fn must_outlast_descendants(&self) -> bool {
+        is_init() && self.lock.is_some_and(Held::is_ours_alone)
+    }
+
+    fn outlast_descendants(&self) {
+        if self.must_outlast_descendants() && sys::process::has(Children::All) {
+            warn!("unable to end all that the command started, {WAITING_WITH_LOCK}");
+            reaper::outlast(Children::All, None);
         }
     }
 
@@ -181,7 +201,7 @@ impl<'a> Driver<'a> {
                 "the command has exited, so we end what it left: {names}; if that is a daemon, run it in the foreground"
             );
         }
-        if let Some(record) = self.record {
+        if let Some(record) = self.record() {
             let own_status = self.command.start_failure.as_ref().map(|failure| failure.kind().status());
             let final_status = own_status.unwrap_or(self.machine.final_status(status));
             record.note_end(End {
@@ -201,7 +221,12 @@ impl<'a> Driver<'a> {
         let actions = self.machine.step(event, Instant::now());
         let kills = actions.contains(&Action::Send(SIGKILL));
         self.perform(actions);
-        if kills && is_init() && self.command.child.watch.send(0) == Err(Errno::EPERM) {
+        if !(kills && is_init() && self.command.child.watch.send(0) == Err(Errno::EPERM)) {
+            return;
+        }
+        if self.must_outlast_descendants() {
+            warn!("unable to kill the command, {WAITING_WITH_LOCK}");
+        } else {
             self.has_given_up = true;
             warn!("exiting, so that the kernel kills the command in our place");
             self.note_end_of_command(Ending::Killed(SIGKILL), SignalSet::NONE);
@@ -224,7 +249,7 @@ impl<'a> Driver<'a> {
                 }
                 Action::WatchPort => self.early_unlock.watch_if_in_use(),
                 Action::RecordStop => {
-                    if let Some(record) = self.record {
+                    if let Some(record) = self.record() {
                         record.note_stopping();
                     }
                 }
@@ -278,9 +303,11 @@ impl<'a> Driver<'a> {
             }
             Notice::CommandOverdue => warn!("the command outlived --kill-after; killing it"),
             Notice::StopDuringDrain => debug!("asked to stop, and the command has already ended"),
-            Notice::PumpUnfinished => warn!(
-                "the log pump did not finish in time, so the last lines may be lost; a longer --drain-timeout gives it more time"
-            ),
+            Notice::PumpUnfinished => {
+                if let Some(pump) = &self.pump {
+                    pump.warn_of_unfinished_work();
+                }
+            }
         }
     }
 }

@@ -57,7 +57,9 @@ pub fn run(
     let terminal = if grouping.has_own_group() { Terminal::find() } else { None };
     let mut pump = None;
     launch.stdout = match (log, &policy.log) {
-        (Some(file), Some(Log { path, pump: Some(options) })) => {
+        (Some(file), Some(Log { path, pump: Some(options) }))
+            if policy.drain.awaits_end_of_output || Pump::is_of_use(&file, options) =>
+        {
             let (started, pipe) = Pump::start(file, path, *options, launch.signals, name.clone())?;
             pump = Some(started);
             Some(pipe)

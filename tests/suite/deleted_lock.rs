@@ -67,14 +67,17 @@ fn under_the_name_flock_a_deleted_file_holds_up_nobody() {
 }
 
 #[test]
-fn only_a_record_of_root_of_ours_or_of_the_locks_owner_holds_up_a_start() {
+fn only_a_record_of_root_of_ours_or_of_the_owner_of_the_lock_or_its_directory_holds_up_a_start() {
     require!(is_root(), "root");
     let sandbox = Sandbox::new();
     let _old = sandbox.ready("flockinit --holder old lock puppet remove:lock say:ready hold");
     sandbox.give_away("lock.holder");
     sandbox.run("flockinit -n lock puppet say:ran").warns(0, "ran\n", &["not waiting for old (", "uid 1234"]);
-    sandbox.give_away("lock");
-    sandbox.run("flockinit -n lock puppet say:ran").fails(1, &["held by old ("]);
+    for name in ["lock", "."] {
+        sandbox.give_away(name);
+        sandbox.run("flockinit -n lock puppet say:ran").fails(1, &["held by old ("]);
+        delete_lock(&sandbox);
+    }
 }
 
 #[test]

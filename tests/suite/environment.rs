@@ -236,7 +236,7 @@ fn files_that_were_joined_load_if_they_have_one_encoding() {
 fn a_variable_can_come_from_a_file_as_by_cat() {
     let sandbox = Sandbox::new();
     let run = || sandbox.run("flockinit --env-from-file A=secret lock puppet variable:A");
-    run().fails(66, &["secret for A", "No such file"]);
+    run().fails(66, &["the file for A", "No such file"]);
     for content in ["hunter2\n", " two\nlines \r\n\n\n", "'$x'", &"x".repeat(128 * 1024 - 3)] {
         sandbox.write("secret", content, 0o600);
         let by_shell = spawn(sandbox.command("/bin/sh -c").arg("printf 'A=%s\\n' \"$(cat secret)\"")).finish();

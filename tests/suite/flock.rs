@@ -1,7 +1,11 @@
 //! Under the name `flock`. One table runs against ours and against util-linux's, which checks the
 //! table. FLOCKINIT_REFERENCE_FLOCK names a flock from util-linux 2.42.
 
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use libc::*;
 
@@ -210,4 +214,44 @@ fn as_pid_1_it_is_an_init() {
     }
     send_signal(holder.only_child(), SIGTERM);
     holder.finish().is(7, "ready\nsignal 15\n");
+}
+
+/// A rival takes the lock and lets it go as fast as it can, so that it often comes free while a refusal is being worded.
+fn assert_a_refusal_leaves_the_descriptor_unlocked(program: PathBuf) {
+    let (sandbox, _holders) = flock_stage(program);
+    let (ours, rivals) = (File::create(sandbox.path("raced")).unwrap(), File::open(sandbox.path("raced")).unwrap());
+    let (is_over, mut refusals) = (AtomicBool::new(false), 0);
+    let is_locked_by_us =
+        || std::fs::read_to_string(format!("/proc/self/fdinfo/{}", ours.as_raw_fd())).unwrap().contains("FLOCK");
+    let mut wrongly_locked = 0;
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(Ordering::Relaxed) {
+                for step in [File::lock, File::unlock] {
+                    step(&rivals).unwrap();
+                    std::thread::sleep(Duration::from_micros(300));
+                }
+            }
+        });
+        for options in ["-n", "-w .0001"].repeat(150) {
+            let asked = spawn(sandbox.command(&format!("flock {options} 0")).stdin(ours.try_clone().unwrap()));
+            let is_refused = asked.status() == 1;
+            refusals += u32::from(is_refused);
+            wrongly_locked += u32::from(is_refused && is_locked_by_us());
+            ours.unlock().unwrap();
+        }
+        is_over.store(true, Ordering::Relaxed);
+    });
+    assert!(refusals > 0 && wrongly_locked == 0, "{wrongly_locked} of {refusals}");
+}
+
+#[test]
+fn ours_leaves_a_descriptor_unlocked_after_a_refusal() {
+    assert_a_refusal_leaves_the_descriptor_unlocked(binary());
+}
+
+#[test]
+fn the_reference_leaves_a_descriptor_unlocked_after_a_refusal() {
+    let Some(reference) = reference_flock() else { return skip(REFERENCE_FLOCK) };
+    assert_a_refusal_leaves_the_descriptor_unlocked(reference);
 }

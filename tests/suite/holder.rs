@@ -223,7 +223,7 @@ fn a_large_record_with_unknown_keys_is_read() {
 fn the_record_never_replaces_the_lock_itself() {
     let sandbox = Sandbox::new();
     sandbox.write("lock.holder", "", 0o644);
-    sandbox.link("lock", "lock.holder");
+    std::fs::hard_link(sandbox.path("lock.holder"), sandbox.path("lock")).unwrap();
     let outcome = sandbox.run("flockinit --holder new lock puppet is-locked:lock");
     outcome.warns(0, "locked=true\n", &["something else has that name"]);
 }

@@ -171,7 +171,7 @@ fn a_log_on_stdout_works_on_another_users_pipe_and_on_one_that_does_not_block() 
     sandbox.write("init", std::fs::read(binary()).unwrap(), 0o755);
     sandbox.run("puppet unprivileged exec ~/init --log-file /dev/stdout lock /bin/echo ran").is(0, "ran\n");
     sandbox.write("script", "\"$@\" | { sleep 0.3; cat; }", 0o644);
-    let outcome = sandbox.run("/bin/sh script puppet non-blocking:1 exec flockinit --log-file /dev/stdout --also-stdout --no-lock puppet lines:9000,100");
+    let outcome = sandbox.run("/bin/sh script puppet non-blocking:1 exec flockinit --log-file log --also-stdout --no-lock puppet lines:9000,100");
     assert!(outcome.stdout.as_bytes() == numbered_lines(9000, 100) && outcome.stderr.is_empty());
 }
 

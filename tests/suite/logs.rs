@@ -217,7 +217,8 @@ fn a_broken_or_closed_stdout_costs_only_the_copy() {
             .run(&format!(
                 "puppet {setup} exec flockinit --log-file log --also-stdout lock puppet lines:9000,100 exit:3"
             ))
-            .fails(3, &["stdout"]);
+            .after("unable to copy the log to stdout")
+            .fails(3, &["on stdout lost 9000 lines (900000 bytes)"]);
         assert!(sandbox.read("log").as_bytes() == numbered_lines(9000, 100));
     }
 }
@@ -226,7 +227,11 @@ fn assert_exit_is_not_held_up(prefix: &str) {
     let sandbox = Sandbox::new();
     let start = format!("{prefix} exec flockinit --drain-timeout 50ms --also-stdout --log-file");
     // The pump takes the first line and blocks, so the rest is still in its pipe at exit.
-    sandbox.run(&format!("puppet full-pipe:1 {start} stalled lock puppet say:first lines:500,100 exit:3")).is(3, "");
+    sandbox.run(&format!("puppet full-pipe:1 {start} stalled lock puppet say:first lines:500,100 exit:3")).warns(
+        3,
+        "",
+        &["lost 501 lines (50006 bytes)"],
+    );
     assert!(sandbox.read("stalled").as_bytes() == [b"first\n".into(), numbered_lines(500, 100)].concat());
 
     sandbox
@@ -287,4 +292,32 @@ fn as_pid_1_a_command_that_opens_its_stderr_afresh_loses_no_line() {
     let script = "echo first; echo second >/dev/stderr; echo third >/dev/stdout";
     sandbox.run(&format!("puppet pid-1 exec flockinit --log-file log lock /bin/sh -c '{script}'")).is(0, "");
     assert_eq!(sandbox.read("log"), "earlier\nfirst\nsecond\nthird\n");
+}
+
+#[test]
+fn a_stream_gets_no_pump_so_a_reader_that_pauses_loses_nothing() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    sandbox.write("script", "\"$@\" | { sleep 1.5; wc -c; }", 0o644);
+    for options in ["", "--also-stdout --log-file-size 1M"] {
+        let line = format!("flockinit --drain-timeout 0.01 --log-file /dev/stdout {options} lock puppet lines:970,100");
+        sandbox.run(&format!("/bin/sh script puppet pid-1 exec {line}")).is(0, "97000\n");
+    }
+}
+
+#[test]
+fn what_a_slow_reader_has_not_taken_at_the_exit_is_counted() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "script",
+        "{ \"$@\"; touch done; } | { until [ -e done ]; do sleep 0.02; done; rm done; wc -c; }",
+        0o644,
+    );
+    for setup in ["exec flockinit --log-file log", "copy:1,5 open:1,w,copy exec flockinit --log-file /dev/fd/5"] {
+        let outcome = sandbox.run(&format!(
+            "/bin/sh script puppet {setup} --drain-timeout 0.05 --also-stdout lock puppet lines:970,100"
+        ));
+        let lost = 97_000 - outcome.stdout.trim().parse::<usize>().unwrap();
+        assert!(lost > 0 && outcome.stderr.contains(&format!(" lines ({lost} bytes)")), "{outcome:?}");
+    }
 }

@@ -30,6 +30,7 @@ mod install;
 mod launch;
 mod layers;
 mod lock;
+mod lock_place;
 mod log_retention;
 mod log_troubles;
 mod logs;

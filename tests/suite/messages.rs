@@ -30,8 +30,10 @@ fn a_flag_beats_the_variable_for_the_level() {
 fn control_characters_are_escaped_and_other_text_is_kept() {
     let sandbox = Sandbox::new();
     let name = ["/é\n\x1b[2J\u{9b}\u{202e}\"".as_bytes(), b"\xff"].concat();
-    let outcome = spawn(sandbox.command("flockinit lock").arg(OsStr::from_bytes(&name))).finish();
-    outcome.fails(127, &[r#"/é\n\x1b[2J\u009b\u202e"\xff"#]);
+    let outcome =
+        spawn(sandbox.command("flockinit --env-file").arg(OsStr::from_bytes(&name)).args(["lock", "/bin/true"]))
+            .finish();
+    outcome.fails(66, &[r#"/é\n\x1b[2J\u009b\u202e"\xff"#]);
 }
 
 #[test]

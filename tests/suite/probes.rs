@@ -358,3 +358,13 @@ fn nonempty_waits_for_content_as_test_does() {
     sandbox.write("env", "A=1\n", 0o644);
     assert_eq!(process.finish().stdout, "A=1\n");
 }
+
+#[test]
+fn every_probe_that_is_given_must_pass() {
+    let sandbox = Sandbox::new();
+    sandbox.run("flockinit -w 20 --probe file:/ --probe exec:/bin/true").is(0, "");
+    for line in ["--probe file:/nope --probe file:/", "--probe file:/ --probe file:/nope"] {
+        sandbox.run(&format!("flockinit -w 20 {line}")).fails(1, &["file:/nope is not ready"]);
+    }
+    sandbox.run("flockinit --probe nonsense --probe file:/").fails(64, &["--probe"]);
+}

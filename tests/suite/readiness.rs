@@ -8,6 +8,7 @@ use crate::support::*;
 
 #[test]
 fn a_revision_that_is_never_ready_is_stopped_and_its_last_answer_is_told() {
+    require!(has_disk(), DISK);
     require!(has_namespaces(), NAMESPACES);
     for setup in ["", "pid-1", "unprivileged"] {
         let sandbox = node_with(1, 1);
@@ -26,6 +27,7 @@ fn a_revision_that_is_never_ready_is_stopped_and_its_last_answer_is_told() {
 
 #[test]
 fn one_that_ignores_the_stop_is_killed_with_what_it_has_started() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 1);
     let options = "--revision 2 --ready file:flag --ready-timeout 0.3 --kill-after 0.1 --rewrite TERM:0";
     let new = sandbox.start(&format!("flockinit {options} lock puppet ignore:TERM orphan:1 linger linger"));
@@ -34,6 +36,7 @@ fn one_that_ignores_the_stop_is_killed_with_what_it_has_started() {
 
 #[test]
 fn a_break_starts_the_trial_again_and_each_change_is_told_once() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 1);
     sandbox.write("check", "#!/bin/sh\necho >>checks; test -e flag || { echo no flag; exit 3; }", 0o755);
     let mut new = sandbox.start("flockinit --revision 2 --trial 2.5 --ready exec:~/check lock puppet hold");
@@ -60,6 +63,7 @@ fn a_break_starts_the_trial_again_and_each_change_is_told_once() {
 
 #[test]
 fn paused_time_is_no_evidence() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 1);
     let outcome =
         sandbox.run("flockinit --revision 2 --trial 0.5 --ready file:/ --ready-timeout 1.5 lock puppet raise:STOP");
@@ -77,6 +81,7 @@ fn paused_time_is_no_evidence() {
 
 #[test]
 fn a_check_that_hangs_has_no_lock_and_delays_nothing() {
+    require!(has_disk(), DISK);
     require!(has_namespaces(), NAMESPACES);
     for (setup, ending) in [("", SIGTERM), ("", SIGKILL), ("pid-1", SIGTERM), ("pid-1", 0)] {
         let sandbox = node_with(1, 1);
@@ -123,6 +128,7 @@ fn a_check_that_hangs_has_no_lock_and_delays_nothing() {
 
 #[test]
 fn a_failed_revision_only_stands_in_and_gives_way_when_it_is_unready() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 2);
     sandbox.write("flag", "", 0o644);
     let mut failed = sandbox.start(
@@ -149,6 +155,7 @@ fn a_failed_revision_only_stands_in_and_gives_way_when_it_is_unready() {
 
 #[test]
 fn the_current_revision_is_never_checked_or_stopped() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(2, 2);
     let options = "--revision 2 --ready 'exec:/bin/mkdir checked' --ready-timeout 0.01";
     sandbox.run(&format!("flockinit {options} lock puppet nap:300 say:alive")).is(0, "alive\n");
@@ -157,6 +164,7 @@ fn the_current_revision_is_never_checked_or_stopped() {
 
 #[test]
 fn the_first_revision_is_never_stopped_and_retires_nobody_until_it_is_ready() {
+    require!(has_disk(), DISK);
     let sandbox = Sandbox::on_disk();
     let line = "flockinit --revision 3 --ready file:flag --ready-timeout 0.01 lock puppet nap:300 say:ready hold";
     let broken = sandbox.ready(line);
@@ -170,6 +178,7 @@ fn the_first_revision_is_never_stopped_and_retires_nobody_until_it_is_ready() {
 
 #[test]
 fn a_new_revision_with_no_check_is_refused_before_it_waits_or_writes() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 1);
     let (_held, before) = (sandbox.hold("lock"), sandbox.snapshot());
     for option in ["", "--dry-run"] {
@@ -187,6 +196,7 @@ fn a_new_revision_with_no_check_is_refused_before_it_waits_or_writes() {
 
 #[test]
 fn with_no_trial_the_file_is_written_as_late_as_is_safe() {
+    require!(has_disk(), DISK);
     let (sandbox, taken) = (node_with(1, 1), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     sandbox.write("empty", "", 0o644);
     let port = taken.local_addr().unwrap().port();
@@ -207,6 +217,7 @@ fn with_no_trial_the_file_is_written_as_late_as_is_safe() {
 
 #[test]
 fn a_failed_revision_with_no_trial_never_stands_in() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 2);
     let outcome = sandbox.run("flockinit -w 0.3 --revision 2 --trial 0 --ready-timeout 0.01 lock puppet say:ran");
     outcome.after("will never run").fails(1, &["timed out", "may change data that revision 1 must read"]);
@@ -215,6 +226,7 @@ fn a_failed_revision_with_no_trial_never_stands_in() {
 
 #[test]
 fn a_dry_run_judges_a_checks_program_and_runs_no_check() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 1);
     let dry_run = |options| sandbox.run(&format!("flockinit --dry-run {options} lock /bin/true"));
     dry_run("--revision 2 --ready 'exec:/bin/mkdir checked'")

@@ -88,6 +88,7 @@ impl Node {
 
 #[test]
 fn none_is_current_without_its_ready_time_none_below_runs_and_the_current_one_always_comes_to_run() {
+    require!(has_disk(), DISK);
     require!(has_namespaces(), NAMESPACES);
     let (mut random, mut node) = (Rng::with_seed(1), Node { sandbox: Sandbox::on_disk(), pods: BTreeMap::new() });
     node.sandbox.write("server", SERVER, 0o755);

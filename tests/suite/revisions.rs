@@ -25,6 +25,7 @@ pub fn status_of<const COUNT: usize>(sandbox: &Sandbox, keys: [&str; COUNT]) -> 
 
 #[test]
 fn the_first_revision_is_current_before_any_step_and_needs_no_write_afterwards() {
+    require!(has_disk(), DISK);
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::on_disk();
     sandbox.mkdir("volume", 0o755);
@@ -41,6 +42,7 @@ fn the_first_revision_is_current_before_any_step_and_needs_no_write_afterwards()
 
 #[test]
 fn a_new_revision_is_tried_before_any_step_and_current_once_it_has_been_ready_for_its_trial() {
+    require!(has_disk(), DISK);
     require!(has_namespaces(), NAMESPACES);
     for setup in ["", "pid-1"] {
         let sandbox = node_with(1, 1);
@@ -58,6 +60,7 @@ fn a_new_revision_is_tried_before_any_step_and_current_once_it_has_been_ready_fo
 
 #[test]
 fn with_no_trial_a_revision_is_current_before_any_step() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 1);
     let outcome = sandbox.run("flockinit -q --revision 2 --trial 0 --copy lock.revision:/dev/stdout lock /bin/false");
     outcome.is(1, &file_with(2, 2));
@@ -65,6 +68,7 @@ fn with_no_trial_a_revision_is_current_before_any_step() {
 
 #[test]
 fn any_other_end_is_a_failure_and_the_current_revision_says_that_it_is_back() {
+    require!(has_disk(), DISK);
     for (options, steps, signal) in [
         ("", "exit:0", 0),
         ("", "exit:1", 0),
@@ -91,6 +95,7 @@ fn any_other_end_is_a_failure_and_the_current_revision_says_that_it_is_back() {
 
 #[test]
 fn the_trial_begins_with_the_command_and_not_with_the_steps() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 1);
     let outcome = sandbox
         .run("flockinit -q --revision 2 --trial 0.4 --ready file:/ --run-before '/bin/sleep 0.5' lock puppet nap:20");
@@ -99,6 +104,7 @@ fn the_trial_begins_with_the_command_and_not_with_the_steps() {
 
 #[test]
 fn a_retired_revision_lets_go_does_nothing_and_stays_until_it_is_stopped() {
+    require!(has_disk(), DISK);
     require!(has_namespaces(), NAMESPACES);
     let sandbox = node_with(2, 3);
     let line = "--revision 1 --holder old --touch stepped lock puppet say:ran";
@@ -120,6 +126,7 @@ fn a_retired_revision_lets_go_does_nothing_and_stays_until_it_is_stopped() {
 
 #[test]
 fn a_failed_revision_leaves_the_lock_to_the_current_one_at_every_restart() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 2);
     let mut failed = sandbox.start("flockinit --revision 2 --ready-timeout 20 lock puppet say:ran");
     for _ in 0..2 {
@@ -137,6 +144,7 @@ fn a_failed_revision_leaves_the_lock_to_the_current_one_at_every_restart() {
 
 #[test]
 fn a_retired_revision_says_so_while_another_holds_the_lock() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(2, 2);
     let held = sandbox.hold("lock");
     sandbox.run("flockinit -n --revision 1 lock puppet").fails(1, &["revision 1 is retired"]);
@@ -150,6 +158,7 @@ fn a_retired_revision_says_so_while_another_holds_the_lock() {
 
 #[test]
 fn a_failed_revision_that_is_retired_while_it_stands_back_never_runs() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 2);
     let mut failed = sandbox.waiting("flockinit --revision 2 --ready-timeout 1 lock puppet say:ran");
     sandbox.run("flockinit -q --revision 3 --trial 0 lock puppet").is(0, "");
@@ -158,6 +167,7 @@ fn a_failed_revision_that_is_retired_while_it_stands_back_never_runs() {
 
 #[test]
 fn a_stored_file_of_version_1_is_read_and_status_gives_its_revisions() {
+    require!(has_disk(), DISK);
     let sandbox = Sandbox::on_disk();
     sandbox.write("lock.revision", include_str!("../samples/version-1.revision"), 0o644);
     let status = || status_of(&sandbox, ["current_revision", "trial_revision", "failed_revision"]);
@@ -174,6 +184,7 @@ fn a_stored_file_of_version_1_is_read_and_status_gives_its_revisions() {
 
 #[test]
 fn a_file_that_is_damaged_or_of_a_later_version_stops_the_start_and_is_kept() {
+    require!(has_disk(), DISK);
     let good = file_with(2, 3);
     let cut = (0..good.len()).map(|length| (good[..length].to_owned(), "damaged"));
     let others = [
@@ -204,6 +215,7 @@ fn a_file_that_is_damaged_or_of_a_later_version_stops_the_start_and_is_kept() {
 
 #[test]
 fn a_place_where_the_file_would_be_lost_is_refused() {
+    require!(has_disk(), DISK);
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::on_disk();
     sandbox.write("volume/lock", "", 0o644);
@@ -225,6 +237,7 @@ fn a_place_where_the_file_would_be_lost_is_refused() {
 
 #[test]
 fn it_needs_a_supervised_command_and_an_exclusive_lock() {
+    require!(has_disk(), DISK);
     let sandbox = Sandbox::on_disk();
     for (line, cause) in [
         ("--revision 1 -F lock /bin/true", "needs a supervisor"),
@@ -246,6 +259,7 @@ fn it_needs_a_supervised_command_and_an_exclusive_lock() {
 
 #[test]
 fn no_step_removes_the_file() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 1);
     sandbox.run("flockinit --revision 1 --remove lock.revision lock puppet").fails(73, &["the revision file"]);
     sandbox.run("flockinit --remove lock* lock puppet").is(0, "");
@@ -254,6 +268,7 @@ fn no_step_removes_the_file() {
 
 #[test]
 fn the_file_and_its_directory_are_synced_once_before_the_command_starts() {
+    require!(has_disk(), DISK);
     require!(has_strace(), "strace");
     let sandbox = node_with(1, 1);
     for options in ["--revision 2 --ready file:absent", "--revision 3 --trial 0"] {
@@ -269,6 +284,7 @@ fn the_file_and_its_directory_are_synced_once_before_the_command_starts() {
 
 #[test]
 fn a_file_system_that_cannot_sync_a_directory_is_no_fault() {
+    require!(has_disk(), DISK);
     require!(has_strace(), "strace");
     let sandbox = node_with(1, 1);
     let strace = "strace -o trace -e inject=fsync:when=2:error=EINVAL";
@@ -281,6 +297,7 @@ const WRITE_CALLS: [&str; 5] = ["fchmod:when=1", "write:when=1", "fsync:when=1",
 
 #[test]
 fn after_a_fault_in_the_first_write_the_new_revision_has_not_started_and_the_old_one_serves() {
+    require!(has_disk(), DISK);
     require!(has_strace(), "strace");
     for (call, trial) in WRITE_CALLS.into_iter().flat_map(|call| [(call, "1h"), (call, "0")]) {
         let new = |fault| {
@@ -314,6 +331,7 @@ fn passing_with_fault(sandbox: &Sandbox, fault: &str, options: &str, steps: &str
 
 #[test]
 fn a_write_that_fails_at_the_end_of_the_trial_is_told_and_tried_again() {
+    require!(has_disk(), DISK);
     require!(has_strace(), "strace");
     for fault in ["fchmod:error=ENOSPC", "fsync:error=EIO", "/^rename:error=ENOSPC", "fsync:when=2:signal=KILL"] {
         let sandbox = node_with(1, 1);
@@ -334,6 +352,7 @@ fn a_write_that_fails_at_the_end_of_the_trial_is_told_and_tried_again() {
 
 #[test]
 fn the_log_agrees_with_the_file_if_the_sync_fails_after_the_rename() {
+    require!(has_disk(), DISK);
     require!(has_strace(), "strace");
     let sandbox = node_with(1, 1);
     let (mut new, _tracer) = passing_with_fault(&sandbox, "fsync:when=2:error=EIO", "", "hold");
@@ -345,6 +364,7 @@ fn the_log_agrees_with_the_file_if_the_sync_fails_after_the_rename() {
 
 #[test]
 fn a_write_that_hangs_holds_back_no_signal_and_keeps_the_lock() {
+    require!(has_disk(), DISK);
     require!(has_strace(), "strace");
     let (sandbox, port) = (node_with(1, 1), free_port());
     let steps = format!("listen:127.0.0.1:{port} block:TERM report-until:TERM unlisten say:closed hold");
@@ -361,6 +381,7 @@ fn a_write_that_hangs_holds_back_no_signal_and_keeps_the_lock() {
 
 #[test]
 fn a_slow_write_never_lands_on_the_numbers_of_a_later_lock_file() {
+    require!(has_disk(), DISK);
     require!(has_strace(), "strace");
     for call in ["fsync", "rename"] {
         let sandbox = node_with(1, 1);
@@ -376,6 +397,7 @@ fn a_slow_write_never_lands_on_the_numbers_of_a_later_lock_file() {
 
 #[test]
 fn a_trial_does_not_pass_once_its_lock_file_is_gone() {
+    require!(has_disk(), DISK);
     let sandbox = node_with(1, 1);
     let mut new = sandbox.start("flockinit --revision 2 --trial 0.5 --ready file:/ lock puppet remove:lock hold");
     new.stderr.expect("the lock file has been removed");
@@ -384,6 +406,7 @@ fn a_trial_does_not_pass_once_its_lock_file_is_gone() {
 
 #[test]
 fn standby_passes_only_for_a_revision_that_will_run_and_can_be_written() {
+    require!(has_disk(), DISK);
     require!(has_namespaces(), NAMESPACES);
     let sandbox = node_with(2, 3);
     let standby =

@@ -97,3 +97,42 @@ fn neither_started_nor_status_nor_the_record_has_a_secret() {
         assert!(stdout.contains("/bin/sleep") && !stdout.contains("7777"), "{stdout}");
     }
 }
+
+#[test]
+fn a_command_in_one_word_shows_only_its_first_and_a_value_in_a_paths_place_shows_nothing() {
+    let sandbox = Sandbox::new();
+    let mut lines = Vec::new();
+    for word in
+        ["/bin/true --password=s3cret", "/bin/absent s3cret/more", "true s3cret", "KEY=s3cret", "~/new/app s3cret"]
+    {
+        for name in ["tini", "dumb-init", "catatonit", "go-runner"] {
+            lines.push(format!("~/{name} '{word}' -v"));
+        }
+        lines.extend(["--verbose lock", "-F lock", ""].map(|options| format!("flock {options} '{word}'")));
+        for options in [
+            "lock",
+            "-F --nice -5 lock",
+            "--check",
+            "--holder a --mkdir new lock",
+            "--dry-run --mkdir new lock",
+            "--dry-run --run-before /bin/true lock",
+        ] {
+            lines.push(format!("flockinit OURS --search-path {options} '{word}'"));
+        }
+    }
+    for value in ["s3cret", "s3cret/more", "pa$s3cret", "new/s3cret"] {
+        for options in ["", "--dry-run", "--dry-run --wait-for file:/nope", "--dry-run --mkdir new"] {
+            lines.push(format!("flockinit OURS {options} --env-from-file KEY={value} lock /bin/true"));
+        }
+    }
+    ["tini", "dumb-init", "catatonit", "go-runner"].into_iter().for_each(|name| sandbox.link(name, binary()));
+    for line in lines {
+        let _ = std::fs::remove_dir(sandbox.path("new"));
+        let outcome = sandbox.run(&line.replace("OURS", "-v --logging-format=json --termination-log why"));
+        let all = format!("{outcome:?} {:?}", sandbox.snapshot());
+        assert!(!outcome.stderr.is_empty() && !all.contains("3cret"), "{line}: {all}");
+    }
+    sandbox.run("flockinit lock '/bin/true --password=s3cret'").fails(127, &["/bin/true ...", "a whole command line"]);
+    sandbox.run("flockinit --env-from-file KEY=s3cret lock /bin/true").fails(66, &["the file for KEY", "No such file"]);
+    sandbox.run("flockinit --env-from-file KEY=/nope lock /bin/true").fails(66, &["/nope for KEY"]);
+}

@@ -198,3 +198,20 @@ fn pid_1_exits_if_it_may_not_kill_its_command() {
     }
     assert_eq!((sandbox.is_locked("lock"), sandbox.read("log").as_str()), (false, "ready\n"));
 }
+
+#[test]
+fn with_close_pid_1_keeps_the_lock_for_as_long_as_what_it_may_not_kill() {
+    require!(has_namespaces() && is_root() && has_program("setpriv"), "root and setpriv");
+    let sandbox = Sandbox::new();
+    for (options, steps, status) in [
+        ("--max-runtime 0.3 --kill-after 0.01", "unprivileged hold is-locked:lock", 124),
+        ("--drain-timeout 0.01", "unprivileged child:2 hold is-locked:lock exit:3", 3),
+    ] {
+        let line = format!("flockinit -o --lock-mode 644 {options} lock puppet {steps}");
+        let mut init = sandbox.start(&format!("puppet pid-1 exec setpriv --bounding-set -kill {line}"));
+        init.stderr.expect("with -o our exit would free the lock too soon");
+        init.release();
+        init.stdout.expect("locked=true");
+        assert_eq!(init.status(), status);
+    }
+}

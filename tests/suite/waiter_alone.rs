@@ -86,18 +86,17 @@ fn a_missing_interpreter_fails_before_the_wait_and_a_lease_does_not_block_that_c
 }
 
 #[test]
-fn the_search_for_the_holder_ends_once_the_lock_is_free() {
+fn a_waiter_neither_searches_the_processes_nor_tries_the_lock_for_its_message() {
     require!(has_strace(), "strace");
     let sandbox = Sandbox::new();
-    let held = sandbox.hold("lock");
-    let strace = "strace -D -e quiet=all -o trace -P /proc/locks -e inject=openat:signal=STOP";
-    let waiter = sandbox.start(&format!("{strace} flockinit -F lock /bin/true"));
-    eventually("it is about to search", || sandbox.exists("trace") && sandbox.read("trace").contains("stopped by"));
-    let _others: Vec<_> = (0..300).map(|number| sandbox.hold(&number.to_string())).collect();
-    drop(held);
-    waiter.signal(SIGCONT);
+    // The process that took the lock is gone, so only a search could name the holder.
+    let mut holder =
+        sandbox.ready("puppet open:7,w,lock exec /bin/sh -c '\"$0\" 7 && exec \"$@\"' flock puppet say:ready hold");
+    let waiter = sandbox.waiting("strace -o trace flockinit -F lock /bin/true");
+    holder.release();
     assert_eq!(waiter.status(), 0);
-    assert_eq!(sandbox.read("trace").matches("read(").count(), 1);
+    let trace = sandbox.read("trace");
+    assert_eq!((trace.matches("\nflock(").count(), trace.contains("getdents")), (2, false), "{trace}");
 }
 
 #[test]

@@ -29,7 +29,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{LazyLock, RwLock};
 use std::time::{Duration, Instant};
 
-use nix::sys::statfs::{TMPFS_MAGIC, statfs};
+use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, Statfs, TMPFS_MAGIC, statfs};
 pub use process::*;
 #[allow(unused_imports)]
 pub use {exports::*, flock::*, logs::*, programs::*, session::*, trace::*};
@@ -101,6 +101,12 @@ pub fn has_namespaces() -> bool {
     *ANSWER
 }
 
+pub const DISK: &str = "a temporary directory that is neither on tmpfs nor on an overlay";
+
+pub fn has_disk() -> bool {
+    Sandbox::on_disk_if_possible().is_some()
+}
+
 pub fn has_strace() -> bool {
     static ANSWER: LazyLock<bool> =
         LazyLock::new(|| has_program("strace") && Sandbox::new().run("strace -o trace puppet").status == 0);
@@ -170,12 +176,17 @@ impl Sandbox {
         Self::within(&std::env::temp_dir()).unwrap()
     }
 
-    /// `--revision` refuses tmpfs, which the usual directory may be on.
+    /// For a test that has asked `has_disk`.
     pub fn on_disk() -> Self {
-        let is_on_disk = |parent: &&Path| statfs(*parent).is_ok_and(|system| system.filesystem_type() != TMPFS_MAGIC);
+        Self::on_disk_if_possible().expect(DISK)
+    }
+
+    /// `--revision` refuses tmpfs and a container's own root, and the usual directory may be on either.
+    fn on_disk_if_possible() -> Option<Self> {
+        let is_forgetful = |system: Statfs| [TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC].contains(&system.filesystem_type());
         let usual = std::env::temp_dir();
         let parents = [&usual, Path::new("/var/tmp"), Path::new(env!("CARGO_TARGET_TMPDIR"))];
-        parents.into_iter().filter(is_on_disk).find_map(Self::within).expect("no directory on a disk can be written")
+        parents.into_iter().filter(|parent| statfs(*parent).map(is_forgetful) == Ok(false)).find_map(Self::within)
     }
 
     /// An export takes no library from a mount, and the usual directory may be one.

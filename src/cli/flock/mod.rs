@@ -17,7 +17,7 @@ use super::grammar::{Need, Table, row};
 use super::reader::{Given, Invocation, Reading};
 use crate::os::environment::Environment;
 use crate::os::errors::SystemError;
-use crate::os::files::path_of;
+use crate::os::files::{path_of, show_command};
 use crate::os::processes::is_init;
 use crate::os::text::{Shown, show};
 use crate::plan::{ByteRange, Command, Creation, Job, Lock, LockKind, LockTarget, Plan, Request, WaitSignals, Waiting};
@@ -101,8 +101,12 @@ impl LockOptions {
             (Some(number), words) => (LockTarget::Descriptor(number), words),
             (None, []) => return Err(usage("missing a file, directory or descriptor to lock")),
             (None, [word]) => {
-                let not_a_number =
-                    || usage(format!("'{}' is not a descriptor number, and no command follows it", show(word)));
+                let not_a_number = || {
+                    usage(format!(
+                        "'{}' is not a descriptor number, and no command follows it",
+                        show_command(word.as_ref())
+                    ))
+                };
                 (LockTarget::Descriptor(values::integer(word.as_bytes()).ok_or_else(not_a_number)?), &[][..])
             }
             (None, [path, words @ ..]) => (LockTarget::Path(path.into(), Creation::Ordinary), words),
@@ -230,10 +234,10 @@ fn verbose_verdict(failure: &Failure) -> Verdict {
         (Kind::Open(error), Subject::Lock(path)) => format!("cannot open lock file {}: {}", show(path), error.text()),
         (Kind::Lock(error), Subject::Lock(path)) => format!("{}: {}", show(path), error.text()),
         (Kind::Exec(error), Subject::Command(name)) if failure.cause().starts_with(&error.text()) => {
-            format!("failed to execute {}: {}", show(name), failure.cause())
+            format!("failed to execute {}: {}", show_command(name), failure.cause())
         }
         (Kind::Exec(error), Subject::Command(name)) => {
-            format!("failed to execute {}: {}: {}", show(name), error.text(), failure.cause())
+            format!("failed to execute {}: {}: {}", show_command(name), error.text(), failure.cause())
         }
         _ => return Verdict::usual(failure),
     };
@@ -248,5 +252,5 @@ fn verbose_verdict(failure: &Failure) -> Verdict {
 /// The lines that `--verbose` prints on stdout.
 fn verbose_lines(took: Duration, command: Option<&Command>) -> String {
     let locking = format!("flock: getting lock took {}.{:06} seconds\n", took.as_secs(), took.subsec_micros());
-    command.map_or(locking.clone(), |command| format!("{locking}flock: executing {}\n", show(command.name())))
+    command.map_or(locking.clone(), |command| format!("{locking}flock: executing {}\n", show_command(command.name())))
 }

@@ -148,9 +148,10 @@ pub fn about_option(given: &Given<Key>) -> Option<(Subject, String)> {
         | Key::Mkdir
         | Key::Touch
         | Key::Remove => (Subject::File(path_of(value).into()), oddity_in(value)?),
-        Key::Chmod | Key::Copy | Key::CopyIfExists | Key::CopyIfAbsent | Key::EnvFromFile | Key::Holder => {
+        Key::Chmod | Key::Copy | Key::CopyIfExists | Key::CopyIfAbsent | Key::Holder => {
             (Subject::Nothing, oddity_in(value)?)
         }
+        Key::EnvFromFile if value.split_once_str("=")?.1.starts_with(b"/") => (Subject::Nothing, oddity_in(value)?),
         // A helper's words may be a script for a shell.
         Key::WaitFor | Key::Ready if !value.to_ascii_lowercase().contains_str("exec:") => {
             return Some((Subject::Nothing, format!("a value of {name} {}", oddity_in(value)?)));

@@ -60,7 +60,9 @@ fn interpret(reading: &Reading<Key>, words: &[OsString], environment: &Environme
         Key::Probe => {
             const USUAL_LIMIT: Duration = Duration::from_secs(1);
             let limit = choices.timeout.filter(|limit| !limit.is_zero()).unwrap_or(USUAL_LIMIT);
-            Request::Probe(form.read(|text| targets::dependency(text, choices.searches_path))?, limit)
+            let probes = reading.options.iter().filter(|given| given.row.key == Key::Probe);
+            let checks = probes.map(|given| given.read(|text| targets::dependency(text, choices.searches_path)));
+            Request::Probe(checks.collect::<Result<_>>()?, limit)
         }
         _ => unreachable!("every form has its arm"),
     };

@@ -11,7 +11,7 @@ use crate::cli::reader::{Invocation, Reading, Rejection, is_option};
 use crate::os::environment::Environment;
 use crate::os::executable;
 use crate::os::files::{self, bytes_of};
-use crate::os::text::{file_name, show};
+use crate::os::text::file_name;
 use crate::plan::{Command, DrainPolicy, Grouping, Supervision};
 use crate::report::{Failure, Kind, Result, Subject, Verdict};
 
@@ -36,7 +36,7 @@ pub fn parse_permuting<Key: PartialEq>(
         if let Some(program) = invocation.plan().and_then(|plan| Some(plan.job.command()?.name().to_owned())) {
             let warning = format!(
                 "some of the words after {0} are taken as ours; to pass them all on, put -- before {0}",
-                show(&program)
+                files::show_command(&program)
             );
             invocation.warnings.push((Subject::Command(program), warning));
             return invocation;
