@@ -11,5 +11,5 @@ RUN ["/flockinit-export", "/out", "--package", "conntrack,ebtables,ipset,iptable
 
 FROM scratch
 COPY --from=build /out /
-ENV PATH=/usr/sbin:/usr/bin:/sbin:/bin
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 ENTRYPOINT ["/flockinit", "--no-lock", "--search-path"]

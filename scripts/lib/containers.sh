@@ -50,6 +50,11 @@ debian_with_servers() {
     conntrack ebtables ipset iptables kmod netbase nftables
 }
 
+# Makes that root the image localhost/debian.
+import_debian() {
+  tar --create --numeric-owner -C "$(debian_with_servers)" . | podman import --quiet - localhost/debian >/dev/null
+}
+
 # expect WHAT WANTED GOT
 expect() {
   [[ $3 == "$2" ]] || die "FAILED: $1: wanted '$2', got '$3'"

@@ -1,5 +1,7 @@
 //! The values of options. Each error says what was expected.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,6 +18,24 @@ use crate::sys::signal::Signal;
 pub type Parsed<T> = Result<T, &'static str>;
 
 const COMMA: &str = "a comma is ambiguous; write a fraction with a point, as in 1.5, and no thousands separator";
+
+/// White space ends a word, except between single or double quotes. Nothing else is special.
+pub fn split_words(text: &[u8]) -> Parsed<Vec<OsString>> {
+    let mut words = Vec::new();
+    let (mut word, mut open_quote) = (None::<Vec<u8>>, None);
+    for &byte in text.iter().chain(b" ") {
+        match open_quote {
+            Some(quote) if byte == quote => open_quote = None,
+            None if byte.is_ascii_whitespace() => words.extend(word.take().map(OsString::from_vec)),
+            None if matches!(byte, b'\'' | b'"') => {
+                open_quote = Some(byte);
+                word.get_or_insert_default();
+            }
+            _ => word.get_or_insert_default().push(byte),
+        }
+    }
+    if open_quote.is_none() { Ok(words) } else { Err("a quote is never closed") }
+}
 
 pub fn invalid(name: &str, value: &[u8], expected: &str) -> Failure {
     Failure::usage(format!("invalid value '{}' for {name}: {expected}", Redacted::word(value)))

@@ -76,6 +76,6 @@ pub fn add_for_libraries(libraries: &BTreeSet<PathBuf>, inventory: &mut Inventor
 
 fn add_directory(inventory: &mut Inventory, directory: &str, skipped: &[&str], reason: &str) {
     if let Some(real) = inventory.add_if_present(Path::new(directory), Reach::Unasked, reason) {
-        inventory.add_tree(&real, skipped, Reach::Unasked);
+        inventory.add_tree(&real, skipped);
     }
 }

@@ -1,7 +1,7 @@
 //! Turns the command line of flockinit-export into a request.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use tracing::Level;
@@ -11,6 +11,7 @@ use crate::cli::about;
 use crate::cli::reader::{Invocation, Reading};
 use crate::cli::values::{self, Parsed};
 use crate::os::environment::Environment;
+use crate::os::files::{self, path_of};
 use crate::report::{Failure, MessageFormat, Reporting, Result, Verdict};
 
 pub enum Request {
@@ -24,6 +25,7 @@ pub struct Export {
     pub directory: PathBuf,
     pub paths: Vec<PathBuf>,
     pub packages: Vec<Vec<u8>>,
+    pub excluded: Vec<PathBuf>,
     pub format: MessageFormat,
 }
 
@@ -49,6 +51,7 @@ fn interpret(reading: &Reading<Key>) -> Result<Request> {
         given.check_is_no_option().map_err(|expected| given.invalid(expected))?;
         match given.row.key {
             Key::Package => export.packages.extend(given.read(package_names)?),
+            Key::Exclude => export.excluded.push(given.read(excluded_path)?),
             Key::LoggingFormat => export.format = given.read(values::format)?,
             Key::Verbose | Key::Quiet => {}
             Key::Help => return Ok(Request::Print(TABLE.help_with(&SECTIONS))),
@@ -80,4 +83,14 @@ fn package_names(list: &[u8]) -> Parsed<Vec<Vec<u8>>> {
     let names = list.fields_with(|letter| letter == ',' || letter.is_whitespace());
     let names: Vec<_> = names.map(<[u8]>::to_vec).collect();
     if names.is_empty() { Err("give the name of a package") } else { Ok(names) }
+}
+
+fn excluded_path(text: &[u8]) -> Parsed<PathBuf> {
+    if text.is_empty() {
+        Err("give a path")
+    } else if files::name_same_file(path_of(text), Path::new("/")) {
+        Err("that is the root, so nothing would be left")
+    } else {
+        Ok(path_of(text).into())
+    }
 }

@@ -60,6 +60,11 @@ impl Package {
         self.is_foreign == other.is_foreign || self.architecture == "all"
     }
 
+    /// Every Debian system has such a package, so no other declares that it depends on it.
+    pub fn is_essential(&self) -> bool {
+        field(&self.record, "Essential:") == b"yes"
+    }
+
     /// The script that installation ran, if there is one.
     pub fn installation_script(&self) -> Vec<u8> {
         let Manager::Dpkg(sums) = &self.manager else { return Vec::new() };
@@ -93,14 +98,9 @@ impl Package {
 type Diversion<'a> = [&'a [u8]; 3];
 
 /// With a merged /usr, a package may list a file under either of its names. This set takes them for one.
-#[derive(Clone)]
 pub struct FileSet<'a>(HashSet<&'a [u8]>);
 
 impl FileSet<'_> {
-    pub fn remove(&mut self, path: &Path) {
-        self.0.remove(without_usr(path));
-    }
-
     pub fn contains(&self, path: &Path) -> bool {
         self.0.contains(without_usr(path))
     }

@@ -10,19 +10,22 @@ use nix::sys::statfs::{
     SECURITYFS_MAGIC, SYSFS_MAGIC, TRACEFS_MAGIC, statfs,
 };
 
+use super::builders_mounts::BuildersMounts;
+use super::command_line::Export;
 use super::database::{Database, FileSet, Package};
+use super::exclusions::Exclusions;
 use super::omissions::Cause;
-use super::secrets::{self, BuildersMounts, NEVER};
-use crate::os::files::{self, bytes_of};
+use super::secrets::{self, SecretInodes};
+use crate::os::files;
 
 /// How the export has come to a file.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
     /// It is a directory or a symlink on the way to another file, so it gives away only a name.
     OnTheWay,
-    /// It is in a named directory, or a program cannot run without it.
+    /// It was named, or a program cannot run without it.
     Asked,
-    /// A package or a default has led to it.
+    /// A directory, a symlink, a package or a default has led to it.
     Unasked,
 }
 
@@ -40,6 +43,7 @@ pub struct Gate<'a> {
     /// The real paths of the PATHs.
     pub named: BTreeSet<PathBuf>,
     links_to_named: BTreeSet<PathBuf>,
+    pub exclusions: Exclusions,
     /// The files of the packages that were named, and of those that they stand for.
     of_named_packages: FileSet<'a>,
     /// The files of any package.
@@ -48,14 +52,15 @@ pub struct Gate<'a> {
     configuration: FileSet<'a>,
     database: &'a Database,
     mounts: BuildersMounts,
-    /// The directory that we fill, and this program.
-    own: [Metadata; 2],
+    secret_inodes: SecretInodes,
+    /// This program, and the directory that we fill if it exists.
+    own: Vec<Metadata>,
 }
 
 impl<'a> Gate<'a> {
     pub fn new(
-        own: [Metadata; 2],
-        paths: &[PathBuf],
+        tool: Metadata,
+        Export { directory, paths, excluded, .. }: &Export,
         packages: &[&'a Package],
         database: &'a Database,
         listed: &'a FileSet<'a>,
@@ -71,12 +76,14 @@ impl<'a> Gate<'a> {
         Self {
             named: paths.iter().filter_map(|path| fs::canonicalize(path).ok()).collect(),
             links_to_named,
+            exclusions: Exclusions::new(excluded),
             of_named_packages: packages.iter().flat_map(|package| package.paths()).collect(),
             listed,
             configuration: configuration.map(|(path, _)| path).collect(),
             database,
             mounts: BuildersMounts::find(),
-            own,
+            secret_inodes: SecretInodes::find(),
+            own: fs::metadata(directory).into_iter().chain([tool]).collect(),
         }
     }
 
@@ -85,23 +92,44 @@ impl<'a> Gate<'a> {
         if file.is_dir() {
             self.mounts.note_directory(path);
         }
-        if self.is_never_exported(path, &file) {
+        let is_passed_through = file.is_dir() && reach == Reach::OnTheWay;
+        if let Some(excluded) = self.exclusions.covering(path) {
+            Verdict::Out(Cause::Excluded, excluded)
+        } else if self.is_never_exported(path, &file) {
             Verdict::Never
         } else if self.named.contains(path) || self.links_to_named.contains(path) {
             Verdict::In(path.into(), file)
-        } else if let Some(mount) = self.unnamed_mount_around(path)
-            && !(file.is_dir() && (mount == path || reach == Reach::OnTheWay))
+        } else if let Some(mount) = self.mounts.around(path).filter(|mount| !self.is_named_within(mount, path))
+            && !(is_passed_through || (file.is_dir() && mount == path))
         {
             Verdict::Out(Cause::Mount, mount.into())
+        } else if !is_passed_through && let Some(place) = self.unnamed_credentials_around(path, &file) {
+            Verdict::Out(Cause::Credentials, place.into())
         } else if reach == Reach::OnTheWay {
             Verdict::In(path.into(), file)
         } else if self.is_unnamed_key(path, &file) {
             Verdict::Out(Cause::Key, path.into())
-        } else if reach == Reach::Unasked && !self.of_named_packages.contains(path) && !is_public(path, &file) {
+        } else if reach == Reach::Unasked && !self.was_asked_for(path) && !is_public(path, &file) {
             Verdict::Out(Cause::Private, path.into())
         } else {
             Verdict::In(path.into(), file)
         }
+    }
+
+    /// Whether a file that has gone in is a named package's configuration, to which someone may have added a password.
+    pub fn is_edited_and_private(&self, path: &Path, file: &Metadata) -> bool {
+        // apk does not say which files are configuration.
+        (path.starts_with("/etc") || self.configuration.contains(path))
+            && file.is_file()
+            && self.of_named_packages.contains(path)
+            && !self.named.contains(path)
+            && !is_public(path, file)
+            && !self.database.is_unedited_configuration(path)
+    }
+
+    /// Whether a real path lies in a PATH, or belongs to a named package.
+    pub fn was_asked_for(&self, path: &Path) -> bool {
+        self.is_named_within(Path::new("/"), path) || self.of_named_packages.contains(path)
     }
 
     fn is_never_exported(&self, path: &Path, file: &Metadata) -> bool {
@@ -110,15 +138,23 @@ impl<'a> Gate<'a> {
         } else if file.is_dir() {
             is_kernels(path)
         } else {
-            !(file.is_file() || file.is_symlink()) || NEVER.iter().any(|never| bytes_of(path) == never.as_bytes())
+            !(file.is_file() || file.is_symlink()) || self.secret_inodes.is_never_exported(path, file)
         }
     }
 
-    /// To name a mount, or a directory in it, is to name what that holds. To name a directory above it is not.
-    fn unnamed_mount_around<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        let mount = self.mounts.around(path)?;
-        let is_named = path.ancestors().any(|above| above.starts_with(mount) && self.named.contains(above));
-        if is_named { None } else { Some(mount) }
+    /// To name a place, or a directory in it, is to name what that holds. To name a directory above it is not.
+    fn is_named_within(&self, place: &Path, path: &Path) -> bool {
+        path.ancestors().any(|above| above.starts_with(place) && self.named.contains(above))
+    }
+
+    fn unnamed_credentials_around<'p>(&self, path: &'p Path, file: &Metadata) -> Option<&'p Path> {
+        let place = match secrets::credentials_around(path, file) {
+            Some(place) => place,
+            // The rule for keys judges these.
+            None if secrets::is_in_key_directory(path) => return None,
+            None => self.secret_inodes.is_link_to_credentials(file).then_some(path)?,
+        };
+        (!self.listed.contains(path) && !self.is_named_within(place, path)).then_some(place)
     }
 
     fn is_unnamed_key(&self, path: &Path, file: &Metadata) -> bool {

@@ -92,9 +92,12 @@ impl<'a> Inventory<'a> {
 
     pub fn add_named(&mut self, path: &Path) {
         match self.offer(path, Reach::Asked, "it was named") {
-            Ok(Verdict::In(real, file)) if file.is_dir() => self.add_tree(&real, &[], Reach::Asked),
+            Ok(Verdict::In(real, file)) if file.is_dir() => self.add_tree(&real, &[]),
             Ok(Verdict::In(real, _)) => self.runnables.push_back(Runnable { path: real, origin: Origin::Named }),
-            Ok(_) => {
+            Ok(Verdict::Out(cause, place)) => {
+                warn!(path = %show(path), "leaving out {} though it was named, because of {}, {cause}", show(path), show(&place))
+            }
+            Ok(Verdict::Never) => {
                 warn!(path = %show(path), "leaving out {}: an export has no device, kernel file, shadow file or network setting, and not itself", show(path))
             }
             Err(error) => self.note_unreadable(path, error),
@@ -163,6 +166,9 @@ impl<'a> Inventory<'a> {
 
     /// Adds a file of our own making. Its directories are the stage's, as far as it has them.
     pub fn add_made(&mut self, path: &Path, content: Content, reason: &str) {
+        if self.note_if_excluded(path) {
+            return;
+        }
         let existing = files::nearest_existing(files::directory_of(path));
         let real = self.add_if_present(existing, Reach::OnTheWay, reason).unwrap_or(existing.into());
         let path = real.join(path.strip_prefix(existing).unwrap_or(path));
@@ -171,6 +177,20 @@ impl<'a> Inventory<'a> {
             self.entries.entry(above.into()).or_insert(Entry { content, reason: reason.to_owned() });
         }
         self.entries.insert(path, Entry { content, reason: reason.to_owned() });
+    }
+
+    /// Returns whether it is.
+    pub fn note_if_excluded(&mut self, path: &Path) -> bool {
+        let excluded = self.gate.exclusions.covering(path);
+        excluded.inspect(|excluded| self.omissions.note(path, Cause::Excluded, excluded)).is_some()
+    }
+
+    /// The regular files that are copied from the stage.
+    pub fn copied_files(&self) -> impl Iterator<Item = (&Path, &Metadata)> {
+        self.entries.iter().filter_map(|(path, entry)| match &entry.content {
+            Content::Copy(file) if file.is_file() => Some((path.as_path(), file)),
+            _ => None,
+        })
     }
 
     /// Whether this file could go in. If so, its content may go into a file of our own making.
@@ -242,7 +262,7 @@ impl<'a> Inventory<'a> {
     }
 
     /// Adds all that is in a directory but the `skipped` names at its top, and what its symlinks lead to.
-    pub fn add_tree(&mut self, top: &Path, skipped: &[&str], reach: Reach) {
+    pub fn add_tree(&mut self, top: &Path, skipped: &[&str]) {
         let reason = format!("it is in {}", show(top));
         let mut directories = vec![top.to_owned()];
         while let Some(directory) = directories.pop() {
@@ -255,7 +275,7 @@ impl<'a> Inventory<'a> {
             names.retain(|name| directory != top || !skipped.iter().any(|skipped| name == skipped));
             names.sort_unstable();
             for path in names.iter().map(|name| directory.join(name)) {
-                match self.offer_from_tree(&path, reach, &reason) {
+                match self.offer_from_tree(&path, &reason) {
                     Ok(Verdict::In(path, file)) if file.is_dir() => directories.push(path),
                     Ok(Verdict::In(path, file)) => self.note_if_runnable(&path, &file, Origin::Directory),
                     Ok(_) => {}
@@ -265,8 +285,8 @@ impl<'a> Inventory<'a> {
         }
     }
 
-    fn offer_from_tree(&mut self, path: &Path, reach: Reach, reason: &str) -> io::Result<Verdict> {
-        let verdict = self.offer_one(path, reach, reason)?;
+    fn offer_from_tree(&mut self, path: &Path, reason: &str) -> io::Result<Verdict> {
+        let verdict = self.offer_one(path, Reach::Unasked, reason)?;
         if !matches!(&verdict, Verdict::In(_, file) if file.is_symlink()) {
             return Ok(verdict);
         }
@@ -277,7 +297,7 @@ impl<'a> Inventory<'a> {
             self.bare_links.push(path.into());
             return Ok(verdict);
         }
-        self.offer(path, reach, &format!("{} leads to it", show(path)))
+        self.offer(path, Reach::Unasked, &format!("{} leads to it", show(path)))
     }
 
     fn note_if_runnable(&mut self, path: &Path, file: &Metadata, origin: Origin) {
@@ -288,8 +308,9 @@ impl<'a> Inventory<'a> {
 
     /// For a file that has stayed out, though the export cannot work without it.
     pub fn note_withheld(&mut self, to_name: &Path, cause: Cause, reason: &str) {
-        let advice =
-            format!("unable to export {}, {cause}, though {reason}; name it if it is meant to go in", show(to_name));
+        let remedy =
+            if cause == Cause::Excluded { "exclude both or neither" } else { "name it if it is meant to go in" };
+        let advice = format!("unable to export {}, {cause}, though {reason}; {remedy}", show(to_name));
         self.faults.push(Failure::new(Kind::NoInput, advice).about_file(to_name));
     }
 

@@ -15,9 +15,11 @@ const MOST_LISTED: usize = 12;
 pub enum Cause {
     Mount,
     Key,
+    Credentials,
     Private,
     State,
     LinkTarget,
+    Excluded,
 }
 
 impl fmt::Display for Cause {
@@ -25,9 +27,11 @@ impl fmt::Display for Cause {
         formatter.write_str(match self {
             Self::Mount => "which the builder has put into this step",
             Self::Key => "where there are private keys",
+            Self::Credentials => "where credentials are kept",
             Self::Private => "which is private",
             Self::State => "which installation or a later step wrote",
             Self::LinkTarget => "to which a symlink leads",
+            Self::Excluded => "which is excluded",
         })
     }
 }
@@ -56,17 +60,21 @@ impl Omissions {
     }
 
     pub fn warn(&self) {
-        let by_cause = self.by_cause();
-        let describe = |(cause, paths): (&Cause, &BTreeSet<&Path>)| {
-            let listed = Vec::from_iter(paths.iter().take(MOST_LISTED).map(|path| show(path).to_string())).join(" ");
-            match paths.len().saturating_sub(MOST_LISTED) {
-                0 => format!("{listed}, {cause}"),
-                more => format!("{listed} and {more} more that -v lists, {cause}"),
-            }
-        };
+        let mut by_cause = self.by_cause();
+        by_cause.remove(&Cause::Excluded);
+        let describe = |(cause, paths)| format!("{}, {cause}", list_of(paths));
         if let Some(first) = by_cause.values().flatten().next() {
             let list = Vec::from_iter(by_cause.iter().map(describe)).join("; ");
             warn!(path = %show(first), "leaving out {list}; name it as a PATH if any of this is meant to go in");
         }
+    }
+}
+
+/// The first few of these paths, for a message.
+pub fn list_of(paths: &BTreeSet<&Path>) -> String {
+    let listed = Vec::from_iter(paths.iter().take(MOST_LISTED).map(|path| show(path).to_string())).join(" ");
+    match paths.len().saturating_sub(MOST_LISTED) {
+        0 => listed,
+        more => format!("{listed} and {more} more that -v lists"),
     }
 }

@@ -29,6 +29,7 @@ const FOR_ANOTHER_PROCESSOR: &str = "another processor may need it";
 
 pub struct Needs<'a> {
     pub inventory: Inventory<'a>,
+    pub has_scripts: bool,
     signals: &'a SignalGate,
     environment: Environment,
     loaders: BTreeSet<PathBuf>,
@@ -61,6 +62,7 @@ impl<'a> Needs<'a> {
         environment.remove("LD_PRELOAD");
         Self {
             inventory,
+            has_scripts: false,
             signals,
             environment,
             loaders: BTreeSet::new(),
@@ -133,7 +135,10 @@ impl<'a> Needs<'a> {
             warn!(path = %show(path), "{} is set-user-ID or set-group-ID, so whoever runs it gains its owner's rights", show(path));
         }
         match executable::format_of(path).map_err(|error| report::path::failure(Kind::Open, path, error))? {
-            FileFormat::Script(line) => self.scripts.add(file, &line, &self.environment, &mut self.inventory),
+            FileFormat::Script(line) => {
+                self.has_scripts = true;
+                self.scripts.add(file, &line, &self.environment, &mut self.inventory)
+            }
             FileFormat::Elf { architecture, loader, is_plug_in } => {
                 program::check_architecture(architecture)
                     .map_err(|fault| Failure::new(Kind::NotRunnable, fault.text))?;

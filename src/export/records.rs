@@ -11,45 +11,39 @@ use super::assumed::DEBIAN_BUNDLE;
 use super::database::{Database, FileSet, Manager, Package, SEPARATE_RECORDS};
 use super::gate::Reach;
 use super::inventory::{Content, Inventory};
+use super::packages::contents::{is_code, wanted_paths};
+use super::shares::Share;
 use crate::os::files::{self, path_of};
 use crate::os::text::{file_name, show, split_while};
 
 const COMMON_LICENCES: &str = "/usr/share/common-licenses/";
 
 /// `directory` is the one that we fill. It may have an earlier export's records.
-pub fn add(database: &Database, inventory: &mut Inventory, directory: &Path) -> io::Result<()> {
+pub fn add(database: &Database, shares: &[Share], inventory: &mut Inventory, directory: &Path) -> io::Result<()> {
     if !database.files.iter().all(|file| inventory.would_admit(file)) {
         return Ok(());
     }
-    let is_file = |content: &Content| matches!(content, Content::Copy(file) if file.is_file());
-    let files = inventory.entries.iter().filter(|(_, entry)| is_file(&entry.content));
-    let files: Vec<PathBuf> = files.map(|(path, _)| path.clone()).collect();
-    let exported: FileSet = files.iter().collect();
-    // The builds of a package for two architectures share files, and those are the native one's.
-    let mut of_foreign = exported.clone();
-    let native = database.packages.iter().filter(|package| !package.is_foreign);
-    native.flat_map(Package::paths).for_each(|path| of_foreign.remove(path));
     let earlier = match database.apk_path {
         Some(path) => earlier_apk_records(path, directory)?,
         None => Vec::new(),
     };
     let earlier: BTreeSet<_> = earlier.lines().filter_map(|line| line.strip_prefix(b"P:")).collect();
     let mut apk_records = Vec::new();
-    for package in &database.packages {
+    for share @ Share { package, .. } in shares {
         let reason = format!("it is about the package {}", package.name);
+        let is_source = is_known_source(package, inventory);
+        let has_files = is_source || !share.files.is_empty();
+        let is_recorded = is_source || (has_files && is_present(share));
         match &package.manager {
-            Manager::Dpkg(sums)
-                if is_source_of(package, sums, if package.is_foreign { &of_foreign } else { &exported }) =>
-            {
-                add_debian_record(package, sums, &reason, inventory)?
+            Manager::Dpkg(sums) if is_recorded => add_debian_record(package, sums, &reason, inventory)?,
+            Manager::Apk if is_recorded || earlier.contains(package.name.as_bytes()) => {
+                apk_records.extend([&package.record[..], b"\n\n"].concat())
             }
-            Manager::Apk if earlier.contains(package.name.as_bytes()) || package.owns_any(&exported) => {
-                apk_records.extend([&package.record[..], b"\n\n"].concat());
-                let licences = Path::new("/usr/share/licenses").join(path_of(file_name(package.name.as_bytes())));
-                for file in files::names_in(&licences).into_iter().flatten() {
-                    inventory.add_if_present(&licences.join(file), Reach::Unasked, &reason);
-                }
-            }
+            Manager::Dpkg(_) | Manager::Apk => {}
+        }
+        match &package.manager {
+            Manager::Dpkg(_) if has_files => add_debian_copyright(package, &reason, inventory),
+            Manager::Apk if has_files => add_alpine_licences(package, &reason, inventory),
             Manager::Dpkg(_) | Manager::Apk => {}
         }
     }
@@ -65,12 +59,29 @@ fn earlier_apk_records(database: &Path, directory: &Path) -> io::Result<Vec<u8>>
     if earlier.is_file() { files::read(earlier) } else { Ok(Vec::new()) }
 }
 
-fn is_source_of(package: &Package, sums: &Path, exported: &FileSet) -> bool {
+/// Whether a package counts as exported, though its list does not show that.
+fn is_known_source(package: &Package, inventory: &Inventory) -> bool {
+    let Manager::Dpkg(sums) = &package.manager else { return false };
     // The bundle is made when that package is installed, so no list has it.
-    let has_made_bundle = package.name == "ca-certificates" && exported.contains(Path::new(DEBIAN_BUNDLE));
+    let has_made_bundle = package.name == "ca-certificates" && inventory.has(Path::new(DEBIAN_BUNDLE));
     // Older distroless stages do not say which files are whose. A record too many is better than one too few.
-    let may_own_any = sums.starts_with(SEPARATE_RECORDS) && !sums.exists();
-    has_made_bundle || may_own_any || package.owns_any(exported)
+    has_made_bundle || (sums.starts_with(SEPARATE_RECORDS) && !sums.exists())
+}
+
+/// Whether some of a package's code goes in, or it has none. Otherwise a scanner would report flaws in absent code.
+fn is_present(Share { package, files }: &Share) -> bool {
+    let exported: FileSet = files.iter().map(|(path, _)| path).collect();
+    let is_absent_code = |path: &Path| {
+        !exported.contains(path) && fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && is_code(path, &file))
+    };
+    files.iter().any(|(path, file)| is_code(path, file)) || !wanted_paths(package).any(is_absent_code)
+}
+
+fn add_alpine_licences(package: &Package, reason: &str, inventory: &mut Inventory) {
+    let licences = Path::new("/usr/share/licenses").join(path_of(file_name(package.name.as_bytes())));
+    for file in files::names_in(&licences).into_iter().flatten() {
+        inventory.add_if_present(&licences.join(file), Reach::Unasked, reason);
+    }
 }
 
 fn add_debian_record(package: &Package, sums: &Path, reason: &str, inventory: &mut Inventory) -> io::Result<()> {
@@ -80,7 +91,11 @@ fn add_debian_record(package: &Package, sums: &Path, reason: &str, inventory: &m
     if inventory.would_admit(sums) {
         inventory.add_made(&place.with_added_extension("md5sums"), Content::Text(files::read(sums)?), reason);
     }
-    // Debian's copyright files refer to the common licences, and do not repeat them.
+    Ok(())
+}
+
+/// Debian's copyright files refer to the common licences, and do not repeat them.
+fn add_debian_copyright(package: &Package, reason: &str, inventory: &mut Inventory) {
     let copyright = inventory.add_if_present(
         Path::new(&format!("/usr/share/doc/{}/copyright", package.name)),
         Reach::Unasked,
@@ -94,7 +109,6 @@ fn add_debian_record(package: &Package, sums: &Path, reason: &str, inventory: &m
             inventory.add_if_present(&licence, Reach::Unasked, reason);
         }
     }
-    Ok(())
 }
 
 /// `libraries` are the real paths of those that a loader has listed.

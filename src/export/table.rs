@@ -5,6 +5,7 @@ use crate::cli::grammar::{Table, row};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Key {
     Package,
+    Exclude,
     Verbose,
     Quiet,
     LoggingFormat,
@@ -23,6 +24,7 @@ pub const TABLE: Table<Key> = Table {
     groups: &[
     ("What goes in", &[
         row(Key::Package, &["--package"], "NAME", &[], "Take this dpkg or apk package, or several with commas"),
+        row(Key::Exclude, &["--exclude"], "PATH", &[], "Leave this out; its last name may be a pattern"),
     ]),
     ("Messages", &[
         row(Key::Verbose, &["-v", "--verbose"], "", &[], "List each file, and why it went in or stayed out"),
@@ -44,13 +46,14 @@ pub const SECTIONS: [(&str, &str); 3] = [
         "Examples",
         "\
 flockinit-export /out --package haproxy
-flockinit-export /out /usr/local/bin/app /etc/app",
+flockinit-export /out /usr/local/bin/app /etc/app --exclude '/etc/app/*.bak'",
     ),
     (
         "Exit status",
         "\
 64   usage error
-66   a PATH, a package, or the flockinit beside this program is missing
+66   a PATH, a package, or the flockinit beside this program is missing,
+     or a program needs a file that stays out
 73   DIR cannot be written
 126  a program is damaged, or is for another architecture
 127  a library or an interpreter is missing",

@@ -16,6 +16,7 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, fchownat, linkat, symlinkat, unlinkat};
 
 use super::inventory::{Content, Entry, Inventory};
+use super::made::Made;
 use crate::os::attributes;
 use crate::os::clock::since_epoch;
 use crate::os::descriptors;
@@ -26,6 +27,8 @@ use crate::report::{self, Failure, Kind, Result};
 
 struct Writer<'a> {
     root: &'a File,
+    directory: &'a Path,
+    made: &'a mut Made,
     /// The directories above the next entry, from the top.
     open: Vec<(&'a Path, &'a Content, File)>,
     /// Where each file with several names went first, by its device and inode.
@@ -33,9 +36,16 @@ struct Writer<'a> {
     size: u64,
 }
 
-/// Returns the size of the files' content. `root` is `directory`, open.
-pub fn write(inventory: &Inventory, root: &File, directory: &Path) -> Result<u64> {
-    let mut writer = Writer { root, open: Vec::new(), first_names: BTreeMap::new(), size: 0 };
+/// Returns the size of the files' content.
+pub fn write(inventory: &Inventory, directory: &Path) -> Result<u64> {
+    let mut made = Made::default();
+    fill(inventory, directory, &mut made).inspect_err(|_| made.remove())
+}
+
+fn fill(inventory: &Inventory, directory: &Path, made: &mut Made) -> Result<u64> {
+    let opened = made.create_directories(directory).and_then(|()| files::open(directory, OFlag::O_DIRECTORY, 0));
+    let root = &opened.map_err(|error| report::path::failure(Kind::Write, directory, error))?;
+    let mut writer = Writer { root, directory, made, open: Vec::new(), first_names: BTreeMap::new(), size: 0 };
     for (path, entry) in &inventory.entries {
         let place = directory.join(relative(path));
         let unwritable = |error| report::path::failure(Kind::Write, &place, error);
@@ -77,10 +87,11 @@ impl<'a> Writer<'a> {
     fn enter(&mut self, path: &'a Path, content: &'a Content) -> io::Result<Result<()>> {
         let refuse = |reason| Ok(Err(Failure::new(Kind::RefusedWrite, reason).about_file(path)));
         let name = path_of(file_name(bytes_of(path)));
-        match mkdirat(self.parent(), name, Mode::S_IRWXU) {
-            Ok(()) | Err(Errno::EEXIST) => {}
+        let is_new = match mkdirat(self.parent(), name, Mode::S_IRWXU) {
+            Ok(()) => true,
+            Err(Errno::EEXIST) => false,
             Err(errno) => return Err(errno.into()),
-        }
+        };
         let directory = match files::open_in(self.parent().as_fd(), name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW, 0) {
             Err(error) if matches!(error.errno(), Errno::ENOTDIR | Errno::ELOOP) => {
                 return refuse(
@@ -92,6 +103,9 @@ impl<'a> Writer<'a> {
         let found = directory.metadata()?;
         if matches!(content, Content::Copy(original) if files::is_same(original, &found)) {
             return refuse("the stage's own directory is mounted in its place");
+        }
+        if is_new {
+            self.made.note(self.directory.join(relative(path)), found.clone());
         }
         // An earlier export may have left it read-only.
         if found.mode() & 0o700 != 0o700 {
@@ -105,15 +119,21 @@ impl<'a> Writer<'a> {
         let parent = self.open.last().map_or(self.root, |(.., directory)| directory);
         let name = path_of(file_name(bytes_of(path)));
         // Writing into what is there could reach a file outside, through a link.
-        match unlinkat(parent, name, UnlinkatFlags::NoRemoveDir) {
-            Ok(()) | Err(Errno::ENOENT) => {}
+        let is_new = match unlinkat(parent, name, UnlinkatFlags::NoRemoveDir) {
+            Ok(()) => false,
+            Err(Errno::ENOENT) => true,
             Err(errno) => return Err(errno.into()),
-        }
+        };
+        let mut note = |file: io::Result<Metadata>| match is_new {
+            true => file.map(|file| self.made.note(self.directory.join(relative(path)), file)),
+            false => Ok(()),
+        };
+        let link = || files::metadata_in(parent.as_fd(), name);
         if let Content::Link(target) = &entry.content {
-            return make_symlink(target, None, parent, name);
+            return make_symlink(target, None, parent, name).and_then(|()| note(link()));
         } else if let Content::Copy(original) = &entry.content {
             if original.is_symlink() {
-                return make_symlink(&fs::read_link(path)?, Some(original), parent, name);
+                return make_symlink(&fs::read_link(path)?, Some(original), parent, name).and_then(|()| note(link()));
             }
             let first_name = (original.nlink() > 1)
                 .then(|| *self.first_names.entry((original.dev(), original.ino())).or_insert(path));
@@ -121,10 +141,11 @@ impl<'a> Writer<'a> {
             if first_name.is_some_and(|first| {
                 first != path && linkat(self.root, relative(first), parent, name, AtFlags::empty()).is_ok()
             }) {
-                return Ok(());
+                return note(link());
             }
         }
         let mut file = files::open_in(parent.as_fd(), name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL, 0o600)?;
+        note(file.metadata())?;
         if let Some(mut source) = source {
             self.size += io::copy(&mut source, &mut file)?;
         } else if let Content::Text(text) = &entry.content {

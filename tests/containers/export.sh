@@ -19,7 +19,7 @@ has_no_shell() {
 }
 
 debian=$(debian_with_servers)
-tar --create --numeric-owner -C "$debian" . | podman import --quiet - localhost/debian >/dev/null
+import_debian
 for name in etcd haproxy nginx redis; do
   build_image --layers --build-arg BASE=localhost/debian --target "$name" -t "localhost/exported-$name" \
     -f "$root/deploy/examples/export.Dockerfile" "$root/deploy/examples"

@@ -1,120 +1,123 @@
 # shellcheck shell=bash disable=SC2154,SC2034,SC2016
-# Part of scripts/test-exports: 20 packages, drawn at random from a list of 61 after the rule was settled. They tell how
-# the rule does for a package that nobody has tried. If the rule is changed for one of them, move it to jobs.sh.
+# Part of scripts/test-exports: 20 packages, drawn at random from a list of 63 that had no part in the rule. They tell how
+# the rule does for a package that nobody has tried. If the rule is changed for one of them, move it to the corpus.
 
-# The known misses, each with what makes it work, if naming more is enough.
-ALSO_NEEDS+=([pgbouncer]="--package postgresql-common" [postfix]="" [slapd]="" [varnish]="")
-
-job_fail2ban() {
-  serve fail2ban /usr/bin/fail2ban-server -xf start
-  wait_for 40 inside /usr/bin/fail2ban-client status sshd
-}
-
-job_gettext() {
-  printf '%s\n' 'msgid ""' 'msgstr "Content-Type: text/plain; charset=UTF-8\n"' 'msgid "hello"' 'msgstr "hallo"' | provide /tmp/de.po
-  inside /usr/bin/msgfmt -o /tmp/de.mo /tmp/de.po
-  inside /usr/bin/msgunfmt /tmp/de.mo | grep hallo
-}
-
-job_groff() {
-  printf '%s\n' '.TH A 1' '.SH NAME' hello | inside /usr/bin/groff -man -Tascii | grep hello
-}
-
-job_httpie() {
+job_aria2() {
   echo hello | provide /tmp/page
   serve_files
-  inside /usr/bin/http --ignore-stdin --check-status localhost:8000/page | grep hello
+  inside /usr/bin/aria2c --dir /tmp/got http://localhost:8000/page
+  grep -x hello "$scratch/root/tmp/got/page"
 }
 
-job_knot-resolver() {
-  serve kresd@ /usr/sbin/kresd -n -a 127.0.0.1@5353 /var/lib/knot-resolver
-  listens 5353
+job_caddy() {
+  sed 's/^:80/:8080/' "$stage/etc/caddy/Caddyfile" | provide /tmp/Caddyfile
+  serve caddy /usr/bin/caddy run --config /tmp/Caddyfile
+  wait_for 30 client curl --fail http://127.0.0.1:8080/
 }
 
-job_netcat-openbsd() {
+job_cmake() {
+  printf '%s\n' 'include(CMakePrintHelpers)' 'set(WORD hello)' 'cmake_print_variables(WORD)' | provide /tmp/a.cmake
+  inside /usr/bin/cmake -P /tmp/a.cmake | grep hello
+}
+
+job_coturn() {
+  serve coturn /usr/bin/turnserver -c /etc/turnserver.conf --pidfile= --listening-ip 127.0.0.1
+  listens 3478
+  inside /usr/bin/turnutils_stunclient 127.0.0.1 | grep 'reflexive addr'
+}
+
+job_ethtool() {
+  inside /usr/sbin/ethtool --show-features lo | grep 'loopback: on'
+}
+
+job_fdisk() {
+  head -c 4M /dev/zero | provide /tmp/disk
+  printf 'label: gpt\n,1M\n' | inside /usr/sbin/sfdisk /tmp/disk
+  inside /usr/sbin/fdisk --list /tmp/disk | grep 'Linux filesystem'
+}
+
+job_ipvsadm() {
+  inside /usr/sbin/ipvsadm --add-service --tcp-service 10.0.0.1:http --scheduler rr
+  inside /usr/sbin/ipvsadm --list --numeric | grep 10.0.0.1:80
+}
+
+job_isc-dhcp-server() {
+  ip link add near type veth peer far
+  ip address add 10.0.0.1/24 dev near
+  ip link set near up
+  echo 'subnet 10.0.0.0 netmask 255.255.255.0 { range 10.0.0.10 10.0.0.20; }' | provide /tmp/dhcpd.conf
+  # Its init script makes this file, and a volume would have it.
+  provide /var/lib/dhcp/dhcpd.leases </dev/null
+  inside /usr/sbin/dhcpd -f -cf /tmp/dhcpd.conf near &
+  wait_for 20 sh -c "ss -uln | grep :67"
+}
+
+job_jo() {
+  inside /usr/bin/jo word=hello | grep -x '{"word":"hello"}'
+}
+
+job_less() {
   echo hello | provide /tmp/page
-  serve_files
-  printf 'GET /page HTTP/1.0\r\n\r\n' | inside /usr/bin/nc localhost 8000 | grep hello
+  printf '%s\n' '#!/bin/sh' "exec env -i TERM=xterm $(command -v chroot) $scratch/root /usr/bin/less -F /tmp/page" >"$scratch/less"
+  timeout 20 script --quiet --command "sh $scratch/less" /dev/null </dev/null | tee "$scratch/shown" | grep hello
+  ! grep 'not fully functional' "$scratch/shown"
 }
 
-# Its unit grants the capability for port 53, which this test cannot.
-job_pdns-recursor() {
-  serve pdns-recursor /usr/sbin/pdns_recursor --daemon=no --write-pid=no --disable-syslog --local-port=5353 --socket-dir=/run/pdns-recursor
-  listens 5353
-  wait_for 10 inside /usr/bin/rec_control --socket-dir=/run/pdns-recursor ping
-}
-
-job_pgbouncer() {
-  serve pgbouncer /usr/sbin/pgbouncer /etc/pgbouncer/pgbouncer.ini
-  listens 6432
-}
-
-job_postfix() {
-  serve postfix /usr/sbin/postfix start-fg
-  listens 25
-  (sleep 2 && echo QUIT) | client socat - tcp:127.0.0.1:25 | grep '^220'
-}
-
-job_prometheus() {
-  serve prometheus /usr/bin/prometheus
-  wait_for 30 client curl --fail http://127.0.0.1:9090/-/ready
-}
-
-job_rclone() {
+job_make() {
+  printf 'copy: page\n\tcp page copy\n' | provide /tmp/Makefile
   echo hello | provide /tmp/page
-  serve_files
-  inside /usr/bin/rclone cat --http-url http://localhost:8000 :http:page | grep hello
+  inside /usr/bin/make -C /tmp
+  grep -x hello "$scratch/root/tmp/copy"
 }
 
-job_restic() {
-  echo hello | provide /tmp/from/file
-  local restic=(inside /usr/bin/restic --repo /tmp/repository --password-file /tmp/from/file)
-  "${restic[@]}" init
-  "${restic[@]}" backup /tmp/from
-  "${restic[@]}" dump latest /tmp/from/file | grep -x hello
+job_mtr-tiny() {
+  inside /usr/bin/mtr --report --report-cycles 1 --no-dns 127.0.0.1 | grep '127.0.0.1 *0.0%'
 }
 
-job_rsyslog() {
-  serve rsyslog /usr/sbin/rsyslogd -n -iNONE
-  wait_for 20 sh -c "chroot $stage logger hello; grep hello $scratch/root/var/log/syslog"
+job_nats-server() {
+  serve nats-server /usr/sbin/nats-server -c /etc/nats-server.conf
+  listens 4222
+  sleep 1 | client socat - tcp:127.0.0.1:4222 | grep ^INFO
 }
 
-job_s3cmd() {
-  echo '<ListAllMyBucketsResult><Buckets><Bucket><Name>hello</Name><CreationDate>2026-01-01T00:00:00.000Z</CreationDate></Bucket></Buckets></ListAllMyBucketsResult>' |
-    provide /tmp/index.html
-  serve_files
-  inside /usr/bin/s3cmd --access_key=a --secret_key=b --no-ssl --host=localhost:8000 --region=here ls | grep s3://hello
+# Without the capability it cannot touch this machine's clock, and `disable ntp` keeps it from trying.
+job_ntpsec() {
+  printf '%s\n' 'disable ntp' 'disable kernel' 'restrict 127.0.0.1' | provide /tmp/ntp.conf
+  setpriv --bounding-set -sys_time "$(command -v chroot)" "$scratch/root" /usr/sbin/ntpd -n -c /tmp/ntp.conf &
+  wait_for 20 sh -c "chroot $stage ntpq -c rv 127.0.0.1 | grep version="
 }
 
-# Its unit makes this directory with a line of shell. The control gets that, and an export does not.
-job_slapd() {
-  [[ $layer != "$stage" ]] || mkdir -p "$scratch/root/run/slapd"
-  serve slapd /usr/sbin/slapd -d 0 -h ldap://127.0.0.1:3389 -F /etc/ldap/slapd.d
-  listens 3389
+job_prometheus-node-exporter() {
+  serve prometheus-node-exporter /usr/bin/prometheus-node-exporter
+  wait_for 30 sh -c "chroot $stage curl --silent http://127.0.0.1:9100/metrics | grep ^node_load1"
 }
 
-job_strongswan-swanctl() {
-  inside /usr/sbin/swanctl --help 2>&1 | tee /dev/stderr | grep 'loaded plugins:.*x509'
+job_ripgrep() {
+  echo hello | provide /tmp/deep/page
+  inside /usr/bin/rg --pcre2 'hel+o' /tmp | grep deep/page
 }
 
-job_varnish() {
-  serve varnish /usr/sbin/varnishd -j unix,user=vcache -F -a :6081 -T localhost:6082 -f /etc/varnish/default.vcl -s malloc,16m
-  listens 6081
+job_unzip() {
+  echo hello | provide /tmp/page
+  (cd "$scratch/root/tmp" && python3 -m zipfile --create page.zip page)
+  inside /usr/bin/unzip -p /tmp/page.zip | grep -x hello
 }
 
-job_vim() {
-  echo 'int hello;' | provide /tmp/a.c
-  inside /usr/bin/vim -es -u NONE -c 'filetype on' -c 'edit /tmp/a.c' -c 's/hello/\=&filetype/' -c wq
-  grep -x 'int c;' "$scratch/root/tmp/a.c"
+job_uwsgi-core() {
+  echo hello | provide /tmp/page
+  inside /usr/bin/uwsgi --http-socket 127.0.0.1:8080 --check-static /tmp --plugin notfound &
+  wait_for 20 client curl --fail http://127.0.0.1:8080/page
 }
 
-job_webp() {
-  printf 'P6\n1 1\n255\nabc' | provide /tmp/a.ppm
-  inside /usr/bin/cwebp -lossless /tmp/a.ppm -o /tmp/a.webp
-  inside /usr/bin/dwebp /tmp/a.webp -o /tmp/a.png
-  grep -a PNG "$scratch/root/tmp/a.png"
+# Its unit makes this directory with mkdir. The control gets that, and an export does not.
+job_vsftpd() {
+  [[ $layer != "$stage" ]] || mkdir -p "$scratch/root/run/vsftpd/empty"
+  serve vsftpd /usr/sbin/vsftpd /etc/vsftpd.conf
+  listens 21
+  sleep 1 | client socat - tcp:127.0.0.1:21 | grep ^220
 }
 
-job_xz-utils() {
-  echo hello | inside /usr/bin/xz | inside /usr/bin/xz --decompress | grep -x hello
+job_xsltproc() {
+  echo '<transform version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform"/>' | provide /tmp/a.xsl
+  echo '<a>hello</a>' | inside /usr/bin/xsltproc /tmp/a.xsl - | grep hello
 }

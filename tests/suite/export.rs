@@ -92,6 +92,8 @@ fn details_are_kept_and_two_exports_are_identical() {
     sandbox.chmod("data/closed", 0o2555);
     sandbox.chmod("data/tool", 0o4755);
     sandbox.run("puppet set-capability:data/tool").is(0, "");
+    // To make it would change the time of the directory above `data`.
+    sandbox.mkdir("out", 0o755);
     export_quietly(&sandbox, "data /usr/bin/id").warns(0, "", &["data/tool is set-user-ID"]);
     let copy = exported(&sandbox, "data");
     assert_eq!(listing(&sandbox, copy.to_str().unwrap()), listing(&sandbox, "data"));
@@ -200,6 +202,24 @@ fn a_failed_export_removes_the_directories_that_it_made_and_no_other() {
         .run("puppet ignore:XFSZ limit-file-size:9 exec flockinit-export -q there/made /usr/bin/id")
         .fails(73, &["File too large"]);
     assert_eq!(sandbox.list("there"), [""; 0]);
+}
+
+#[test]
+fn a_failed_export_spares_what_another_has_put_beside_it_or_into_it() {
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    sandbox.write("small", "", 0o644);
+    let strace = "strace -D -e quiet=all -o trace -e inject=mkdirat:signal=STOP:when=1 -P ~/all/bad";
+    let bad = sandbox
+        .start(&format!("{strace} puppet ignore:XFSZ limit-file-size:9 exec flockinit-export -q all/bad /usr/bin/id"));
+    eventually("it has begun to write", || sandbox.exists("trace") && sandbox.read("trace").contains("stopped by"));
+    for directory in ["all/good", "all/bad/good"] {
+        sandbox.run(&format!("flockinit-export -q {directory} small")).is(0, "");
+    }
+    bad.signal(libc::SIGCONT);
+    assert_eq!(bad.status(), 73);
+    assert_eq!(sandbox.list("all/bad"), ["good"]);
+    assert!(sandbox.exists("all/good/flockinit") && sandbox.exists("all/bad/good/flockinit"));
 }
 
 #[test]

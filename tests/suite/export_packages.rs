@@ -154,13 +154,13 @@ fn a_package_stands_for_a_dependency_from_its_source_though_it_has_tools_of_its_
     require!(has_namespaces(), NAMESPACES);
     let sandbox = Sandbox::new();
     bare_stage(&sandbox, &[]);
-    let all = ["usr/bin/db-admin", "usr/sbin/dbd", "usr/sbin/adduser", "usr/share/proxy/data"];
+    let all = ["usr/bin/db-admin", "usr/sbin/dbd", "usr/sbin/cron", "usr/share/proxy/data"];
     install(&sandbox, "dpkg", ["db-proxy", "db", "db-core"], &[all[3], "usr/bin/db-proxy"]);
-    install(&sandbox, "dpkg", ["db-server", "db", "db-core, adduser"], &all[..1]);
+    install(&sandbox, "dpkg", ["db-server", "db", "db-core, cron"], &all[..1]);
     install(&sandbox, "dpkg", ["db-core", "db", ""], &all[1..2]);
-    install(&sandbox, "dpkg", ["adduser", "adduser", ""], &all[2..3]);
+    install(&sandbox, "dpkg", ["cron", "cron", ""], &all[2..3]);
     let outcome = export_inside(&sandbox, "stage", "/out --package db-server");
-    assert!(outcome.stdout.contains("the programs of these dependencies stay out: adduser;"), "{outcome:?}");
+    assert!(outcome.stdout.contains("the programs of these dependencies stay out: cron;"), "{outcome:?}");
     assert_eq!(gone_in(&sandbox, &all), all[..2]);
 }
 
@@ -257,7 +257,7 @@ fn what_installation_made_goes_in_though_another_package_lists_the_directory() {
     sandbox.link("stage/etc/ssh/closed/on", "module");
     sandbox.chmod("stage/etc/ssh/by-ucf", 0o600);
     sandbox.chmod("stage/etc/ssh/closed", 0o750);
-    export_from_stage(&sandbox, "--package sshd,zsh").is(0, "");
+    export_from_stage(&sandbox, "--package sshd,zsh").warns(0, "", &["may have been edited: /etc/ssh/by-ucf"]);
     assert_eq!(gone_in(&sandbox, &[&made[..], &["etc/ssh/d/init"]].concat()), made[..4]);
     assert!(sandbox.exists("stage/out/usr/share/zsh/functions") && sandbox.exists("stage/out/bin/zsh"));
 }

@@ -3,7 +3,7 @@
 use crate::require;
 use crate::support::*;
 
-const KEY: &str = "-----BEGIN EC PRIVATE KEY-----\n";
+const KEY: &str = "-----BEGIN EC PRIVATE KEY-----\nMHcCAQEEIBd0x5Zk3yQnW1uJ8vTqLr2HcYs7pGmAe9oXfN4iKbVDoAoGCCqGSM49\n";
 
 fn export_with_mounts(sandbox: &Sandbox, mounts: &str, paths: &str) -> Outcome {
     let proc = "mkdir:stage/proc bind:/proc,stage/proc";
@@ -124,10 +124,10 @@ fn a_private_key_goes_in_only_if_its_own_directory_is_named() {
     let sandbox = Sandbox::new();
     bare_stage(&sandbox, &["etc/ssh/ssh_host_rsa_key", "etc/ssh/ssh_host_rsa_key.pub"]);
     for (name, text) in [
-        ("account.json", r#"{"private_key": "-----BEGIN PRIVATE KEY-----\nMIIE"}"#),
-        ("both.pem", "-----BEGIN CERTIFICATE-----\nMIIB\n-----BEGIN RSA PRIVATE KEY-----\r\nMIIE"),
+        ("account.json", &*serde_json::json!({"private_key": KEY}).to_string()),
+        ("both.pem", &format!("-----BEGIN CERTIFICATE-----\nMIIB\n{KEY}")),
         ("parser.py", "START = '-----BEGIN RSA PRIVATE KEY-----'\n"),
-        ("public.pem", "-----BEGIN PUBLIC KEY-----\n"),
+        ("public.pem", &KEY.replace("EC PRIVATE", "PUBLIC")),
     ] {
         sandbox.write(&format!("stage/srv/deep/{name}"), text, 0o644);
     }
@@ -219,13 +219,10 @@ fn no_marker_comes_out_of_a_generated_tree_of_links_modes_and_mounts() {
         let (name, is_named) = (format!("{parent}/{number}"), parent.starts_with("srv"));
         let write = |name: &str, text: &str, mode| sandbox.write(&format!("stage/{name}"), text, mode);
         let mut mount = |name: &str| mounts.push(format!("bind:stage/{name},stage/{name}"));
-        // A link in a named directory brings a private file, so those are kept from it.
-        let mut is_for_any_link = true;
         match random.u8(..9) {
             0 => {
                 sandbox.mkdir(&format!("stage/{name}"), 0o755);
                 directories.push(name.clone());
-                is_for_any_link = false;
             }
             1 => {
                 write(&name, "MARKER", 0o644);
@@ -234,33 +231,27 @@ fn no_marker_comes_out_of_a_generated_tree_of_links_modes_and_mounts() {
             2 => {
                 write(&format!("{name}/inner/file"), "MARKER", 0o644);
                 mount(&name);
-                targets.push((format!("{name}/inner/file"), true));
+                targets.push(format!("{name}/inner/file"));
             }
             3 => write(&format!("{name}/key"), &format!("{KEY}MARKER"), 0o644),
-            4 if !is_named => {
-                write(&name, "MARKER", 0o640);
-                is_for_any_link = false;
-            }
+            4 if !is_named => write(&name, "MARKER", 0o640),
             5 if !is_named => {
                 write(&format!("{name}/file"), "MARKER", 0o644);
                 sandbox.chmod(&format!("stage/{name}"), 0o750);
-                targets.push((format!("{name}/file"), false));
-                is_for_any_link = false;
+                targets.push(format!("{name}/file"));
             }
             6 | 7 => {
-                let allowed: Vec<_> = targets.iter().filter(|(_, is_for_any)| *is_for_any || !is_named).collect();
-                let Some((target, is_for_any)) = random.choice(allowed) else { continue };
+                let Some(target) = random.choice(&targets) else { continue };
                 sandbox.mkdir(&format!("stage/{parent}"), 0o755);
                 sandbox.link(&format!("stage/{name}"), format!("/{target}"));
                 listed.extend((random.bool() && !is_named).then(|| name.clone()));
-                is_for_any_link = *is_for_any;
             }
             _ => {
                 write(&name, "plain", 0o644);
                 plain.extend((is_named || parent.starts_with("etc")).then(|| name.clone()));
             }
         }
-        targets.push((name, is_for_any_link));
+        targets.push(name);
     }
     let listed: Vec<_> = listed.iter().map(String::as_str).collect();
     install(&sandbox, "dpkg", ["web", "web", ""], &listed);

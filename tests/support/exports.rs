@@ -19,7 +19,7 @@ pub fn export_quietly(sandbox: &Sandbox, rest: &str) -> Outcome {
     let outcome = export(sandbox, rest);
     assert!(
         outcome.status != 0
-            || (outcome.stdout.starts_with("flockinit-export: exported ") && outcome.stdout.lines().count() == 1),
+            || outcome.stdout.lines().last().is_some_and(|line| line.starts_with("flockinit-export: exported ")),
         "{outcome:?}"
     );
     let stderr = outcome.stderr.split_inclusive('\n').filter(|line| !line.contains("scanners will not see")).collect();

@@ -1,7 +1,6 @@
 //! The values that have several parts: a port, a file, a server or a helper to wait for, and a step's paths.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
 use nix::sys::socket::UnixAddr;
@@ -98,7 +97,7 @@ pub fn variable_in_file(text: &[u8]) -> Parsed<EnvSource> {
 }
 
 pub fn helper(text: &[u8], searches_path: bool) -> Parsed<Command> {
-    let words = split_words(text)?;
+    let words = values::split_words(text)?;
     match words.first().map(|program| program.as_bytes()) {
         None => Err("give a program and its arguments"),
         // Messages name the program, so it must be nothing else.
@@ -113,22 +112,4 @@ pub fn helper(text: &[u8], searches_path: bool) -> Parsed<Command> {
         }
         Some(_) => Ok(Command::new(words)),
     }
-}
-
-/// White space ends a word, except between single or double quotes. Nothing else is special.
-fn split_words(text: &[u8]) -> Parsed<Vec<OsString>> {
-    let mut words = Vec::new();
-    let (mut word, mut open_quote) = (None::<Vec<u8>>, None);
-    for &byte in text.iter().chain(b" ") {
-        match open_quote {
-            Some(quote) if byte == quote => open_quote = None,
-            None if byte.is_ascii_whitespace() => words.extend(word.take().map(OsString::from_vec)),
-            None if matches!(byte, b'\'' | b'"') => {
-                open_quote = Some(byte);
-                word.get_or_insert_default();
-            }
-            _ => word.get_or_insert_default().push(byte),
-        }
-    }
-    if open_quote.is_none() { Ok(words) } else { Err("a quote is never closed") }
 }

@@ -1,9 +1,12 @@
 //! Sorts a package's files by their paths: programs, libraries, development files, and what no container needs.
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use bstr::ByteSlice;
 
+use super::languages::Language;
 use crate::export::database::{Package, without_usr};
 use crate::os::files::{self, bytes_of, path_of};
 use crate::os::text::file_name;
@@ -22,19 +25,19 @@ const LEFT_OUT: [&str; 45] = [
 ];
 
 pub fn wanted_paths(package: &Package) -> impl Iterator<Item = &Path> {
-    package.paths().filter(|path| !is_left_out(path, package))
+    package.paths().filter(|path| !is_left_out(path, &[package]))
 }
 
 pub fn programs_of(package: &Package) -> impl Iterator<Item = &Path> {
     wanted_paths(package).filter(|path| is_program(path))
 }
 
-/// What others put into /usr/share/zsh is for zsh, so zsh's own files there stay in.
-pub fn is_left_out(path: &Path, package: &Package) -> bool {
+/// What lies in /usr/share/zsh or /etc/logrotate.d is for zsh or logrotate, so it stays in if that is among the `users`.
+pub fn is_left_out(path: &Path, users: &[&Package]) -> bool {
     let name = without_usr(path);
     let is_under = |top: &&str| {
         matches!(name.strip_prefix(top.as_bytes()), Some([] | [b'/', ..]))
-            && file_name(top.as_bytes()) != package.source.as_bytes()
+            && !users.iter().any(|package| Path::new(top).file_stem().is_some_and(|stem| *stem == *package.source))
     };
     LEFT_OUT.iter().any(is_under) || name.ends_with(b".mo") || name.contains_str("/man/man")
 }
@@ -55,4 +58,11 @@ pub fn is_for_development(path: &Path) -> bool {
     // libltdl opens plug-ins through their .la files, so those are not among these.
     let has_suffix = [".a", ".cmake", ".h", ".pc"].iter().any(|suffix| bytes_of(path).ends_with(suffix.as_bytes()));
     has_suffix || path.starts_with("/usr/include")
+}
+
+/// A program, a script, a library or a module.
+pub fn is_code(path: &Path, file: &Metadata) -> bool {
+    let name = file_name(bytes_of(path));
+    let is_library = name.split_str(".so").skip(1).any(|rest| matches!(rest, [] | [b'.', b'0'..=b'9', ..]));
+    file.mode() & 0o111 != 0 || is_library || name.ends_with(b".jar") || Language::of_module(path).is_some()
 }

@@ -1,7 +1,11 @@
 //! `--package`: adds the files that a package's name stands for.
 
-mod contents;
+mod accounts;
+pub mod contents;
+mod declarations;
+mod languages;
 pub mod names;
+pub mod remarks;
 mod selection;
 mod services;
 mod unlisted;
@@ -12,25 +16,26 @@ use std::path::{Path, PathBuf};
 
 use tracing::warn;
 
+use self::accounts::Accounts;
 use self::contents::{is_left_out, is_linked_library, is_program, programs_of};
 pub use self::selection::Selection;
 use self::selection::is_among;
-use self::services::Accounts;
 use super::database::{Database, FileSet, Package, without_usr};
 use super::gate::{Reach, Verdict};
 use super::inventory::{Content, Inventory, Origin};
+use super::omissions::Cause;
 use super::programs::Needs;
 use crate::os::files::{self, path_of};
 use crate::os::text::show;
 use crate::report::Result;
 
-/// This fails only at a stop request.
+/// Returns remarks for the summary. This fails only at a stop request.
 pub fn add<'a>(
     selection: &mut Selection<'a>,
     database: &'a Database,
     listed: &FileSet,
     needs: &mut Needs,
-) -> Result<()> {
+) -> Result<Vec<String>> {
     let mut packages: Vec<_> = selection.packages().collect();
     // A library depends on plug-ins, and those bring more libraries.
     while !packages.is_empty() {
@@ -39,8 +44,8 @@ pub fn add<'a>(
     }
     let (accounts, inventory) = (Accounts::read(), &mut needs.inventory);
     unlisted::add(selection, database, listed, &accounts, inventory);
+    let remarks = services::add_declared_directories(&selection.whole, &accounts, inventory);
     for package in &selection.whole {
-        services::add_declared_directories(package, &accounts, inventory);
         for (meant, moved) in &package.diverted {
             if inventory.has(moved) && !inventory.has(meant) {
                 inventory.add_made(meant, Content::Link(moved.clone()), "a diversion has moved the package's file");
@@ -53,7 +58,7 @@ pub fn add<'a>(
             inventory.add_if_present(link, Reach::Unasked, "programs are known by this name too");
         }
     }
-    Ok(())
+    Ok(remarks)
 }
 
 fn add_listed<'a>(package: &'a Package, selection: &Selection<'a>, inventory: &mut Inventory) {
@@ -61,7 +66,8 @@ fn add_listed<'a>(package: &'a Package, selection: &Selection<'a>, inventory: &m
     let (is_whole, is_scripted) = (is_among(package, &selection.whole), is_among(package, &selection.scripted));
     for path in selection.paths_of(package) {
         if path.is_symlink() {
-            if fs::canonicalize(path).is_ok_and(|real| is_left_out(&real, package)) {
+            if fs::canonicalize(path).is_ok_and(|real| is_left_out(&real, &[&selection.whole[..], &[package]].concat()))
+            {
                 continue;
             }
             // The message names a directory that the link leaves empty, but not for the links of a merged /usr.
@@ -73,6 +79,7 @@ fn add_listed<'a>(package: &'a Package, selection: &Selection<'a>, inventory: &m
         if let Some(Verdict::Out(cause, place)) = inventory.add_from_package(path, origin, &reason)
             && is_whole
             && is_program(path)
+            && cause != Cause::Excluded
         {
             inventory.note_withheld(
                 &place,
@@ -96,7 +103,7 @@ pub fn warn_of_unexported_data(named_programs: &[PathBuf], database: &Database, 
         if programs_of(package).count() > TOOLBOX {
             continue;
         }
-        let selection = Selection::of(&[package], database);
+        let selection = Selection::of(&[package], &[], database);
         if let Some(path) = selection.packages().flat_map(|package| selection.paths_of(package)).find(lacks) {
             options.insert(format!("--package {}", package.name));
             example.get_or_insert(path);

@@ -1,14 +1,19 @@
 //! Which packages a name stands for, and how much of each goes in. docs/export.md states the rule.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, ptr};
 
-use super::contents::{is_for_development, is_linked_library, is_program, programs_of, wanted_paths};
+use bstr::ByteSlice;
+
+use super::contents::{is_for_development, is_left_out, is_linked_library, is_program, programs_of, wanted_paths};
+use super::languages::Language;
 use crate::export::database::{Database, Package};
 use crate::export::scripts::interpreters_of;
 use crate::os::environment::Environment;
 use crate::os::executable::{self, FileFormat};
+use crate::os::files::bytes_of;
+use crate::os::text::file_name;
 
 pub struct Selection<'a> {
     database: &'a Database,
@@ -22,10 +27,21 @@ pub struct Selection<'a> {
     related: Vec<&'a Package>,
     /// The real paths of the whole packages' programs.
     programs: Vec<PathBuf>,
+    /// The real paths of the PATHs, and of their interpreters.
+    named_programs: Vec<PathBuf>,
+    /// Those whose interpreter goes in, as a program or as a library that one of ours asks for itself.
+    languages: BTreeSet<Language>,
+}
+
+/// How much of a package that is not whole stays out, beyond what nobody would miss.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Withheld {
+    Program,
+    Module(Language),
 }
 
 impl<'a> Selection<'a> {
-    pub fn of(named: &[&'a Package], database: &'a Database) -> Self {
+    pub fn of(named: &[&'a Package], paths: &[PathBuf], database: &'a Database) -> Self {
         let with_stood_for = |packages| closure(packages, |package| stood_for_by(package, database));
         let (mut roots, mut scripted) = (named.to_vec(), Vec::new());
         for &package in named {
@@ -51,8 +67,15 @@ impl<'a> Selection<'a> {
                 && !package.name.ends_with("-dev")
                 && !is_user(package)
         };
-        let related = database.packages.iter().filter(is_related).collect();
-        let mut selection = Self { database, whole, scripted, data: Vec::new(), related, programs };
+        let related: Vec<_> = database.packages.iter().filter(is_related).collect();
+        let named_programs: Vec<_> =
+            paths.iter().flat_map(|path| [fs::canonicalize(path).ok(), interpreter_of(path)]).flatten().collect();
+        let dependencies = whole.iter().chain(&related).flat_map(|package| database.dependencies_of(package));
+        let libraries = dependencies.chain(whole.clone()).flat_map(Package::paths).filter_map(Language::of_library);
+        let interpreters = programs.iter().chain(&named_programs).filter_map(|path| Language::of_interpreter(path));
+        let languages = interpreters.chain(libraries).collect();
+        let mut selection =
+            Self { database, whole, scripted, data: Vec::new(), related, programs, named_programs, languages };
         selection.add_data(selection.whole.clone());
         selection
     }
@@ -94,22 +117,49 @@ impl<'a> Selection<'a> {
     }
 
     /// The files of one of these packages that go in.
-    pub fn paths_of(&self, package: &'a Package) -> impl Iterator<Item = &'a Path> + use<'a> {
+    pub fn paths_of(&self, package: &'a Package) -> impl Iterator<Item = &'a Path> {
         let (is_whole, has_configuration) = (is_among(package, &self.whole), self.has(package));
-        wanted_paths(package).filter(move |path| {
-            is_whole
-                || !(is_program(path) || is_for_development(path) || (path.starts_with("/etc") && !has_configuration))
+        let users = [&self.whole[..], &[package]].concat();
+        package.paths().filter(move |path| {
+            let is_unwanted = || is_for_development(path) || (path.starts_with("/etc") && !has_configuration);
+            !is_left_out(path, &users) && (is_whole || (!is_unwanted() && self.withheld(path).is_none()))
         })
     }
 
-    /// The dependencies whose programs stay out. One of ours may run them, and nothing tells us.
-    pub fn dependencies_with_programs(&self) -> BTreeSet<&'a str> {
-        let dependencies =
-            self.whole.iter().chain(&self.data).flat_map(|package| self.database.dependencies_of(package));
-        dependencies
-            .filter(|package| !self.has(package) && programs_of(package).next().is_some())
-            .map(|package| package.name.as_str())
-            .collect()
+    /// For a file of a package that is not whole.
+    fn withheld(&self, path: &Path) -> Option<Withheld> {
+        match Language::of_module(path) {
+            Some(language) if !self.languages.contains(&language) => Some(Withheld::Module(language)),
+            _ if is_program(path) || self.is_program_elsewhere(path) => Some(Withheld::Program),
+            _ => None,
+        }
+    }
+
+    /// A script for an interpreter that goes in may be a module too, and a library may have a loader.
+    fn is_program_elsewhere(&self, path: &Path) -> bool {
+        let is_ours = |interpreter| self.programs.contains(&interpreter) || self.named_programs.contains(&interpreter);
+        executable::looks_executable(path)
+            && match executable::format_of(path) {
+                Ok(FileFormat::Elf { is_plug_in, .. }) => !is_plug_in && !file_name(bytes_of(path)).contains_str(".so"),
+                Ok(FileFormat::Script(_)) => interpreter_of(path).is_some_and(|interpreter| !is_ours(interpreter)),
+                _ => false,
+            }
+    }
+
+    /// The dependencies that lose programs or modules. One of ours may run those, and nothing tells us.
+    pub fn withheld_dependencies(&self) -> BTreeMap<Withheld, BTreeSet<&'a str>> {
+        let mut withheld = BTreeMap::<_, BTreeSet<_>>::new();
+        for package in self.whole.iter().chain(&self.data).flat_map(|package| self.database.dependencies_of(package)) {
+            if !self.has(package) && programs_of(package).next().is_some() {
+                withheld.entry(Withheld::Program).or_default().insert(package.name.as_str());
+            }
+        }
+        for package in &self.data {
+            for what in wanted_paths(package).filter(|path| !is_program(path)).filter_map(|path| self.withheld(path)) {
+                withheld.entry(what).or_default().insert(package.name.as_str());
+            }
+        }
+        withheld
     }
 }
 
@@ -132,7 +182,9 @@ fn closure<'a>(mut ahead: Vec<&'a Package>, next: impl Fn(&'a Package) -> Vec<&'
 /// A package stands for its dependencies from the same source, and for those that its programs are symlinks into. One
 /// with no file at all, such as default-jre-headless, stands for all its dependencies.
 fn stood_for_by<'a>(package: &Package, database: &'a Database) -> Vec<&'a Package> {
-    let is_empty = !wanted_paths(package).any(|path| fs::symlink_metadata(path).is_ok_and(|file| file.is_file()));
+    // Each package of Wolfi has a file there.
+    let mut paths = wanted_paths(package).filter(|path| !path.starts_with("/var/lib/db/sbom"));
+    let is_empty = !paths.any(|path| fs::symlink_metadata(path).is_ok_and(|file| file.is_file()));
     let programs = real_programs_of(&[package]);
     let programs = programs.iter().collect();
     let mut dependencies = database.dependencies_of(package);

@@ -5,8 +5,9 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::accounts::Accounts;
 use super::selection::Selection;
-use super::services::Accounts;
+use super::services::users_of;
 use crate::export::database::{Database, FileSet, Package};
 use crate::export::gate::Reach;
 use crate::export::inventory::{Inventory, Origin};
@@ -56,11 +57,13 @@ pub fn add(
             .iter()
             .flat_map(|package| [package.name.as_bytes(), package.source.as_bytes()])
             .collect(),
-        users: selection.whole.iter().flat_map(|package| accounts.users_of(package)).collect(),
+        users: selection.whole.iter().flat_map(|package| users_of(package, accounts)).collect(),
     };
     let directories = of_whole.iter().chain(&of_data).map(PathBuf::as_path).chain(COMMON_DIRECTORIES.map(Path::new));
     for directory in directories.filter(is_directory).collect::<BTreeSet<_>>() {
-        let is_own = unlisted.own_directories.contains(&directory) || unlisted.is_own_configuration(directory);
+        let is_own = unlisted.own_directories.contains(&directory)
+            || unlisted.is_own_configuration(directory)
+            || unlisted.is_for_drop_ins(directory);
         unlisted.add_from(directory, is_own, inventory);
     }
 }
@@ -109,7 +112,7 @@ impl Unlisted<'_> {
             } else if is_configuration && (is_own || self.is_named_like_package(path)) {
                 self.add_configuration(path, &file, inventory);
             } else if is_own && has_content(path) {
-                if !inventory.has(path) {
+                if !inventory.has(path) && !inventory.note_if_excluded(path) {
                     inventory.omissions.note(path, Cause::State, directory);
                 }
             } else if file.is_dir() && (is_own || self.is_servers(path, &file)) {
@@ -147,6 +150,12 @@ impl Unlisted<'_> {
     fn is_named_like_package(&self, path: &Path) -> bool {
         let name = file_name(bytes_of(path));
         self.names.contains(name.strip_suffix(b".conf").unwrap_or(name))
+    }
+
+    /// Such as /etc/logrotate.d, which other packages use too.
+    fn is_for_drop_ins(&self, directory: &Path) -> bool {
+        let name = bytes_of(directory).strip_prefix(b"/etc/").and_then(|name| name.strip_suffix(b".d"));
+        name.is_some_and(|name| self.names.contains(name))
     }
 
     fn is_servers(&self, directory: &Path, file: &Metadata) -> bool {
