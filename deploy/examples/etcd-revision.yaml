@@ -1,13 +1,13 @@
 # One revision of an etcd member that has its data already, on a node with kubeadm's certificates. To roll out
 # the next, add a copy with another metadata.name and the next --revision, and follow docs/kubernetes.md.
-# If that is another minor version of etcd, also give it --trial=0, since the old one cannot read the new one's data.
+# For another minor version of etcd, give the last member --trial=0, since the old version then cannot read the data.
 apiVersion: v1
 kind: Pod
 metadata:
   name: etcd-r1
   namespace: kube-system
   labels: {component: etcd, tier: control-plane}
-  annotations: # kubeadm reads this member's address from here
+  annotations: # kubeadm reads this only while one etcd pod is on the node; see docs/kubernetes.md before a reset
     kubeadm.kubernetes.io/etcd.advertise-client-urls: https://192.0.2.1:2379
 spec:
   hostNetwork: true

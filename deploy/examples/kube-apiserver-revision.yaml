@@ -6,7 +6,7 @@ metadata:
   name: kube-apiserver-r1
   namespace: kube-system
   labels: {component: kube-apiserver, tier: control-plane}
-  annotations: # kubeadm reads this node's address from here
+  annotations: # kubeadm ignores this without a kube-apiserver.yaml; see docs/kubernetes.md before a reset
     kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint: 192.0.2.1:6443
 spec:
   hostNetwork: true

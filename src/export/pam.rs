@@ -11,13 +11,22 @@ use crate::os::text::{file_name, show, words_of};
 const CONFIGURATION: [&str; 2] = ["/etc/pam.d", "/usr/lib/pam.d"];
 const MODULES: [&str; 2] = ["/lib/security", "/usr/lib/security"];
 
-/// `libraries` are the real paths of those that go in. Returns a remark if libpam has no configuration.
+/// `libraries` are the real paths of those that go in. Returns a remark on what PAM still lacks.
 pub fn add(libraries: &BTreeSet<PathBuf>, inventory: &mut Inventory) -> Option<String> {
     let library = libraries.iter().find(|path| file_name(bytes_of(path)).starts_with(b"libpam.so"))?;
     let module_directories = [library.with_file_name("security"), MODULES[0].into(), MODULES[1].into()];
     let is_configuration =
         |path: &&PathBuf| CONFIGURATION.iter().any(|directory| path.parent() == Some(Path::new(directory)));
     let mut ahead: Vec<_> = inventory.entries.keys().filter(is_configuration).cloned().collect();
+    if ahead.is_empty() {
+        return Some(
+            "libpam goes in with no configuration; if it is used, name the program's file in /etc/pam.d".into(),
+        );
+    }
+    // What a program's file does not settle, this one does.
+    let fallback = find(b"other", &CONFIGURATION);
+    ahead
+        .extend(fallback.filter(|path| inventory.add_from_package(path, Origin::Package, "libpam reads it").is_some()));
     let mut seen = BTreeSet::new();
     while let Some(file) = ahead.pop() {
         if !inventory.has(&file) || !seen.insert(file.clone()) {
@@ -36,9 +45,8 @@ pub fn add(libraries: &BTreeSet<PathBuf>, inventory: &mut Inventory) -> Option<S
             }
         }
     }
-    seen.is_empty().then(|| {
-        "libpam goes in with no configuration; if it is used, name the program's file in /etc/pam.d".to_owned()
-    })
+    let checks_passwords = find(b"pam_unix.so", &module_directories).is_some_and(|module| inventory.has(&module));
+    checks_passwords.then(|| "pam_unix.so goes in, but /etc/shadow never does; mount one if PAM checks accounts".into())
 }
 
 /// An absolute name stands for itself.

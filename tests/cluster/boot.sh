@@ -35,7 +35,9 @@ ip route add default dev nowhere
 
 if [[ ! -e /etc/kubernetes ]]; then
   install_node
-  if [[ -e /share/only-fall-back ]]; then
+  if [[ -e /share/only-swap ]]; then
+    exec python3 -B -u swap.py
+  elif [[ -e /share/only-fall-back ]]; then
     run_tests test_fall_back.FallingBack
   else
     run_tests test_nfs test_kubeadm.LifeOfANode test_pods.SmallPods test_kubeadm.Rootless

@@ -4,15 +4,35 @@ import http.client
 import json
 import re
 import ssl
+import subprocess
 import urllib.request
 from pathlib import Path
 
-from manifests import EXAMPLES, ROOT, Json, container_of, load, run
+from manifests import EXAMPLES, PATCHES, ROOT, Json, container_of, fill, load, run, write_config
 from readiness import answers_ready, wait_until
 
-MANIFESTS = Path("/etc/kubernetes/manifests")
+KUBERNETES = Path("/etc/kubernetes")
+MANIFESTS = KUBERNETES / "manifests"
+WITH_FLOCKINIT = KUBERNETES / "patches"
+ETCD_PROBES = ROOT / "tests/cluster/etcd-probes+json.yaml"
+TASKS = ["ctr", "-n", "k8s.io", "tasks"]
 SHIPPED_BINARY = ROOT / "dist/amd64/flockinit"
 CONTAINERS = Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io")
+
+
+def install_kubernetes(version: str) -> None:
+    run("install", "-t", "/usr/local/bin", *(ROOT / f"kubernetes-{version}").iterdir())
+
+
+def install_flockinit() -> None:
+    run("install", "-D", SHIPPED_BINARY, "/opt/flockinit/flockinit")
+    fill(WITH_FLOCKINIT, [*PATCHES, ETCD_PROBES])
+
+
+def make_node() -> None:
+    install_kubernetes("1.34.3")
+    install_flockinit()
+    run("kubeadm", "init", "--config", write_config(KUBERNETES / "kubeadm.yaml", "1.34.3", WITH_FLOCKINIT))
 
 
 def kubectl(*words: str) -> str:
@@ -110,3 +130,26 @@ class StaticPod:
 
 def children(pid: int) -> list[int]:
     return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def container_id(pod: StaticPod) -> str:
+    name: str = wait_until(f"{pod.name} has a container", lambda: pod.status().get("containerID"))
+    return name.split("//")[1]
+
+
+def execute(pod: StaticPod, *command: str) -> subprocess.CompletedProcess[str]:
+    words = [*TASKS, "exec", "--exec-id", "test", container_id(pod), *command]
+    return subprocess.run(words, capture_output=True, text=True, check=False)
+
+
+def standby(pod: StaticPod) -> subprocess.CompletedProcess[str]:
+    return execute(pod, "/flockinit", "--standby")
+
+
+def is_on_standby(pod: StaticPod) -> bool:
+    return standby(pod).returncode == 0
+
+
+def stop(pod: StaticPod) -> None:
+    """This is what `crictl stop --timeout 60` asks of the runtime."""
+    run(*TASKS, "kill", "--signal", "SIGTERM", container_id(pod))

@@ -6,26 +6,25 @@ import signal
 import subprocess
 import unittest
 
-from manifests import COMPONENTS, EXAMPLES, container_of, run, write_config, write_encryption_config
-from node import SHIPPED_BINARY, StaticPod, api_is_ready, kubectl, mount, revision
+from manifests import COMPONENTS, EXAMPLES, container_of, run, write_encryption_config
+from node import (
+    KUBERNETES,
+    SHIPPED_BINARY,
+    StaticPod,
+    api_is_ready,
+    container_id,
+    execute,
+    is_on_standby,
+    kubectl,
+    make_node,
+    mount,
+    revision,
+    standby,
+    stop,
+)
 from readiness import wait_until
-from test_kubeadm import KUBERNETES, WITH_FLOCKINIT, install_flockinit, install_kubernetes
 
-TASKS = ["ctr", "-n", "k8s.io", "tasks"]
-
-
-def container_id(pod):
-    return wait_until(f"{pod.name} has a container", lambda: pod.status().get("containerID")).split("//")[1]
-
-
-def standby(pod):
-    words = [*TASKS, "exec", "--exec-id", "standby", container_id(pod), "/flockinit", "--standby"]
-    return subprocess.run(words, capture_output=True, text=True, check=False)
-
-
-def stop(pod):
-    """This is what `crictl stop --timeout 60` asks of the runtime."""
-    run(*TASKS, "kill", "--signal", "SIGTERM", container_id(pod))
+ETCDCTL_FILES = {"cacert": "ca.crt", "cert": "peer.crt", "key": "peer.key"}
 
 
 def status():
@@ -45,9 +44,7 @@ def assert_idle(test, pod, why):
 
 class FallingBack(unittest.TestCase):
     def make_node(self):
-        install_kubernetes("1.34.3")
-        install_flockinit()
-        run("kubeadm", "init", "--config", write_config(KUBERNETES / "kubeadm.yaml", "1.34.3", WITH_FLOCKINIT))
+        make_node()
         # The patches keep a record, and put flockinit at the same path in every container.
         for pod in map(StaticPod, COMPONENTS):
             self.assertIn(f"has the lock /run/flockinit/{pod.name}.lock already", standby(pod).stdout)
@@ -61,15 +58,19 @@ class FallingBack(unittest.TestCase):
         if not (KUBERNETES / "pki").exists():
             self.make_node()
         StaticPod("etcd").remove_and_wait()
-        StaticPod.add(EXAMPLES / "etcd-revision.yaml").wait_for_log("revision 1 is now current")
+        etcd = StaticPod.add(EXAMPLES / "etcd-revision.yaml")
+        etcd.wait_for_log("revision 1 is now current")
+        certificates = [f"--{kind}=/etc/kubernetes/pki/etcd/{name}" for kind, name in ETCDCTL_FILES.items()]
+        self.assertIn("node1", execute(etcd, "etcdctl", *certificates, "member", "list").stdout)
 
     def test_2_the_old_api_server_returns_after_a_successor_with_a_bad_flag(self):
         old = StaticPod.add(EXAMPLES / "kube-apiserver-revision.yaml")
         old.wait_for_log("revision 1 is now current")
+        self.assertIn("Not a control plane node", run("kubeadm", "upgrade", "node", "phase", "control-plane"))
         definition = revision("kube-apiserver-typo", 2)[0]
         container_of(definition)["args"].append("--no-such-flag")
         new = StaticPod.add(definition)
-        wait_until("the new revision is on standby", lambda: standby(new).returncode == 0)
+        wait_until("the new revision is on standby", lambda: is_on_standby(new))
 
         stop(old)
         new.wait_for_log("unknown flag: --no-such-flag")
@@ -87,7 +88,7 @@ class FallingBack(unittest.TestCase):
         mount(definition, str(KUBERNETES / "encryption.json"), "/encryption.json")
         kubectl("create", "secret", "generic", "stored")
         new = StaticPod.add(definition)
-        wait_until("the new revision is on standby", lambda: standby(new).returncode == 0)
+        wait_until("the new revision is on standby", lambda: is_on_standby(new))
 
         stop(old)
         ending = wait_until("it has been stopped", lambda: new.status().get("lastState", {}).get("terminated"))
@@ -102,7 +103,7 @@ class FallingBack(unittest.TestCase):
         # An emulated node is slow.
         container_of(definition)["args"][:0] = ["--trial=20s", "--ready-timeout=10m"]
         new = StaticPod.add(definition)
-        wait_until("the new revision is on standby", lambda: standby(new).returncode == 0)
+        wait_until("the new revision is on standby", lambda: is_on_standby(new))
         stop(StaticPod("kube-apiserver-r1"))
         new.wait_for_log("revision 4 is now current")
         await_service_by(new)
@@ -122,7 +123,16 @@ class FallingBack(unittest.TestCase):
 
 
 class AfterAReboot(unittest.TestCase):
-    def test_the_current_revision_serves_and_the_forgotten_ones_idle(self):
+    def test_1_the_current_revision_serves_and_the_forgotten_ones_idle(self):
         await_service_by(StaticPod("kube-apiserver-r4"))
         for name in ["kube-apiserver-r1", "kube-apiserver-typo"]:
             assert_idle(self, StaticPod(name), "is retired")
+
+    def test_2_a_reset_leaves_the_revision_files_which_must_go_by_hand(self):
+        first = [SHIPPED_BINARY, "-n", "--revision=1", "/var/lib/flockinit/kube-apiserver.lock", "/bin/true"]
+        run("kubeadm", "reset", "--force")
+        with self.assertRaisesRegex(RuntimeError, "revision 1 is retired"):
+            run(*first)
+        self.assertNotIn("holder", status())
+        run("sh", "-c", "rm /var/lib/flockinit/*.revision")
+        run(*first)

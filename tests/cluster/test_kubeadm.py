@@ -8,23 +8,22 @@ import unittest
 from pathlib import Path
 
 from manifests import COMPONENTS, PATCHES, ROOT, fill, run, write_config
-from node import MANIFESTS, SHIPPED_BINARY, StaticPod, api_is_ready, kubectl
+from node import (
+    ETCD_PROBES,
+    KUBERNETES,
+    MANIFESTS,
+    SHIPPED_BINARY,
+    WITH_FLOCKINIT,
+    StaticPod,
+    api_is_ready,
+    install_flockinit,
+    install_kubernetes,
+    kubectl,
+)
 from readiness import wait_until
 
-KUBERNETES = Path("/etc/kubernetes")
-ETCD_PROBES = ROOT / "tests/cluster/etcd-probes+json.yaml"
 # This stands in for no patches at all, which would leave the tests' etcd with probes that it cannot answer.
 WITHOUT_FLOCKINIT = KUBERNETES / "probe-patches"
-WITH_FLOCKINIT = KUBERNETES / "patches"
-
-
-def install_kubernetes(version):
-    run("install", "-t", "/usr/local/bin", *(ROOT / f"kubernetes-{version}").iterdir())
-
-
-def install_flockinit():
-    run("install", "-D", SHIPPED_BINARY, "/opt/flockinit/flockinit")
-    fill(WITH_FLOCKINIT, [*PATCHES, ETCD_PROBES])
 
 
 def rewrite_manifests(patches):
@@ -45,6 +44,10 @@ class NodeTest(unittest.TestCase):
                 with open(f"/run/flockinit/{name}.lock") as lock, self.assertRaises(BlockingIOError):
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         wait_until("the API server is ready", api_is_ready)
+        manuals_check = "wait --for=condition=Ready pod -l tier=control-plane --field-selector spec.nodeName=node1"
+        # A mirror pod may be replaced while kubectl waits for it.
+        words = ["kubectl", "-n", "kube-system", *manuals_check.split()]
+        wait_until("the manual's check passes", lambda: subprocess.call(words, stdout=subprocess.DEVNULL) == 0)
         self.assertEqual(sorted(path.stem for path in MANIFESTS.glob("*.yaml")), COMPONENTS)
         self.assertEqual(json.loads(kubectl("get", "--raw", "/version"))["gitVersion"][:7], f"v{version}")
 

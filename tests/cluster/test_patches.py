@@ -18,8 +18,10 @@ class Patches(unittest.TestCase):
         for name, wanted in originals.items():
             container = container_of(wanted)
             first_word, places = ("/flockinit", []) if name == "etcd" else (name, [f"/usr/local/sbin/{name}"])
-            options = [f"--holder={name}", *(["--unlock-on-port-free=6443"] if name == "kube-apiserver" else [])]
-            container["command"][:1] = [first_word, *options, f"/run/flockinit/{name}.lock", f"/usr/local/bin/{name}"]
+            ours = [first_word, f"--holder={name}", f"/run/flockinit/{name}.lock", f"/usr/local/bin/{name}"]
+            # kubeadm's flags and the user's come after this one, and the last value wins.
+            flags = ["--shutdown-watch-termination-grace-period=2s"] if name == "kube-apiserver" else []
+            container["command"][:1] = ours + flags
             container["volumeMounts"] += [
                 *({"name": "flockinit", "mountPath": place, "readOnly": True} for place in [*places, "/flockinit"]),
                 {"name": "flockinit-locks", "mountPath": "/run/flockinit"},

@@ -191,8 +191,6 @@ class TakingOverTheApiServer(ClusterTest):
         patches = [*PATCHES, EXAMPLES / "kube-apiserver-kms+json.yaml"]
         definition = generate(["control-plane apiserver"], patches)["kube-apiserver"]
         definition["metadata"]["name"] = "encrypting"
-        # kubeadm's API server would spend the whole grace period on the kubelet's watches.
-        definition["spec"]["terminationGracePeriodSeconds"] = 1
         server = self.add(definition)
         server.wait_for_log("waiting for unix:/run/kms/kms.sock")
         self.assertFalse(api_is_ready())

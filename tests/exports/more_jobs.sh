@@ -14,10 +14,10 @@ job_fail2ban() {
   wait_for 40 inside /usr/bin/fail2ban-client status sshd
 }
 
-# vtysh asks PAM, and no daemon needs to run for this command.
+# vtysh looks for its daemons only once PAM has let it in.
 job_frr() {
   inside /usr/bin/vtysh --dryrun --inputfile /etc/frr/frr.conf
-  (inside /usr/bin/vtysh -c 'show version' 2>&1 || true) | tee /dev/stderr | grep 'failed to connect to any daemons'
+  (inside /usr/bin/vtysh -c 'show version' 2>&1 || true) | tee /dev/stderr | grep 'Exiting: failed to connect to any daemons'
 }
 
 job_gettext() {

@@ -37,6 +37,8 @@ fn modules_go_in_only_with_their_interpreter_or_for_a_package_that_embeds_it() {
     for (rest, count) in [("dns", 0), ("dns,perl", 2), ("dns /usr/bin/perl", 2), ("embedder", 2)] {
         let sandbox = Sandbox::new();
         bare_stage(&sandbox, &[]);
+        // Some modules can also be run.
+        sandbox.write(&format!("stage/{}", modules[0]), "#!/usr/bin/perl\n", 0o755);
         install(&sandbox, "dpkg", ["modules", "modules", ""], &[modules[0], modules[1], "usr/share/perlin/noise"]);
         install(&sandbox, "dpkg", ["perl", "perl", ""], &["usr/bin/perl"]);
         install(&sandbox, "dpkg", ["libperl", "libperl", ""], &["usr/lib/libperl.so.5.40"]);
@@ -147,10 +149,12 @@ fn libpam_gets_the_modules_and_the_files_that_its_configuration_names() {
     sandbox.run("cc -o stage/usr/bin/shell empty.c -Wl,--no-as-needed stage/usr/lib/libpam.so.0").is(0, "");
     let named =
         ["etc/pam.d/common", "usr/lib/pam.d/deep", "usr/lib/security/pam_limits.so", "etc/security/limits.conf"];
-    let all = [&named[..], &["usr/lib/libhash.so.1", "usr/lib/security/pam_other.so", "etc/pam.d/other"]].concat();
+    let all =
+        [&named[..], &["usr/lib/libhash.so.1", "etc/pam.d/other", "usr/lib/security/pam_other.so", "etc/pam.d/unused"]]
+            .concat();
     sandbox.write(
         "stage/etc/pam.d/shell",
-        "#@include other\n@include common\nauth required \\\n /usr/lib/pam_unix.so\n",
+        "#@include unused\n@include common\nauth required \\\n /usr/lib/pam_unix.so\n",
         0o644,
     );
     sandbox.write("stage/etc/pam.d/common", "auth substack deep # pam_other.so\n@include shell\n", 0o644);
@@ -158,6 +162,9 @@ fn libpam_gets_the_modules_and_the_files_that_its_configuration_names() {
     install(&sandbox, "dpkg", ["pam", "pam", ""], &all);
     install(&sandbox, "dpkg", ["shell", "shell", ""], &["usr/bin/shell", "etc/pam.d/shell"]);
     assert!(summary(&sandbox, "/usr/bin/shell").contains("libpam goes in with no configuration"));
-    assert!(!summary(&sandbox, "--package shell").contains("libpam"));
-    assert_eq!(gone_in(&sandbox, &all), all[..5]);
+    assert!(!summary(&sandbox, "--package shell").contains("pam"));
+    assert_eq!(gone_in(&sandbox, &all), all[..6]);
+    sandbox.run("cp stage/usr/lib/pam_unix.so stage/usr/lib/security/").is(0, "");
+    sandbox.write("stage/etc/pam.d/other", "account required pam_unix.so\n", 0o644);
+    assert!(summary(&sandbox, "--package shell").contains("but /etc/shadow never does"));
 }

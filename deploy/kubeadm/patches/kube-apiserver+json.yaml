@@ -10,13 +10,15 @@
   value: --holder=kube-apiserver
 - op: add
   path: /spec/containers/0/command/2
-  value: --unlock-on-port-free=6443 # the API server's --secure-port
-- op: add
-  path: /spec/containers/0/command/3
   value: /run/flockinit/kube-apiserver.lock
 - op: add
-  path: /spec/containers/0/command/4
+  path: /spec/containers/0/command/3
   value: /usr/local/bin/kube-apiserver
+# Without this, an open watch keeps the old server alive until KILL, and the kubelet starts the new one only then.
+# The flag needs Kubernetes 1.27. A value in your extraArgs comes later, and so wins.
+- op: add
+  path: /spec/containers/0/command/4
+  value: --shutdown-watch-termination-grace-period=2s
 
 - op: add
   path: /spec/volumes/-

@@ -8,12 +8,12 @@ use crate::export::database::without_usr;
 use crate::os::files::bytes_of;
 use crate::os::text::file_name;
 
-/// Its name starts those of its directories, its interpreter and its library. Lua is not here, since programs link it statically.
+/// Its name starts those of its directories, its interpreter and its library. Lua is not here, since programs link it
+/// statically. Nor is JavaScript, since servers send its modules to browsers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Language(pub &'static str);
 
-const LANGUAGES: [Language; 5] =
-    [Language("node"), Language("perl"), Language("php"), Language("python3"), Language("ruby")];
+const LANGUAGES: [Language; 4] = [Language("perl"), Language("php"), Language("python3"), Language("ruby")];
 
 impl Language {
     /// Such as /usr/share/perl5/Error.pm or /usr/lib/x86_64-linux-gnu/ruby/3.3.0/etc.so.
@@ -21,7 +21,7 @@ impl Language {
         let path = without_usr(path);
         let mut names = path.strip_prefix(b"/lib/").or(path.strip_prefix(b"/share/"))?.split(|&byte| byte == b'/');
         let top = names.find(|name| !name.contains_str("-linux-"))?;
-        Self::named(top.strip_suffix(b"js").unwrap_or(top))
+        Self::named(top)
     }
 
     /// Such as /usr/bin/python3.13.

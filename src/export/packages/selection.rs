@@ -129,9 +129,8 @@ impl<'a> Selection<'a> {
     /// For a file of a package that is not whole.
     fn withheld(&self, path: &Path) -> Option<Withheld> {
         match Language::of_module(path) {
-            Some(language) if !self.languages.contains(&language) => Some(Withheld::Module(language)),
-            _ if is_program(path) || self.is_program_elsewhere(path) => Some(Withheld::Program),
-            _ => None,
+            Some(language) => (!self.languages.contains(&language)).then_some(Withheld::Module(language)),
+            None => (is_program(path) || self.is_program_elsewhere(path)).then_some(Withheld::Program),
         }
     }
 
