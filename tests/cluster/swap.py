@@ -1,12 +1,11 @@
-"""Measures how long /readyz fails while the kubelet replaces an API server. scripts/test-cluster runs this in its guest."""
+"""Measures how long /readyz fails while the kubelet replaces kubeadm's API server."""
 
 import subprocess
 import time
 from collections.abc import Callable
-from functools import partial
 
 from manifests import container_of, load
-from node import StaticPod, api_is_ready, is_on_standby, make_node, revision, stop
+from node import StaticPod, api_is_ready, make_node
 from readiness import wait_until
 
 GRACE_FLAG = "--shutdown-watch-termination-grace-period=2s"
@@ -39,25 +38,7 @@ def measure_kubeadms_swaps() -> None:
         for title, following in [("with the patch", unlocking), ("with --unlock-on-port-free and no flag", words)]:
             container_of(patched)["command"] = following
             measure(f"kubeadm's swap, {title}", pod, lambda: StaticPod.add(patched))
-    pod.remove_and_wait()
-
-
-def measure_revisions() -> None:
-    def add(number: int) -> StaticPod:
-        definition = revision(f"kube-apiserver-r{number}", number)[0]
-        container_of(definition)["args"][:0] = ["--trial=5s", "--ready-timeout=10m"]
-        return StaticPod.add(definition)
-
-    old = add(1)
-    for number in range(2, ROUNDS + 2):
-        old.wait_for_log("is now current")
-        new = add(number)
-        wait_until("the new revision is on standby", partial(is_on_standby, new))
-        measure("a revision", old, partial(stop, old))
-        old.remove()
-        old = new
 
 
 make_node()
 measure_kubeadms_swaps()
-measure_revisions()

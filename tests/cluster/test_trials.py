@@ -112,33 +112,37 @@ def health_of(member):
     return f"http://127.0.0.1:{member}2379/health"
 
 
-class ThreeEtcdMembers(TrialTest):
+class EtcdCluster(TrialTest):
     """Each test has a new cluster, and ends by looking for every write that was acknowledged."""
 
-    def member(self, member, number, options=(), authority="etcd/ca.crt"):
+    members = MEMBERS
+
+    def command(self, member, authority="etcd/ca.crt", program="etcd"):
         peer, client = f"https://127.0.0.1:{member}2380", f"http://127.0.0.1:{member}2379"
         cluster = ",".join(f"m{other}=https://127.0.0.1:{other}2380" for other in MEMBERS)
-        words = f"""etcd --name=m{member} --data-dir={self.directory}/m{member} --initial-cluster={cluster}
+        words = f"""{program} --name=m{member} --data-dir={self.directory}/m{member} --initial-cluster={cluster}
             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --listen-client-urls={client}
             --advertise-client-urls={client} --peer-cert-file=pki/etcd/peer.crt --peer-key-file=pki/etcd/peer.key
             --peer-client-cert-auth --peer-trusted-ca-file=pki/{authority}"""
-        return self.add(self.lock(member), number, health_of(member), words.split(), options)
-
-    def lock(self, member):
-        return f"{self.directory}/m{member}.lock"
+        return words.split()
 
     def setUp(self):
-        self.directory = tempfile.mkdtemp(dir=".")
-        self.first = {member: self.member(member, 1) for member in MEMBERS}
-        for pod in self.first.values():
-            pod.wait_for_log("revision 1 is now current")
-        self.acknowledged, self.is_done = [], threading.Event()
+        self.directory, self.acknowledged, self.numbers = tempfile.mkdtemp(dir="."), [], itertools.count()
+        self.start_members()
+        self.start_writing()
+
+    def start_writing(self):
+        self.is_done = threading.Event()
         self.writer = threading.Thread(target=self.keep_writing, daemon=True)
         self.writer.start()
         self.addCleanup(self.is_done.set)
 
+    def stop_writing(self):
+        self.is_done.set()
+        self.writer.join()
+
     def keep_writing(self):
-        for number, member in enumerate(itertools.cycle(MEMBERS)):
+        for number, member in zip(self.numbers, itertools.cycle(self.members)):
             if self.is_done.wait(0.02):
                 return
             try:
@@ -150,13 +154,25 @@ class ThreeEtcdMembers(TrialTest):
     def tearDown(self):
         earlier = len(self.acknowledged)
         soon("writes go on", lambda: len(self.acknowledged) > earlier + 10)
-        self.is_done.set()
-        self.writer.join()
-        for member in MEMBERS:
+        self.stop_writing()
+        for member in self.members:
             run(FLOCKINIT, "--timeout=60s", "--wait-for", health_of(member), "--no-command")
             found = ask_etcd(member, "range", key="key-", range_end="key.")["kvs"]
             self.assertEqual(set(self.acknowledged) - {base64.b64decode(pair["key"]).decode() for pair in found}, set())
         print(f"{len(self.acknowledged)} writes kept", end=" ", flush=True)
+
+
+class ThreeEtcdMembers(EtcdCluster):
+    def lock(self, member):
+        return f"{self.directory}/m{member}.lock"
+
+    def member(self, member, number, options=(), **settings):
+        return self.add(self.lock(member), number, health_of(member), self.command(member, **settings), options)
+
+    def start_members(self):
+        self.first = {member: self.member(member, 1) for member in MEMBERS}
+        for pod in self.first.values():
+            pod.wait_for_log("revision 1 is now current")
 
     def test_a_wrong_peer_authority_never_costs_the_quorum(self):
         for member in MEMBERS[:2]:
@@ -237,7 +253,3 @@ class Kubernetes(TrialTest):
         good = self.scheduler(3, "scheduler.conf")
         self.roll_out(old, good)
         good.wait_for_log("revision 3 is now current")
-
-
-if __name__ == "__main__":
-    unittest.main()
