@@ -5,8 +5,12 @@ set -euo pipefail
 export KUBECONFIG=/etc/kubernetes/super-admin.conf
 cd /share/tests/cluster
 
+run_python() {
+  python3 -B -u "$@" || { tar -czf /share/logs.tar.gz -C /var log && exit 1; }
+}
+
 run_tests() {
-  python3 -B -m unittest --verbose --failfast "$@" || { tar -czf /share/logs.tar.gz -C /var log && exit 1; }
+  run_python -m unittest --verbose --failfast "$@"
 }
 
 install_node() {
@@ -36,7 +40,8 @@ ip route add default dev nowhere
 if [[ ! -e /etc/kubernetes ]]; then
   install_node
   if [[ -e /share/only-swap ]]; then
-    exec python3 -B -u swap.py
+    run_python swap.py
+    exit
   elif [[ -e /share/only-fall-back ]]; then
     run_tests test_fall_back.FallingBack
   else

@@ -1,11 +1,12 @@
-"""Measures how long /readyz fails while the kubelet replaces kubeadm's API server."""
+"""Measures how long /readyz fails while the kubelet replaces an API server, as for kubeadm and for a revision."""
 
 import subprocess
 import time
 from collections.abc import Callable
+from functools import partial
 
 from manifests import container_of, load
-from node import StaticPod, api_is_ready, make_node
+from node import StaticPod, api_is_ready, is_on_standby, make_node, revision, stop
 from readiness import wait_until
 
 GRACE_FLAG = "--shutdown-watch-termination-grace-period=2s"
@@ -38,7 +39,31 @@ def measure_kubeadms_swaps() -> None:
         for title, following in [("with the patch", unlocking), ("with --unlock-on-port-free and no flag", words)]:
             container_of(patched)["command"] = following
             measure(f"kubeadm's swap, {title}", pod, lambda: StaticPod.add(patched))
+    pod.remove_and_wait()
+
+
+def add_revision(number: int) -> StaticPod:
+    definition = revision(f"kube-apiserver-r{number}", number)[0]
+    container_of(definition)["args"][:0] = ["--trial=5s", "--ready-timeout=10m"]
+    return StaticPod.add(definition)
+
+
+def measure_revisions() -> None:
+    old = add_revision(1)
+    old.wait_for_log("is now current")
+    for number in range(2, ROUNDS + 2):
+        new = add_revision(number)
+        wait_until("the new revision is on standby", partial(is_on_standby, new))
+        measure("a revision", old, partial(stop, old))
+        # Otherwise we have measured a fall-back.
+        new.wait_for_log("is now current")
+        old.remove_and_wait()
+        old = new
 
 
 make_node()
+# These would compete with the API server for the two emulated processors.
+for name in ["kube-controller-manager", "kube-scheduler"]:
+    StaticPod(name).remove_and_wait()
 measure_kubeadms_swaps()
+measure_revisions()
