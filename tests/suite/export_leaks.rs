@@ -34,6 +34,7 @@ fn keys() -> Vec<String> {
     let mut keys = Vec::from(between.map(|between| format!("key = \"{HEADER}{between}{MARKER}{between}-----END")));
     keys.push(format!("{HEADER}\n{first}\n{second}\n"));
     keys.push(format!("{HEADER}\\n{}\\/{}", &MARKER[..30], &MARKER[30..]));
+    keys.push(format!("{}{HEADER}\n{MARKER}", "# A long chain of certificates may come first.\n".repeat(1000)));
     keys.push(format!("-----BEGIN PGP PRIVATE KEY BLOCK-----\nComment: ours\n\n{MARKER}"));
     keys
 }

@@ -76,6 +76,7 @@ fn what_the_builder_has_put_into_the_step_goes_in_only_by_its_own_name() {
     let mounts = "bind:npmrc,stage/srv/app/.npmrc bind:stage/srv/app/cache,stage/srv/app/cache";
     let outcome = export_with_mounts(&sandbox, mounts, "/run /srv");
     assert_eq!(gone_in(&sandbox, &all), all[4..], "{outcome:?}");
+    assert_eq!(sandbox.list("stage/out/srv/app/cache"), [""; 0], "the mount point stays, to be mounted on");
     let places = "/run/.containerenv /run/secrets /srv/app/.npmrc /srv/app/cache";
     assert!(outcome.stderr.contains(&format!("leaving out {places}, which the builder has put")), "{outcome:?}");
     let paths = "/run /srv /run/secrets /run/.containerenv /srv/app/.npmrc /srv/app/cache";

@@ -214,6 +214,87 @@ fn a_file_that_is_damaged_or_of_a_later_version_stops_the_start_and_is_kept() {
 }
 
 #[test]
+fn a_file_that_cannot_be_read_is_not_said_to_be_damaged() {
+    require!(has_disk(), DISK);
+    require!(has_strace(), "strace");
+    let sandbox = node_with(1, 1);
+    let strace = "strace -o trace -P ~/lock.revision -e inject=read:error=EIO";
+    let outcome = sandbox.run(&format!("{strace} flockinit --revision 1 lock puppet say:ran"));
+    outcome.fails(66, &["unable to read the revision file lock.revision"]);
+}
+
+#[test]
+fn a_start_removes_the_drafts_of_its_own_file_and_nothing_else() {
+    require!(has_disk(), DISK);
+    let sandbox = node_with(1, 1);
+    for name in ["12", "lock.revision.draft-12", "lock.revision.draft-notes", "other.revision.draft-12"] {
+        sandbox.write(name, "", 0o644);
+    }
+    sandbox.run("flockinit --revision 1 lock puppet").is(0, "");
+    let kept = ["12", "flock", "lock", "lock.revision", "lock.revision.draft-notes", "other.revision.draft-12"];
+    assert_eq!(sandbox.list("."), kept);
+}
+
+#[test]
+fn a_dry_run_foresees_a_volume_with_no_room_for_the_file() {
+    require!(has_disk(), DISK);
+    let sandbox = Sandbox::on_disk();
+    sandbox.write("lower/lock.revision", file_with(1, 1), 0o644);
+    sandbox.write("lower/lock", "", 0o644);
+    // An overlay has the limits of a small tmpfs, and is not refused as that is.
+    let mounts = |limit| {
+        format!(
+            "private-mounts mkdir:root mkdir:upper tmpfs:upper,{limit} mkdir:upper/files mkdir:upper/work overlay:root"
+        )
+    };
+    require!(sandbox.can(&mounts("size=64k")), "overlay mounts");
+    for (limit, filling, status) in [
+        ("nr_inodes=32", "touch $(seq -f root/%g 32)", 73),
+        ("size=64k", "head -c 64k /dev/zero >root/filler", 73),
+        // Some file systems do not count their inodes.
+        ("nr_inodes=0", "true", 0),
+    ] {
+        for option in ["--dry-run", ""] {
+            let start = format!("flockinit -q {option} --revision 2 --trial 0 root/lock /bin/true");
+            let outcome = sandbox
+                .run(&format!("puppet {} exec /bin/sh -c '{filling} 2>/dev/null; exec $*' sh {start}", mounts(limit)));
+            let is_full = outcome.stderr.contains("No space left");
+            assert_eq!(
+                (outcome.status, is_full, outcome.stderr.is_empty()),
+                (status, status != 0, status == 0),
+                "{outcome:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_dry_run_foresees_who_may_replace_the_file_in_a_sticky_directory() {
+    require!(has_disk(), DISK);
+    require!(is_root(), "root");
+    const NOBODY: u32 = 65534;
+    for (user, mode, owner_of_directory, owner_of_file, status) in [
+        ("unprivileged", 0o1777, 0, 0, 73),
+        ("unprivileged", 0o777, 0, 0, 0),
+        ("unprivileged", 0o1777, NOBODY, 0, 0),
+        ("unprivileged", 0o1777, 0, NOBODY, 0),
+        ("", 0o1777, NOBODY, NOBODY, 0),
+    ] {
+        let sandbox = node_with(1, 1);
+        sandbox.copy_programs("bin");
+        sandbox.chmod(".", mode);
+        for (name, owner) in [(".", owner_of_directory), ("lock.revision", owner_of_file)] {
+            std::os::unix::fs::chown(sandbox.path(name), Some(owner), None).unwrap();
+        }
+        for option in ["--dry-run", ""] {
+            let outcome =
+                sandbox.run(&format!("puppet {user} exec bin/init {option} --revision 2 --trial 0 lock /bin/true"));
+            assert_eq!(outcome.status, status, "{user} {mode:o} {owner_of_directory} {owner_of_file}: {outcome:?}");
+        }
+    }
+}
+
+#[test]
 fn a_place_where_the_file_would_be_lost_is_refused() {
     require!(has_disk(), DISK);
     require!(has_namespaces(), NAMESPACES);

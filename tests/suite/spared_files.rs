@@ -72,6 +72,7 @@ fn a_step_that_lacks_its_value_is_never_run() {
 
 #[test]
 fn a_held_lock_is_known_where_stat_gives_another_device_than_the_kernels_list() {
+    require!(is_root(), "root");
     let sandbox = Sandbox::new();
     sandbox.write("lower/held", "precious", 0o644);
     // The layers are on two file systems. The holder lets nobody see its descriptors, as if it were another user's.

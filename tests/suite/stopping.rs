@@ -200,6 +200,23 @@ fn pid_1_exits_if_it_may_not_kill_its_command() {
 }
 
 #[test]
+fn after_a_refused_kill_pid_1_waits_only_if_the_lock_is_its_alone() {
+    require!(has_namespaces(), NAMESPACES);
+    require!(has_strace(), "strace");
+    let sandbox = Sandbox::new();
+    for (option, decision) in
+        [("-o", "our exit would free the lock too soon"), ("", "so that the kernel kills the command")]
+    {
+        let line = format!("flockinit {option} --max-runtime 0.05 --kill-after 0.01 lock puppet hold");
+        let mut init =
+            sandbox.start(&format!("strace -f -o trace -e inject=kill:error=EPERM puppet pid-1 exec {line}"));
+        init.stderr.expect(decision);
+        init.release();
+        assert_eq!(init.status(), 124);
+    }
+}
+
+#[test]
 fn with_close_pid_1_keeps_the_lock_for_as_long_as_what_it_may_not_kill() {
     require!(has_namespaces() && is_root() && has_program("setpriv"), "root and setpriv");
     let sandbox = Sandbox::new();

@@ -245,3 +245,27 @@ fn a_stand_in_never_becomes_current() {
 fn the_first_revision_is_current_when_it_is_first_ready_and_is_never_stopped() {
     assert!(explore(Some(Duration::ZERO), None)[0] > 0);
 }
+
+#[test]
+fn checks_come_once_a_second_and_a_write_that_fails_is_tried_less_and_less_often() {
+    let (supervision, started) = (Supervision::default(), Instant::now());
+    let policy = TrialPolicy { length: Some(SECOND * 5 / 2), ready_timeout: Some(SECOND) };
+    let mut machine = Machine::new(&supervision, Some(policy), true, started);
+    let (mut now, mut checks, mut writes) = (started, Vec::new(), Vec::new());
+    machine.step(Event::Started, now);
+    for _ in 0..300 {
+        now = now.max(machine.wake_time(now).unwrap());
+        let actions = machine.step(IDLE, now);
+        if actions.contains(&Action::StartCheck) {
+            checks.push((now - started).as_secs_f64());
+            assert!(machine.wake_time(now) > Some(now), "we sleep during a check");
+            machine.step(PASSED, now);
+        } else if actions.contains(&Action::WriteCurrent) {
+            writes.push(now);
+            machine.step(Event::Written(WriteOutcome::Failed), now);
+        }
+    }
+    assert_eq!(checks[..4], [0.0, 1.0, 2.0, 2.5]);
+    let pauses: Vec<_> = writes.windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64()).collect();
+    assert_eq!(pauses[..10], [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 60.0, 60.0]);
+}
