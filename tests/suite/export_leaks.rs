@@ -106,8 +106,20 @@ fn credentials_go_in_if_they_are_named_themselves_or_shipped() {
     let warning = "leaving out /app/.aws /app/.git /app/.kube/config /app/.netrc, where credentials are kept; name it";
     export_from_stage(&sandbox, "/app --package web").warns(0, "", &[warning]);
     assert_eq!(gone_in(&sandbox, &all), kept);
+    assert_eq!(gone_in(&sandbox, &["app/.aws", "app/.git"]), [""; 0]);
     assert_eq!(export_from_stage(&sandbox, "/app /app/.aws /app/.git/hooks /app/.netrc /app/.kube").status, 0);
     assert_eq!(gone_in(&sandbox, &credentials), credentials[..3]);
+}
+
+#[test]
+fn a_key_with_a_second_name_goes_in_if_its_directory_is_named() {
+    require!(has_namespaces(), NAMESPACES);
+    let sandbox = Sandbox::new();
+    bare_stage(&sandbox, &[]);
+    sandbox.write("stage/root/.ssh/id", MARKER, 0o600);
+    std::fs::hard_link(sandbox.path("stage/root/.ssh/id"), sandbox.path("stage/backup")).unwrap();
+    export_from_stage(&sandbox, "/root/.ssh").is(0, "");
+    assert_eq!(leaks(&sandbox), "stage/out/root/.ssh/id\n");
 }
 
 #[test]
@@ -118,6 +130,7 @@ fn a_program_that_only_knows_a_keys_header_goes_in() {
     let texts = [
         format!("const START = \"{HEADER}\\n\";\nreturn createPrivateKeyFromEncodedString(text);"),
         format!("{HEADER}\n<your key, from /usr/local/share/examples/of/some/keys>\n"),
+        format!("{HEADER}\nPASTE YOUR OWN KEY HERE, AND TELL NOBODY\n"),
         format!("'{HEADER}', '-----END PRIVATE KEY-----', '{MARKER}'"),
         format!("'{HEADER}'{}{MARKER}", "\n".repeat(1024)),
         format!("\x7fELF{HEADER}\n{MARKER}"),
