@@ -269,6 +269,18 @@ fn a_dry_run_foresees_a_volume_with_no_room_for_the_file() {
 }
 
 #[test]
+fn only_a_sticky_directory_keeps_another_user_from_replacing_the_file() {
+    require!(has_disk(), DISK);
+    require!(has_strace(), "strace");
+    let sandbox = node_with(1, 1);
+    for (user, mode, status) in [(AS_IF_UID_1234, 0o1777, 73), (AS_IF_UID_1234, 0o777, 0), ("", 0o1777, 0)] {
+        sandbox.chmod(".", mode);
+        let outcome = sandbox.run(&format!("{user} flockinit --dry-run --revision 2 --trial 0 lock puppet"));
+        assert_eq!(outcome.status, status, "{user} {mode:o}: {outcome:?}");
+    }
+}
+
+#[test]
 fn a_dry_run_foresees_who_may_replace_the_file_in_a_sticky_directory() {
     require!(has_disk(), DISK);
     require!(is_root(), "root");
