@@ -9,6 +9,8 @@ mod measure;
 #[path = "../../tests/support/proc.rs"]
 mod proc;
 
+use Rounds::{BestOf, MedianOf};
+
 /// A name, and the words that go before the command.
 type Contender = (&'static str, &'static str);
 
@@ -46,29 +48,42 @@ fn words(contender: Contender) -> Vec<&'static str> {
     contender.1.split(' ').collect()
 }
 
+/// How many rounds there are, and which of their samples is the figure.
+#[derive(Clone, Copy)]
+enum Rounds {
+    MedianOf(usize),
+    /// For work that fills fresh memory. A virtual machine that gives free pages back to its host must fetch them
+    /// again, which doubles the time of about half the runs, even for dd.
+    BestOf(usize),
+}
+
 /// Each round takes one sample of each contender, in a new order.
 fn compare(
     title: &'static str,
     unit: &'static str,
-    rounds: usize,
+    rounds: Rounds,
     sample: fn(&[&str]) -> f64,
     contenders: &[Contender],
 ) -> Comparison {
+    let (count, rank) = match rounds {
+        MedianOf(count) => (count, count / 2),
+        BestOf(count) => (count, 0),
+    };
     let mut random = fastrand::Rng::with_seed(1);
     let mut samples = vec![Vec::new(); contenders.len()];
     let mut order: Vec<usize> = (0..contenders.len()).collect();
-    for _ in 0..rounds {
+    for _ in 0..count {
         random.shuffle(&mut order);
         for &index in &order {
             samples[index].push(sample(&words(contenders[index])));
         }
     }
-    let medians = samples.into_iter().map(|mut samples| {
+    let figures = samples.into_iter().map(|mut samples| {
         samples.sort_by(f64::total_cmp);
-        samples[samples.len() / 2]
+        samples[rank]
     });
     let comparison =
-        Comparison { title, unit, results: contenders.iter().map(|(name, _)| *name).zip(medians).collect() };
+        Comparison { title, unit, results: contenders.iter().map(|(name, _)| *name).zip(figures).collect() };
     comparison.print();
     comparison
 }
@@ -112,7 +127,7 @@ fn main() -> std::process::ExitCode {
         compare(
             "Size, with any loader and libraries",
             "KiB",
-            1,
+            MedianOf(1),
             measure::size_with_libraries,
             &[
                 ("flockinit", "./flockinit"),
@@ -122,44 +137,56 @@ fn main() -> std::process::ExitCode {
                 ("tini-static", "/usr/bin/tini-static"),
             ],
         ),
-        compare("Lock and exec: start and exit", "µs", 1001, measure::start_and_exit, &[OURS_EXEC, FLOCK_EXEC, FLOOR]),
+        compare(
+            "Lock and exec: start and exit",
+            "µs",
+            MedianOf(1001),
+            measure::start_and_exit,
+            &[OURS_EXEC, FLOCK_EXEC, FLOOR],
+        ),
         compare(
             "Supervised: start and exit",
             "µs",
-            1001,
+            MedianOf(1001),
             measure::start_and_exit,
             &[OURS, FLOCK, TINI_FLOCK, TINI, CATATONIT],
         ),
         compare(
             "Resident memory while supervising",
             "KiB",
-            51,
+            MedianOf(51),
             |words| measure::memory(words, "Rss"),
             &[OURS, TINI, CATATONIT, FLOCK, GO_RUNNER],
         ),
         compare(
             "Private memory while supervising",
             "KiB",
-            51,
+            MedianOf(51),
             |words| measure::memory(words, "Anonymous"),
             &[OURS, TINI, CATATONIT, FLOCK, GO_RUNNER],
         ),
         compare(
             "From the holder's exit to the successor's command",
             "µs",
-            501,
+            MedianOf(501),
             measure::hand_over,
             &[OURS, FLOCK, TINI_FLOCK, OURS_EXEC, FLOCK_EXEC, FLOOR],
         ),
         compare(
             "From the holder's exit to the end of kube-apiserver --version, with a cold page cache",
             "ms",
-            15,
+            MedianOf(15),
             measure::cold_hand_over,
             &[OURS, FLOCK],
         ),
-        compare("1 GiB of lines to a file and to stdout", "ms", 7, measure::logging, &[OURS_LOGGING, TEE]),
-        compare("The same, rotated at 100 MiB", "ms", 7, measure::logging, &[OURS_ROTATING, GO_RUNNER_ROTATING]),
+        compare("1 GiB of lines to a file and to stdout", "ms", BestOf(15), measure::logging, &[OURS_LOGGING, TEE]),
+        compare(
+            "The same, rotated at 100 MiB",
+            "ms",
+            BestOf(15),
+            measure::logging,
+            &[OURS_ROTATING, GO_RUNNER_ROTATING],
+        ),
     ];
     // A page or two may come and go.
     const MOST_GROWTH: f64 = 1.05;
