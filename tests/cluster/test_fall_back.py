@@ -65,7 +65,9 @@ class FallingBack(unittest.TestCase):
 
     def test_2_the_old_api_server_returns_after_a_successor_with_a_bad_flag(self):
         old = StaticPod.add(EXAMPLES / "kube-apiserver-revision.yaml")
-        old.wait_for_log("revision 1 is now current")
+        # An earlier test may have made it current already.
+        await_service_by(old)
+        wait_until("it is current", lambda: status().get("current_revision") == 1)
         self.assertIn("Not a control plane node", run("kubeadm", "upgrade", "node", "phase", "control-plane"))
         definition = revision("kube-apiserver-typo", 2)[0]
         container_of(definition)["args"].append("--no-such-flag")
