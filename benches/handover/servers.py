@@ -43,11 +43,15 @@ class Container:
             unshare = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
             self.process = subprocess.Popen([*unshare, *words], stdout=output, stderr=output)
         children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children")
-        moment_when(f"{log.name} has a PID 1", children.read_text)
-        self.init = int(children.read_text())
+        # A start that fails can end before we have seen its PID 1.
+        self.init: int | None = None
+        while self.init is None and self.process.poll() is None:
+            time.sleep(0.01)
+            self.init = int(pid) if (pid := children.read_text()) else None
         self.killer = threading.Timer(GRACE_SECONDS, self.process.kill)
 
     def stop(self) -> None:
+        assert self.init, f"{self.log.name} has ended already"
         os.kill(self.init, signal.SIGTERM)
         self.killer.start()
 
@@ -55,7 +59,7 @@ class Container:
         self.killer.cancel()
         self.process.kill()
         self.process.wait()
-        moment_when(f"{self.log.name} is gone", lambda: not Path(f"/proc/{self.init}").exists())
+        moment_when(f"{self.log.name} is gone", lambda: not (self.init and Path(f"/proc/{self.init}").exists()))
 
     def moment_of_start(self) -> float:
         """When its API server announced its version, which is among the first things that it does."""
