@@ -265,8 +265,8 @@ fn a_lock_on_the_containers_overlay_root_draws_one_warning() {
     assert!(run("--dry-run /lock").stderr.contains("excludes no other container"));
     run("/volume/lock").is(0, "");
     run("/volume").is(0, "");
-    // To a process outside, the overlay is a volume.
-    sandbox.run(&format!("puppet {mounts} exec flockinit root/lock puppet")).is(0, "");
+    // To a process outside, the overlay is a volume. Under this name, a warning is not taken for one about the host.
+    sandbox.run(&format!("puppet {mounts} exec flockinit /proc/self/cwd/root/lock puppet")).is(0, "");
     sandbox.link("lower/flock", "init");
     sandbox.run(&format!("puppet {mounts} chroot:root exec /flock /lock /app --puppet")).is(0, "");
 }
