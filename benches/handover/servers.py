@@ -44,10 +44,9 @@ class Container:
             self.process = subprocess.Popen([*unshare, *words], stdout=output, stderr=output)
         children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children")
         # A start that fails can end before we have seen its PID 1.
-        self.init: int | None = None
-        while self.init is None and self.process.poll() is None:
-            time.sleep(0.01)
-            self.init = int(pid) if (pid := children.read_text()) else None
+        moment_when(f"{log.name} has a PID 1", lambda: self.process.poll() is not None or children.read_text())
+        pid = children.read_text() if self.process.returncode is None else ""
+        self.init = int(pid) if pid else None
         self.killer = threading.Timer(GRACE_SECONDS, self.process.kill)
 
     def stop(self) -> None:
